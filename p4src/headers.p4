@@ -1,0 +1,77 @@
+// Headers, metadata and constants. A switch reads no further than the outer IPv6 header and its SRH.
+
+typedef bit<9> port_t;
+typedef bit<32> index_t;
+typedef bit<32> bytes_t;
+
+const bit<32> PORTS = 512;
+#define MAX_SEGMENTS 6
+
+const bit<16> ETHERTYPE_IPV6 = 0x86dd;
+const bit<8> NEXT_HEADER_ROUTING = 43;
+const bit<8> ROUTING_TYPE_SRH = 4;
+
+const bytes_t OUTER_BYTES = 54;  // Ethernet and IPv6
+const bytes_t TRIMMED_INNER_BYTES = 68;  // inner IPv6, UDP, BTH, METH and TSETH
+
+const bit<6> DSCP_TRIMMABLE = 4;
+const bit<6> DSCP_TRIMMABLE_RETX = 8;
+const bit<6> DSCP_TRIMMED = 12;
+const bit<6> DSCP_TRIMMED_LASTHOP = 16;
+const bit<6> DSCP_CONTROL = 46;
+
+const bit<2> ECN_NOT_CAPABLE = 0;
+const bit<2> ECN_CONGESTED = 3;
+
+const bit<3> DATA_QUEUE = 0;
+const bit<3> PRIORITY_QUEUE = 1;
+
+header ethernet_t {
+    bit<48> destination;
+    bit<48> source;
+    bit<16> ethertype;
+}
+
+header ipv6_t {
+    bit<4> version;
+    bit<6> dscp;
+    bit<2> ecn;
+    bit<20> flow_label;
+    bit<16> payload_length;
+    bit<8> next_header;
+    bit<8> hop_limit;
+    bit<128> source;
+    bit<128> destination;
+}
+
+header srh_t {
+    bit<8> next_header;
+    bit<8> length;  // in units of 8 bytes, less the first 8
+    bit<8> routing_type;
+    bit<8> segments_left;
+    bit<8> last_entry;
+    bit<8> flags;
+    bit<16> tag;
+}
+
+header segment_t {
+    bit<128> sid;
+}
+
+struct headers_t {
+    ethernet_t ethernet;
+    ipv6_t ipv6;
+    srh_t srh;
+    segment_t[MAX_SEGMENTS] segments;
+}
+
+struct metadata_t {
+    bytes_t ecn_min;
+    bytes_t ecn_max;
+}
+
+error {
+    NotIpv6,
+    NotSrh,
+    LengthBeyondFrame
+}

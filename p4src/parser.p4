@@ -1,0 +1,44 @@
+// Ethernet, IPv6 and an optional segment routing header. Anything else is a parser error.
+
+parser FrameParser(
+    packet_in frame, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std
+) {
+    bit<8> segments_to_read;
+
+    state start {
+        frame.extract(hdr.ethernet);
+        verify(hdr.ethernet.ethertype == ETHERTYPE_IPV6, error.NotIpv6);
+        frame.extract(hdr.ipv6);
+        verify(hdr.ipv6.version == 6, error.NotIpv6);
+        verify(
+            OUTER_BYTES + (bytes_t) hdr.ipv6.payload_length <= std.packet_length,
+            error.LengthBeyondFrame
+        );
+        transition select(hdr.ipv6.next_header) {
+            NEXT_HEADER_ROUTING: srh;
+            default: accept;
+        }
+    }
+
+    state srh {
+        frame.extract(hdr.srh);
+        verify(hdr.srh.routing_type == ROUTING_TYPE_SRH, error.NotSrh);
+        segments_to_read = hdr.srh.last_entry;
+        transition segment;
+    }
+
+    state segment {
+        frame.extract(hdr.segments.next);
+        segments_to_read = segments_to_read - 1;
+        transition select(segments_to_read) {
+            0xff: accept;
+            default: segment;
+        }
+    }
+}
+
+control FrameDeparser(packet_out frame, in headers_t hdr) {
+    apply {
+        frame.emit(hdr);
+    }
+}

@@ -1,0 +1,1 @@
+"""A packet-level testbed for multi-plane AI fabrics. The Python face is `spraylab.api`."""

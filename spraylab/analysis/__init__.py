@@ -1,0 +1,1 @@
+"""From a run folder to its summary, the same for every engine."""

@@ -1,0 +1,1 @@
+"""The interface of controller apps, and the P4Runtime client."""

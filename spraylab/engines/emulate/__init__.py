@@ -1,0 +1,1 @@
+"""Real packets over Mininet, on a dilated wall clock."""

@@ -1,0 +1,1 @@
+"""Topology, addresses and paths."""

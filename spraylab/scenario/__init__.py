@@ -1,0 +1,1 @@
+"""The scenario file, its validation, and what follows from it."""

@@ -1,0 +1,1 @@
+"""The embedded switch: p4c's BMv2 JSON, run in Python."""

@@ -1,0 +1,16 @@
+"""Where the bundled P4 program, controller apps, topologies, traffic and scenarios are."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+# A wheel carries the folders inside the package; a checkout keeps them beside it.
+ROOT = _PACKAGE if (_PACKAGE / "p4src").is_dir() else _PACKAGE.parent
+
+P4_SOURCE = ROOT / "p4src"
+P4_JSON = P4_SOURCE / "compiled" / "spraylab.json"
+P4_INFO = P4_SOURCE / "compiled" / "spraylab.p4info.txtpb"
+CONTROLLERS = ROOT / "controller"
+SCENARIOS = ROOT / "scenarios"
+TOPOLOGIES = ROOT / "topologies"
+TRAFFIC = ROOT / "traffic"

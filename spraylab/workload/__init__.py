@@ -1,0 +1,1 @@
+"""What the ranks send: captures, collectives and the rank runner."""
