@@ -1,11 +1,13 @@
 import errno
 import gzip
+import hashlib
 import json
 import os
 from dataclasses import replace
 
 import pytest
 
+from spraylab.values.bundle import TRAFFIC
 from spraylab.values.errors import SpraylabError
 from spraylab.workload import routing as routing_module
 from spraylab.workload.routing import Routing, check_writable, read_routing, write_routing
@@ -183,3 +185,12 @@ def test_check_writable_agrees_with_writing(path):
             check_writable(refused)
         with pytest.raises(SpraylabError):
             write_routing(SMALL, refused)
+
+
+def test_bundled_capture_matches_its_text():
+    routing = read_routing(TRAFFIC / "granite-moe.json.gz")
+    assert (routing.experts, routing.top_k, routing.hidden_size) == (32, 8, 1024)
+    assert list(routing.layers) == list(range(24))
+    assert routing.tokens == sum(routing.source["sequence_lengths"]) == 2048
+    text = (TRAFFIC / "granite-moe.txt").read_bytes()
+    assert routing.source["text_sha256"] == hashlib.sha256(text).hexdigest()
