@@ -27,7 +27,7 @@ def compile_program(output: Path) -> None:
     """Write the BMv2 JSON and the P4Info into a folder. A warning is an error."""
     if shutil.which(COMPILER) is None:
         raise SpraylabError(f"{COMPILER} is not on PATH; install p4c to change the P4 program")
-    json_path, info_path = (output / path.name for path in (bundle.P4_JSON, bundle.P4_INFO))
+    json_path, info_path = (str(output / path.name) for path in (bundle.P4_JSON, bundle.P4_INFO))
     command = [COMPILER, "--Werror", "-o", json_path, "--p4runtime-files", info_path, "spraylab.p4"]
     # From the source folder, so that the output holds no path of this checkout.
     done = subprocess.run(command, cwd=bundle.P4_SOURCE, capture_output=True, text=True)

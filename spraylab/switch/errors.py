@@ -1,0 +1,36 @@
+"""What the embedded switch refuses."""
+
+from typing import Literal
+
+from spraylab.values.errors import SpraylabError
+
+Status = Literal[
+    "ALREADY_EXISTS",
+    "FAILED_PRECONDITION",
+    "INVALID_ARGUMENT",
+    "NOT_FOUND",
+    "OUT_OF_RANGE",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "UNIMPLEMENTED",
+    "UNKNOWN",
+]
+
+
+class ProgramError(SpraylabError):
+    """The file is not a BMv2 JSON program that the embedded switch can run."""
+
+
+class UnsupportedFeatureError(ProgramError):
+    """A valid program that needs the real BMv2."""
+
+    def __init__(self, feature: str) -> None:
+        super().__init__(f"the embedded switch does not support {feature}; run this on BMv2")
+
+
+class RequestError(SpraylabError):
+    """A refused read or write. `status` names the gRPC code that P4Runtime answers with."""
+
+    def __init__(self, message: str, status: Status = "INVALID_ARGUMENT") -> None:
+        super().__init__(message)
+        self.status = status

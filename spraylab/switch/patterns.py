@@ -1,0 +1,91 @@
+"""An entry's match, checked by P4Runtime's rules and laid over the table's keys joined as one."""
+
+from typing import NamedTuple
+
+from spraylab.switch.errors import RequestError
+from spraylab.switch.schema import Key, Matches, Range, TableSchema, check_width, find
+from spraylab.values.entries import Match, Prefix, Ternary
+
+_MAX_PRIORITY = 2**31 - 1
+
+
+class Span(NamedTuple):
+    """A range match, shifted to its key's place."""
+
+    mask: int
+    low: int
+    high: int
+
+
+class Pattern(NamedTuple):
+    """Two entries with equal patterns are the same entry."""
+
+    value: int
+    mask: int
+    spans: tuple[Span, ...]
+    priority: int
+
+    def accepts(self, bits: int) -> bool:
+        return bits & self.mask == self.value and all(
+            low <= bits & mask <= high for mask, low, high in self.spans
+        )
+
+
+def pattern_of(table: TableSchema, match: Matches, priority: int) -> Pattern:
+    if not table.keys:
+        raise RequestError(f"{table.name} has no key, so it has only a default action")
+    if table.has_priorities and not 0 < priority <= _MAX_PRIORITY:
+        raise RequestError(f"an entry of {table.name} needs a priority from 1 to {_MAX_PRIORITY}")
+    if not table.has_priorities and priority:
+        raise RequestError(f"an entry of {table.name} takes no priority")
+    for name in match:
+        find(table.keys, name, f"a key of {table.name}")
+    value, mask, spans = 0, 0, []
+    shift = sum(key.width for key in table.keys.values())
+    for name, key in table.keys.items():
+        shift -= key.width
+        if name not in match:
+            if key.kind == "exact":
+                raise RequestError(f"an entry of {table.name} needs a value for {name}")
+        elif key.kind == "range":
+            spans += _span(name, key, match[name], shift)
+        else:
+            part = _ternary(name, key, match[name])
+            value |= part.value << shift
+            mask |= part.mask << shift
+    return Pattern(value, mask, tuple(spans), priority)
+
+
+def _span(name: str, key: Key, given: Match | Range, shift: int) -> list[Span]:
+    if isinstance(given, Prefix | Ternary):
+        raise _wrong_kind(name, key, given)
+    low, high = given if isinstance(given, Range) else (given, given)
+    check_width(low, key.width, name)
+    check_width(high, key.width, name)
+    if low > high:
+        raise RequestError(f"the range of {name} ends before it starts")
+    whole = (1 << key.width) - 1
+    return [] if (low, high) == (0, whole) else [Span(whole << shift, low << shift, high << shift)]
+
+
+def _ternary(name: str, key: Key, given: Match | Range) -> Ternary:
+    whole = (1 << key.width) - 1
+    if isinstance(given, int):
+        given = Ternary(given, whole)
+    elif isinstance(given, Prefix) and key.kind == "lpm":
+        if not 0 <= given.length <= key.width:
+            raise RequestError(f"a prefix of {name} is 0 to {key.width} bits, not {given.length}")
+        given = Ternary(given.value, whole ^ whole >> given.length)
+    elif not isinstance(given, Ternary) or key.kind not in ("ternary", "optional"):
+        raise _wrong_kind(name, key, given)
+    check_width(given.value, key.width, name)
+    check_width(given.mask, key.width, name)
+    if given.value & ~given.mask:
+        raise RequestError(
+            f"{given.value:#x} has bits that the mask or prefix of {name} leaves out"
+        )
+    return given
+
+
+def _wrong_kind(name: str, key: Key, given: object) -> RequestError:
+    return RequestError(f"{name} is matched as {key.kind}, not by {given!r}")

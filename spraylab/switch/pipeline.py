@@ -1,0 +1,53 @@
+"""A program together with one switch's entries, counters and registers."""
+
+import random
+from collections import defaultdict
+
+from spraylab.switch.errors import RequestError
+from spraylab.switch.profiles import Profile
+from spraylab.switch.program import Program
+from spraylab.switch.schema import find, to_count, to_tally
+from spraylab.switch.tables import Table
+from spraylab.values.entries import Count, Update
+
+
+class Pipeline:
+    def __init__(self, program: Program, rng: random.Random) -> None:
+        self.schema = schema = program.schema
+        self.profiles = {name: Profile(name, size) for name, size in schema.profiles.items()}
+        self.tables: dict[str, Table] = {}
+        for name, table in schema.tables.items():
+            profile = self.profiles[table.profile] if table.profile else None
+            self.tables[name] = Table(table, profile.expand if profile else None)
+            if profile:
+                profile.tables.append(self.tables[name])
+        # Only the cells in use exist, so that thousands of switches stay small.
+        self._counters: list[dict[int, int]] = [defaultdict(int) for _ in schema.counters]
+        registers: list[dict[int, int]] = [{} for _ in schema.registers]
+        self.ingress, self.egress = program.bind(
+            list(self.tables.values()), self._counters, registers, rng.randrange
+        )
+
+    def apply(self, update: Update) -> None:
+        verb, entry = update
+        table = find(self.tables, entry.table, "a table", "NOT_FOUND")
+        if verb == "delete":
+            table.delete(entry.match, entry.priority)
+        elif verb in ("insert", "modify"):
+            write = table.insert if verb == "insert" else table.modify
+            write(entry.match, entry.priority, table.schema.call(entry.action, entry.params))
+        else:
+            raise RequestError(f"an update is an insert, a modify or a delete, not {verb!r}")
+
+    def read_counter(self, name: str, index: int) -> Count:
+        return to_count(self._cells(name, index).get(index, 0))
+
+    def write_counter(self, name: str, index: int, count: Count) -> None:
+        self._cells(name, index)[index] = to_tally(count)
+
+    def _cells(self, name: str, index: int) -> dict[int, int]:
+        counter = find(self.schema.counters, name, "a counter", "NOT_FOUND")
+        if not 0 <= index < counter.size:
+            message = f"{name} has cells 0 to {counter.size - 1}, not {index}"
+            raise RequestError(message, "OUT_OF_RANGE")
+        return self._counters[counter.number]

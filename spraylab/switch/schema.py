@@ -1,0 +1,201 @@
+"""What a control plane sees of a program: its tables, counters and registers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from spraylab.switch.errors import RequestError, Status, UnsupportedFeatureError
+from spraylab.switch.translate.source import MAX_WIDTH, Json, natural
+from spraylab.values.entries import Count, Match, Prefix, Ternary
+from spraylab.values.errors import suggest
+
+NO_ACTION = -1  # the position of the action that does nothing, where a table has no default
+
+# A counter's cell is one number, so that counting is one addition: bytes above, packets below.
+BYTES_SHIFT = 44
+
+_T = TypeVar("_T")
+
+
+def to_count(tally: int) -> Count:
+    return Count(tally % (1 << BYTES_SHIFT), tally >> BYTES_SHIFT)
+
+
+def to_tally(count: Count) -> int:
+    return count.bytes << BYTES_SHIFT | count.packets % (1 << BYTES_SHIFT)
+
+
+def find(known: Mapping[str, _T], name: str, what: str, status: Status = "INVALID_ARGUMENT") -> _T:
+    if name not in known:
+        hint = suggest(name, known) if known else "there is none"
+        raise RequestError(f"{name!r} is not {what}; {hint}", status)
+    return known[name]
+
+
+class Range(NamedTuple):
+    low: int
+    high: int
+
+
+Matches = Mapping[str, Match | Range]
+
+
+class Call(NamedTuple):
+    action: str
+    arguments: tuple[int, ...]
+
+
+class Key(NamedTuple):
+    kind: str
+    width: int
+
+
+class ActionSchema(NamedTuple):
+    name: str
+    id: int
+    position: int  # among its table's actions
+    params: dict[str, int]  # widths
+
+
+class ArraySchema(NamedTuple):
+    number: int
+    size: int
+    width: int = 0
+
+
+class ConstantEntry(NamedTuple):
+    match: Matches
+    priority: int
+    call: Call
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    name: str
+    number: int
+    size: int
+    keys: dict[str, Key]
+    actions: dict[str, ActionSchema]
+    default: Call | None
+    default_is_constant: bool
+    constant_entries: list[ConstantEntry]
+    profile: str | None
+    counter: str | None
+    has_priorities: bool
+
+    def call(self, action: str, params: Mapping[str, int]) -> Call:
+        widths = find(self.actions, action, f"an action of {self.name}").params
+        for name, value in params.items():
+            check_width(value, find(widths, name, f"a parameter of {action}"), name)
+        if missing := [name for name in widths if name not in params]:
+            raise RequestError(f"{action} needs a value for {', '.join(missing)}")
+        return Call(action, tuple(params[name] for name in widths))
+
+
+def check_width(value: int, width: int, name: str) -> None:
+    if not isinstance(value, int) or value < 0 or value >> width:
+        raise RequestError(f"{value!r} does not fit the {width} bits of {name}")
+
+
+class Schema:
+    def __init__(self, program: Json) -> None:
+        self.tables: dict[str, TableSchema] = {}
+        self.profiles: dict[str, int] = {}  # sizes
+        for pipeline in program["pipelines"]:
+            for spec in pipeline.get("action_profiles", []):
+                self.profiles[spec["name"]] = natural(spec["max_size"])
+            for spec in pipeline["tables"]:
+                if not _is_fixed_call(spec):
+                    self.tables[spec["name"]] = _table(program, spec, len(self.tables))
+        indexed = [spec for spec in program.get("counter_arrays", []) if not spec["is_direct"]]
+        self.counters = {
+            spec["name"]: ArraySchema(number, natural(spec["size"]))
+            for number, spec in enumerate(indexed)
+        }
+        self.registers = {
+            spec["name"]: ArraySchema(
+                number, natural(spec["size"]), natural(spec["bitwidth"], MAX_WIDTH)
+            )
+            for number, spec in enumerate(program.get("register_arrays", []))
+        }
+
+
+def _is_fixed_call(table: Json) -> bool:
+    """p4c wraps each run of statements in a table that has no key and cannot change."""
+    return not table["key"] and bool(table.get("default_entry", {}).get("action_entry_const"))
+
+
+def _table(program: Json, spec: Json, number: int) -> TableSchema:
+    if spec.get("support_timeout"):
+        raise UnsupportedFeatureError(f"idle timeouts ({spec['name']})")
+    keys = _keys(program, spec)
+    by_id = {action["id"]: action for action in program["actions"]}
+    actions = {}
+    for position, id_ in enumerate(spec["action_ids"]):
+        name, data = by_id[id_]["name"], by_id[id_]["runtime_data"]
+        params = {param["name"]: natural(param["bitwidth"], MAX_WIDTH) for param in data}
+        actions[name] = ActionSchema(name, id_, position, params)
+
+    def call(entry: Json) -> Call:
+        action = actions[by_id[entry["action_id"]]["name"]]
+        values = zip(entry["action_data"], action.params.values(), strict=True)
+        return Call(action.name, tuple(int(digits, 16) % (1 << width) for digits, width in values))
+
+    has_priorities = any(key.kind in ("ternary", "optional", "range") for key in keys.values())
+    # In the JSON the lowest priority wins; in P4Runtime, and here, the highest.
+    ranked = sorted(spec.get("entries", []), key=lambda entry: entry.get("priority", 0))
+    entries = [
+        ConstantEntry(
+            dict(zip(keys, map(_constant_match, entry["match_key"], keys.values()), strict=True)),
+            len(ranked) - rank if has_priorities else 0,
+            call(entry["action_entry"]),
+        )
+        for rank, entry in enumerate(ranked)
+    ]
+    default = spec.get("default_entry")
+    counters = program.get("counter_arrays", [])
+    return TableSchema(
+        name=spec["name"],
+        number=number,
+        size=natural(spec["max_size"]),
+        keys=keys,
+        actions=actions,
+        default=call(default) if default else None,
+        default_is_constant=bool(default and default.get("action_const")),
+        constant_entries=entries,
+        profile=spec.get("action_profile"),
+        counter=next((c["name"] for c in counters if c.get("binding") == spec["name"]), None),
+        has_priorities=has_priorities,
+    )
+
+
+def _keys(program: Json, table: Json) -> dict[str, Key]:
+    types = {spec["name"]: spec["fields"] for spec in program["header_types"]}
+    fields = {spec["name"]: types[spec["header_type"]] for spec in program["headers"]}
+    keys = {}
+    for spec in table["key"]:
+        if spec["match_type"] not in ("exact", "lpm", "ternary", "optional", "range"):
+            raise UnsupportedFeatureError(f"the match kind {spec['match_type']!r}")
+        header, field = spec["target"]
+        widths = {"$valid$": 1} | {name: width for name, width, *_ in fields[header]}
+        if widths[field] == "*":
+            raise UnsupportedFeatureError(f"varbit fields ({header}.{field})")
+        name = spec.get("name", f"{header}.{field}")
+        if name in keys:
+            raise UnsupportedFeatureError(f"two keys named {name!r} in {table['name']}")
+        keys[name] = Key(spec["match_type"], natural(widths[field], MAX_WIDTH))
+    return keys
+
+
+def _constant_match(spec: Json, key: Key) -> Match | Range:
+    def number(name: str) -> int:
+        return int(spec[name], 16) % (1 << key.width)
+
+    if "start" in spec:
+        return Range(number("start"), number("end"))
+    if "mask" in spec:
+        return Ternary(number("key") & number("mask"), number("mask"))
+    if "prefix_length" in spec:
+        ignored = key.width - natural(spec["prefix_length"], key.width)
+        return Prefix(number("key") >> ignored << ignored, spec["prefix_length"])
+    return number("key")

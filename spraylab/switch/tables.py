@@ -1,0 +1,159 @@
+"""One switch's entries for one table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from spraylab.switch.errors import RequestError
+from spraylab.switch.patterns import Pattern, pattern_of
+from spraylab.switch.schema import NO_ACTION, Call, Matches, TableSchema
+
+# The action's position, whether an entry matched, that entry, then the action's arguments. In a
+# table with an action profile, the decisions to choose among take the place of the arguments.
+Decision = tuple[Any, ...]
+
+_MAX_REMEMBERED = 4096
+
+
+@dataclass(frozen=True)
+class Member:
+    id: int
+
+
+@dataclass(frozen=True)
+class Group:
+    id: int
+
+
+@dataclass(frozen=True)
+class ActionSet:
+    """A group written into the entry itself: calls and their weights."""
+
+    calls: tuple[tuple[Call, int], ...]
+
+
+Target = Call | Member | Group | ActionSet
+
+
+@dataclass(slots=True)
+class Entry:
+    match: Matches
+    target: Target
+    tally: int = 0  # its direct counter
+
+
+class Table:
+    """Generated code masks a key with `relevant_bits`, tries `decisions`, then calls `decide`.
+
+    Remembering decisions makes every kind of match cost one dictionary lookup. Masking first
+    keeps them few: addresses that differ only beyond the longest prefix share one.
+    """
+
+    __slots__ = (
+        "_expand",
+        "_masks",
+        "_ranked",
+        "decisions",
+        "default",
+        "entries",
+        "relevant_bits",
+        "schema",
+    )
+
+    def __init__(
+        self, schema: TableSchema, expand: Callable[[Target], Sequence[Call]] | None
+    ) -> None:
+        """`expand` lists the calls behind a target, for a table with an action profile."""
+        self.schema = schema
+        self.default: Target | None = schema.default
+        self.entries: dict[Pattern, Entry] = {}
+        self.decisions: dict[int, Decision] = {}
+        self.relevant_bits = 0
+        self._expand = expand
+        self._masks: list[int] = []  # longest prefix first
+        self._ranked: list[Pattern] = []  # highest priority first; made on demand
+        for match, priority, call in schema.constant_entries:
+            self._add(pattern_of(schema, match, priority), Entry(match, call))
+
+    def insert(self, match: Matches, priority: int, target: Target) -> Entry:
+        self._check_writable()
+        pattern = pattern_of(self.schema, match, priority)
+        if pattern in self.entries:
+            message = f"{self.schema.name} already has an entry for {dict(match)}"
+            raise RequestError(message, "ALREADY_EXISTS")
+        if len(self.entries) >= self.schema.size:
+            message = f"{self.schema.name} is full at {self.schema.size} entries"
+            raise RequestError(message, "RESOURCE_EXHAUSTED")
+        self._add(pattern, Entry(dict(match), target))
+        return self.entries[pattern]
+
+    def modify(self, match: Matches, priority: int, target: Target) -> Entry:
+        self._check_writable()
+        entry = self.entries[self.locate(match, priority)]
+        entry.target = target
+        self.forget_decisions()
+        return entry
+
+    def delete(self, match: Matches, priority: int) -> None:
+        self._check_writable()
+        del self.entries[self.locate(match, priority)]
+        self.forget_decisions()
+
+    def set_default(self, target: Target | None) -> None:
+        """None restores the program's own default."""
+        if self.schema.default_is_constant:
+            message = f"the default action of {self.schema.name} is constant"
+            raise RequestError(message, "PERMISSION_DENIED")
+        self.default = target or self.schema.default
+        self.forget_decisions()
+
+    def locate(self, match: Matches, priority: int) -> Pattern:
+        pattern = pattern_of(self.schema, match, priority)
+        if pattern not in self.entries:
+            raise RequestError(f"{self.schema.name} has no entry for {dict(match)}", "NOT_FOUND")
+        return pattern
+
+    def forget_decisions(self) -> None:
+        self.decisions.clear()
+        self._ranked = []
+
+    def decide(self, bits: int) -> Decision:
+        entry = self._search(bits)
+        target = entry.target if entry else self.default
+        decision: Decision
+        if self._expand:
+            calls = self._expand(target) if target else ()
+            choices = [self._decision(call, entry) for call in calls]
+            decision = (NO_ACTION, bool(entry), entry, *(choices or [self._decision(None, entry)]))
+        else:
+            decision = self._decision(target, entry)
+        if len(self.decisions) >= _MAX_REMEMBERED:
+            self.decisions.clear()
+        self.decisions[bits] = decision
+        return decision
+
+    def _decision(self, call: Target | None, entry: Entry | None) -> Decision:
+        if not isinstance(call, Call):
+            return (NO_ACTION, bool(entry), entry)
+        return (self.schema.actions[call.action].position, bool(entry), entry, *call.arguments)
+
+    def _search(self, bits: int) -> Entry | None:
+        if self.schema.has_priorities:
+            self._ranked = self._ranked or sorted(self.entries, key=lambda p: -p.priority)
+            return next((self.entries[p] for p in self._ranked if p.accepts(bits)), None)
+        for mask in self._masks:
+            if entry := self.entries.get(Pattern(bits & mask, mask, (), 0)):
+                return entry
+        return None
+
+    def _add(self, pattern: Pattern, entry: Entry) -> None:
+        self.entries[pattern] = entry
+        self.relevant_bits |= pattern.mask | sum(span.mask for span in pattern.spans)
+        if not self.schema.has_priorities and pattern.mask not in self._masks:
+            self._masks = sorted([*self._masks, pattern.mask], reverse=True)
+        self.forget_decisions()
+
+    def _check_writable(self) -> None:
+        if self.schema.constant_entries:
+            message = f"the entries of {self.schema.name} are constant"
+            raise RequestError(message, "PERMISSION_DENIED")

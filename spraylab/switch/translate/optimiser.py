@@ -1,0 +1,125 @@
+"""Two passes over generated code: one spreads constants and copies, one drops what is never read.
+
+They understand only what the translator writes: assignments, `if`, `while True`, `break` and
+`return`. Assigning to a variable is taken to have no other effect.
+"""
+
+import ast
+from collections.abc import Iterable, Mapping
+
+from spraylab.switch.translate.folding import Facts, Folder, number
+
+Body = list[ast.stmt]
+
+
+def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
+    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, context)}
+
+
+def _common(paths: Iterable[Facts | None]) -> Facts | None:
+    reached = [facts for facts in paths if facts is not None]
+    if not reached:
+        return None
+    first, *others = reached
+    for facts in others:
+        first = {name: fact for name, fact in first.items() if facts.get(name) == fact}
+    return first
+
+
+def _forgetting(facts: Facts, changed: set[str]) -> Facts:
+    return {n: fact for n, fact in facts.items() if n not in changed and fact not in changed}
+
+
+class Propagator:
+    """Rewrites statements with what is known before them. Unreachable points have no facts."""
+
+    def __init__(self, ceilings: Mapping[str, int]) -> None:
+        self._ceilings = ceilings
+        self._at_breaks: list[Facts] = []
+
+    def run(self, body: Body, facts: Facts | None) -> tuple[Body, Facts | None]:
+        result: Body = []
+        for statement in body:
+            if facts is None:
+                break
+            if isinstance(statement, ast.If):
+                rewritten, facts = self._branch(statement, facts)
+            elif isinstance(statement, ast.While):
+                rewritten, facts = self._loop(statement, facts)
+            else:
+                rewritten, facts = self._simple(statement, facts)
+            result += rewritten
+        return result, facts
+
+    def _branch(self, statement: ast.If, facts: Facts) -> tuple[Body, Facts | None]:
+        test = Folder(self._ceilings, facts).visit(statement.test)
+        if (known := number(test)) is not None:
+            return self.run(statement.body if known else statement.orelse, facts)
+        body, if_true = self.run(statement.body, facts)
+        orelse, if_false = self.run(statement.orelse, facts)
+        return [ast.If(test, body, orelse)], _common([if_true, if_false])
+
+    def _loop(self, statement: ast.While, facts: Facts) -> tuple[Body, Facts | None]:
+        if not isinstance(statement.body[-1], ast.Break):
+            facts = _forgetting(facts, _names(statement, ast.Store))
+        outer, self._at_breaks = self._at_breaks, []
+        body, _ = self.run(statement.body, facts)
+        after, self._at_breaks = _common(self._at_breaks), outer
+        return [ast.While(statement.test, body, [])], after
+
+    def _simple(self, statement: ast.stmt, facts: Facts) -> tuple[Body, Facts | None]:
+        statement = Folder(self._ceilings, facts).visit(statement)
+        if isinstance(statement, ast.Break):
+            self._at_breaks.append(facts)
+        if isinstance(statement, ast.Break | ast.Return):
+            return [statement], None
+        learned: Facts = {}
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Name(id=source)):
+                if name == source:
+                    return [], facts
+                learned[name] = source
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(int() | bytes() as v)):
+                if facts.get(name) == v:
+                    return [], facts
+                learned[name] = v
+        return [statement], _forgetting(facts, _names(statement, ast.Store)) | learned
+
+
+def prune(body: Body, needed: set[str], after_loop: set[str]) -> tuple[Body, set[str]]:
+    """The statements that matter, and the variables that they need on entry."""
+    kept: Body = []
+    for statement in reversed(body):
+        if isinstance(statement, ast.If):
+            survivors, needed = _prune_branch(statement, needed, after_loop)
+            kept += survivors
+        elif isinstance(statement, ast.While):
+            survivors, needed = _prune_loop(statement, needed)
+            kept += survivors
+        elif isinstance(statement, ast.Break | ast.Return):
+            kept.append(statement)
+            needed = after_loop if isinstance(statement, ast.Break) else _names(statement, ast.Load)
+        elif not isinstance(statement, ast.Pass):
+            assigned = _names(statement, ast.Store)
+            if not assigned or assigned & needed:
+                kept.append(statement)
+                needed = needed - assigned | _names(statement, ast.Load)
+    return kept[::-1], needed
+
+
+def _prune_branch(node: ast.If, needed: set[str], after_loop: set[str]) -> tuple[Body, set[str]]:
+    body, if_true = prune(node.body, needed, after_loop)
+    orelse, if_false = prune(node.orelse, needed, after_loop)
+    if not body and not orelse:
+        return [], needed
+    branch = ast.If(node.test, body or [ast.Pass()], orelse)
+    return [branch], if_true | if_false | _names(node.test, ast.Load)
+
+
+def _prune_loop(node: ast.While, needed: set[str]) -> tuple[Body, set[str]]:
+    next_turn: set[str] = set()
+    while True:
+        body, on_entry = prune(node.body, next_turn, needed)
+        if on_entry <= next_turn or isinstance(node.body[-1], ast.Break):
+            return [ast.While(node.test, body, [])], on_entry
+        next_turn = next_turn | on_entry
