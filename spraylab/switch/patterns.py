@@ -50,7 +50,7 @@ def pattern_of(table: TableSchema, match: Matches, priority: int) -> Pattern:
         elif key.kind == "range":
             spans += _span(name, key, match[name], shift)
         else:
-            part = _ternary(name, key, match[name])
+            part = ternary_of(name, key, match[name])
             value |= part.value << shift
             mask |= part.mask << shift
     return Pattern(value, mask, tuple(spans), priority)
@@ -68,7 +68,7 @@ def _span(name: str, key: Key, given: Match | Range, shift: int) -> list[Span]:
     return [] if (low, high) == (0, whole) else [Span(whole << shift, low << shift, high << shift)]
 
 
-def _ternary(name: str, key: Key, given: Match | Range) -> Ternary:
+def ternary_of(name: str, key: Key, given: Match | Range) -> Ternary:
     whole = (1 << key.width) - 1
     if isinstance(given, int):
         given = Ternary(given, whole)

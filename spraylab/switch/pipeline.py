@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 
-from spraylab.switch.errors import RequestError
+from spraylab.switch.errors import RequestError, Status
 from spraylab.switch.profiles import Profile
 from spraylab.switch.program import Program
 from spraylab.switch.schema import find, to_count, to_tally
@@ -42,12 +42,19 @@ class Pipeline:
     def read_counter(self, name: str, index: int) -> Count:
         return to_count(self._cells(name, index).get(index, 0))
 
+    def copy_counters(self) -> dict[str, dict[int, int]]:
+        """The tally of every cell in use."""
+        return dict(zip(self.schema.counters, map(dict, self._counters), strict=True))
+
     def write_counter(self, name: str, index: int, count: Count) -> None:
         self._cells(name, index)[index] = to_tally(count)
 
+    def check_cell(self, name: str, index: int) -> None:
+        size = find(self.schema.counters, name, "a counter", "NOT_FOUND").size
+        if not 0 <= index < size:
+            status: Status = "INVALID_ARGUMENT" if index < 0 else "OUT_OF_RANGE"
+            raise RequestError(f"{name} has cells 0 to {size - 1}, not {index}", status)
+
     def _cells(self, name: str, index: int) -> dict[int, int]:
-        counter = find(self.schema.counters, name, "a counter", "NOT_FOUND")
-        if not 0 <= index < counter.size:
-            message = f"{name} has cells 0 to {counter.size - 1}, not {index}"
-            raise RequestError(message, "OUT_OF_RANGE")
-        return self._counters[counter.number]
+        self.check_cell(name, index)
+        return self._counters[self.schema.counters[name].number]

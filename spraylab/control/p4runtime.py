@@ -1,0 +1,190 @@
+"""A P4Runtime client for one switch, BMv2 or embedded.
+
+It uses finsy's schema and stubs on a channel of its own: finsy's `Switch` reconnects for ever and
+backs off for seconds, whereas an experiment must hear at once that a switch has died.
+"""
+
+import asyncio
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import finsy
+import grpc
+from finsy.proto import U128, p4r, p4r_grpc, rpc_code
+
+from spraylab.switch.codec import Codec
+from spraylab.switch.errors import RequestError
+from spraylab.switch.patterns import pattern_of
+from spraylab.switch.schema import Schema, find
+from spraylab.values import bundle
+from spraylab.values.entries import Count, Update
+from spraylab.values.errors import SpraylabError
+
+CONNECT_DEADLINE_S = 20.0
+CALL_DEADLINE_S = 5.0
+
+# gRPC limits the size of an error, which holds one outcome for each update of the request.
+_BATCH = 200
+
+_CHANNEL_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.initial_reconnect_backoff_ms", 50),
+    ("grpc.max_reconnect_backoff_ms", 100),
+    ("grpc.max_metadata_size", 1 << 20),
+    # A rebooted switch must not inherit the failed connection of the one before it.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+_VERBS = {"insert": p4r.Update.INSERT, "modify": p4r.Update.MODIFY, "delete": p4r.Update.DELETE}
+
+Cell = tuple[str, int]
+
+
+class SwitchError(SpraylabError):
+    """A switch refused a request, or did not answer."""
+
+
+class SwitchClient:
+    """Entering connects, becomes primary and loads the bundled program, with empty tables."""
+
+    def __init__(self, name: str, address: str, device_id: int) -> None:
+        self.name = name
+        self._address = address
+        self._device_id = device_id
+        self._election_id = 1
+
+    async def __aenter__(self) -> "SwitchClient":
+        config, self._codec = _bundled()
+        self._channel = grpc.aio.insecure_channel(self._address, _CHANNEL_OPTIONS)
+        self._stub: Any = p4r_grpc.P4RuntimeStub(self._channel)
+        try:
+            with self._explaining("connecting"):
+                await asyncio.wait_for(self._become_primary(), CONNECT_DEADLINE_S)
+            request = p4r.SetForwardingPipelineConfigRequest(
+                device_id=self._device_id,
+                election_id=U128.encode(self._election_id),
+                action=p4r.SetForwardingPipelineConfigRequest.VERIFY_AND_COMMIT,
+                config=config,
+            )
+            with self._explaining("loading the P4 program"):
+                await self._stub.SetForwardingPipelineConfig(request, timeout=CONNECT_DEADLINE_S)
+        except BaseException:
+            await self._channel.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._channel.close()  # cancels the stream, without waiting for the switch
+
+    async def write(self, updates: Sequence[Update]) -> None:
+        """Apply updates in order. If another client has become primary, outbid it first."""
+        with self._explaining("writing"):
+            messages = [self._encode(update) for update in updates]
+        for start in range(0, len(updates), _BATCH):
+            batch = slice(start, start + _BATCH)
+            with self._explaining("writing", updates[batch]):
+                try:
+                    await self._write(messages[batch])
+                except grpc.aio.AioRpcError as error:
+                    if error.code() != grpc.StatusCode.PERMISSION_DENIED:
+                        raise
+                    await asyncio.wait_for(self._become_primary(), CALL_DEADLINE_S)
+                    await self._write(messages[batch])
+
+    async def read_counters(self, cells: Sequence[Cell]) -> list[Count]:
+        counts = {}
+        with self._explaining("reading counters"):
+            request, keys = _counter_query(self._device_id, tuple(cells))
+            async for response in self._stub.Read(request, timeout=CALL_DEADLINE_S):
+                for entity in response.entities:
+                    cell = entity.counter_entry
+                    count = Count(cell.data.packet_count, cell.data.byte_count)
+                    counts[cell.counter_id, cell.index.index] = count
+        return [counts[key] for key in keys]
+
+    async def _become_primary(self) -> None:
+        """Bid on a new stream, which must stay open for as long as this client is to write."""
+        while True:
+            self._election_id += 1
+            self._stream = self._stub.StreamChannel(wait_for_ready=True)
+            bid = p4r.MasterArbitrationUpdate(
+                device_id=self._device_id, election_id=U128.encode(self._election_id)
+            )
+            try:
+                await self._stream.write(p4r.StreamMessageRequest(arbitration=bid))
+                answer = await self._stream.read()
+            except grpc.aio.AioRpcError as error:
+                if error.code() != grpc.StatusCode.INVALID_ARGUMENT:  # which says the id is taken
+                    raise
+                continue
+            if not isinstance(answer, p4r.StreamMessageResponse):
+                raise RequestError("it closed the stream")
+            if answer.arbitration.status.code == rpc_code.OK:
+                return
+            self._election_id = U128.decode(answer.arbitration.election_id)
+            self._stream.cancel()
+
+    async def _write(self, messages: Sequence[p4r.Update]) -> None:
+        request = p4r.WriteRequest(
+            device_id=self._device_id, election_id=U128.encode(self._election_id), updates=messages
+        )
+        await self._stub.Write(request, timeout=CALL_DEADLINE_S)
+
+    def _encode(self, update: Update) -> p4r.Update:
+        """Checked here by name, since a switch can complain only of ids."""
+        verb, entry = update
+        table = find(self._codec.schema.tables, entry.table, "a table")
+        pattern_of(table, entry.match, entry.priority)
+        message = self._codec.encode_key(table, entry.match, entry.priority)
+        if verb != "delete":
+            call = table.call(entry.action, entry.params)
+            message.action.CopyFrom(self._codec.encode_target(table, call))
+        return p4r.Update(type=find(_VERBS, verb, "a verb"), entity=p4r.Entity(table_entry=message))
+
+    @contextmanager
+    def _explaining(self, doing: str, updates: Sequence[Update] = ()) -> Iterator[None]:
+        where = f"switch {self.name} at {self._address}, {doing}"
+        try:
+            yield
+        except RequestError as error:
+            raise SwitchError(f"{where}: {error}") from None
+        except asyncio.TimeoutError:
+            raise SwitchError(f"{where}: no answer") from None
+        except grpc.RpcError as error:
+            raise SwitchError(f"{where}: {_describe(error, updates)}") from None
+
+
+def _describe(failure: grpc.RpcError, updates: Sequence[Update]) -> str:
+    error = finsy.P4ClientError(failure, "P4Runtime")
+    if error.code == finsy.GRPCStatusCode.DEADLINE_EXCEEDED:
+        return "no answer"
+    if not (error.details and updates):
+        return f"{error.code.name}: {error.message}"
+    position, first = min(error.details.items())
+    verb, entry = updates[position]
+    others = f" (and {len(error.details) - 1} more)" if len(error.details) > 1 else ""
+    return (
+        f"cannot {verb} {dict(entry.match)} in {entry.table}: "
+        f"{first.canonical_code.name}: {first.message}{others}"
+    )
+
+
+@cache
+def _bundled() -> tuple[p4r.ForwardingPipelineConfig, Codec]:
+    config = finsy.P4Schema(bundle.P4_INFO, bundle.P4_JSON).get_pipeline_config()
+    return config, Codec(config.p4info, Schema(json.loads(config.p4_device_config)))
+
+
+@lru_cache(maxsize=1024)
+def _counter_query(
+    device_id: int, cells: tuple[Cell, ...]
+) -> tuple[p4r.ReadRequest, list[tuple[int, int]]]:
+    _, codec = _bundled()
+    keys = [(find(codec.counters.of, name, "a counter"), index) for name, index in cells]
+    request = p4r.ReadRequest(device_id=device_id)
+    for id_, index in keys:
+        cell = request.entities.add().counter_entry
+        cell.counter_id, cell.index.index = id_, index
+    return request, keys

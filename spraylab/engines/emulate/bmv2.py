@@ -1,0 +1,130 @@
+"""Finds BMv2, and does the two things that P4Runtime cannot: start it, and set its queues."""
+
+import io
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from spraylab.values.errors import SpraylabError
+
+PROGRAM = "simple_switch_grpc"
+START_DEADLINE_S = 20.0
+
+_ANSWER_DEADLINE_S = 10.0
+_DATA_QUEUE = 0
+
+# A full BMv2 queue drops without counting, so the P4 program's own limit must always come first.
+_QUEUE_DEPTH = 1 << 24
+
+_THRIFT_IDL = """
+service SimpleSwitch {
+    i32 set_all_egress_queue_depths(1: i32 packets);
+    i32 set_egress_priority_queue_rate(1: i32 port, 2: i32 priority, 3: i64 packets_per_second);
+}
+"""
+
+
+class Bmv2Unusable(SpraylabError):  # noqa: N818
+    """There is no BMv2 that can run a fabric. The message says why."""
+
+
+@dataclass(frozen=True)
+class Bmv2:
+    path: str
+    version: str
+    has_notifications: bool = True  # whether it was built with nanomsg
+
+    def command(
+        self, device_id: int, interfaces: Mapping[int, str], grpc_port: int, thrift_port: int
+    ) -> list[str]:
+        """Start with no program. Thrift listens on every address, so use a private namespace."""
+        command = [self.path, "--no-p4", "--log-level", "off"]
+        command += ["--device-id", str(device_id), "--thrift-port", str(thrift_port)]
+        if self.has_notifications:
+            command += ["--notifications-addr", "inproc://notifications"]  # not a file in /tmp
+        for port, interface in interfaces.items():
+            command += ["--interface", f"{port}@{interface}"]
+        command += ["--", "--priority-queues", "2", "--grpc-server-addr", f"127.0.0.1:{grpc_port}"]
+        return command
+
+
+def find_bmv2() -> Bmv2:
+    path = shutil.which(PROGRAM)
+    if path is None:
+        raise Bmv2Unusable(f"{PROGRAM} is not on PATH")
+    usage = _ask(path, "--help")
+    version = next(iter(_ask(path, "--version").split()), "unknown")
+    if "--priority-queues" not in usage:
+        raise Bmv2Unusable(
+            f"{path} ({version}) is too old: it lacks --priority-queues; install 1.15.1 or later"
+        )
+    if "--thrift-port" not in usage:
+        raise Bmv2Unusable(
+            f"{path} was built without Thrift, which sets port rates; configure it --with-thrift"
+        )
+    return Bmv2(path, version, "--notifications-addr" in usage)
+
+
+def _ask(path: str, flag: str) -> str:
+    try:
+        done = subprocess.run(
+            [path, flag],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_ANSWER_DEADLINE_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Bmv2Unusable(f"{path} does not run: {error}") from None
+    if done.returncode:
+        reason = done.stderr.strip() or f"exit status {done.returncode}"
+        raise Bmv2Unusable(f"{path} does not run: {reason}")
+    return done.stdout
+
+
+def set_queues(thrift_port: int, packets_per_second: Mapping[int, int]) -> None:
+    """Limit each port's data queue; 0 is no limit. The priority queue is never limited."""
+    from thriftpy2.thrift import TException
+
+    # A starting BMv2 first refuses connections, then accepts them without knowing the service.
+    deadline = time.monotonic() + START_DEADLINE_S
+    while True:
+        try:
+            return _set_queues_once(thrift_port, packets_per_second)
+        except (TException, OSError) as error:
+            if time.monotonic() > deadline:
+                raise Bmv2Unusable(
+                    f"cannot set BMv2's queues through Thrift on port {thrift_port}: {error}. "
+                    f"Check that it runs, and that {PROGRAM} itself was configured --with-thrift"
+                ) from None
+            time.sleep(0.02)
+
+
+def _set_queues_once(thrift_port: int, packets_per_second: Mapping[int, int]) -> None:
+    from thriftpy2.protocol.binary import TBinaryProtocol
+    from thriftpy2.protocol.multiplex import TMultiplexedProtocol
+    from thriftpy2.thrift import TClient
+    from thriftpy2.transport import TSocket
+    from thriftpy2.transport.buffered import TBufferedTransport
+
+    socket = TSocket("127.0.0.1", thrift_port, socket_timeout=1000 * _ANSWER_DEADLINE_S)
+    with closing(TBufferedTransport(socket)) as transport:
+        transport.open()
+        protocol = TMultiplexedProtocol(TBinaryProtocol(transport), "simple_switch")
+        client = TClient(_service(), protocol)
+        client.set_all_egress_queue_depths(_QUEUE_DEPTH)
+        for port, rate in packets_per_second.items():
+            client.set_egress_priority_queue_rate(port, _DATA_QUEUE, rate)
+
+
+@cache
+def _service() -> Any:
+    import thriftpy2
+
+    return thriftpy2.load_fp(io.StringIO(_THRIFT_IDL), "bmv2_queues_thrift").SimpleSwitch
