@@ -1,0 +1,86 @@
+"""The address plan, and how a path becomes an entropy value (EV) and a segment list.
+
+Plane 1's path from leaf 0 over spine 3 to leaf 1's downlink 2 is `fcbb:bb01:1000:2003:1001:e002::`.
+"""
+
+import random
+from collections.abc import Sequence
+from typing import Literal
+
+from spraylab.fabric.topology import Node, Role, Topology
+from spraylab.values.entries import Prefix
+from spraylab.wire.frames import Envelope
+
+Encoding = Literal["usid", "srh"]
+
+MAX_PLANES = 32  # the width of MRC's port status mask
+MAX_NUMBER = 0xFFF  # of a switch in its plane, or of a downlink on its leaf
+
+_LOCATOR = 0xFCBBBB00
+_HOST_PREFIX = bytes.fromhex("fd00") + bytes(10)
+_ROLE_DIGITS = {Role.LEAF: 0x1000, Role.SPINE: 0x2000, Role.HOST: 0xE000}
+_FIRST_SOURCE_PORT = 0xC000
+_SID_BITS = 48
+
+
+def host_address(host: int) -> bytes:
+    """The NIC's own IPv6 address, the same in every plane."""
+    return _HOST_PREFIX + (host + 1).to_bytes(4, "big")
+
+
+def mac_address(node: Node) -> bytes:
+    return bytes([2, _ROLE_DIGITS[node.role] >> 8, node.plane]) + node.number.to_bytes(3, "big")
+
+
+def _usid(topology: Topology, node: Node) -> int:
+    # The last uSID names a leaf's downlink: twelve bits could not name every host.
+    number = node.number % topology.hosts_per_leaf if node.role is Role.HOST else node.number
+    return _ROLE_DIGITS[node.role] | number
+
+
+def _carrier(topology: Topology, nodes: Sequence[Node]) -> int:
+    address = (_LOCATOR | nodes[0].plane) << 96
+    for position, node in enumerate(nodes):
+        address |= _usid(topology, node) << 80 - 16 * position
+    return address
+
+
+def sid_prefix(topology: Topology, node: Node) -> Prefix:
+    """Matches every address whose next uSID is this node's."""
+    return Prefix(_carrier(topology, [node]), _SID_BITS)
+
+
+def make_ev(plane: int, choice: int) -> int:
+    """The plane travels in the flow label, and the choice of path in the UDP source port."""
+    return plane << 16 | _FIRST_SOURCE_PORT + choice
+
+
+def split_ev(ev: int) -> tuple[int, int]:
+    return ev >> 16, (ev & 0xFFFF) - _FIRST_SOURCE_PORT
+
+
+def draw_evs(topology: Topology, source: int, destination: int, most: int, seed: int) -> list[int]:
+    """One EV for each of a connection's paths: all of them, or an equal sample of each plane's."""
+    choices = range(topology.paths_per_plane(source, destination))
+    count = min(len(choices), max(1, most // topology.planes))
+    rng = random.Random(f"{seed} paths {source} {destination}")
+    return [
+        make_ev(plane, choice)
+        for plane in range(topology.planes)
+        for choice in sorted(rng.sample(choices, count))
+    ]
+
+
+def envelope(
+    topology: Topology, source: int, destination: int, ev: int, encoding: Encoding, udp_port: int
+) -> Envelope:
+    start, *hops = topology.path(source, destination, *split_ev(ev))
+    groups = [hops] if encoding == "usid" else [[hop] for hop in hops]
+    return Envelope(
+        macs=mac_address(hops[0]) + mac_address(start),
+        source=host_address(source),
+        destination=host_address(destination),
+        segments=[_carrier(topology, group).to_bytes(16, "big") for group in groups],
+        ev=ev,
+        udp_port=udp_port,
+    )

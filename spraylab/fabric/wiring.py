@@ -1,0 +1,35 @@
+"""Which port of which switch each link is plugged into."""
+
+from collections.abc import Iterable
+
+from spraylab.fabric.topology import Link, Node, Role, Topology
+from spraylab.values.errors import SpraylabError
+
+# v1model's port numbers have nine bits; 511 means drop, and 0 is what an unset port reads as.
+MAX_SWITCH_PORTS = 510
+
+
+class Wiring:
+    """The links that a run builds. Switch ports count from 1; a host's port is its plane."""
+
+    def __init__(self, topology: Topology, links: Iterable[Link] | None = None) -> None:
+        self.topology = topology
+        self.links = list(topology.links() if links is None else links)
+        # For each switch, the port that faces each neighbour.
+        self.switches: dict[Node, dict[Node, int]] = {}
+        for lower, upper in self.links:
+            self._plug(lower, upper)
+            self._plug(upper, lower)
+        self.hosts = sorted({node.number for node, _ in self.links if node.role is Role.HOST})
+
+    def _plug(self, node: Node, neighbour: Node) -> None:
+        if node.role is not Role.HOST:
+            ports = self.switches.setdefault(node, {})
+            ports[neighbour] = len(ports) + 1
+            if len(ports) > MAX_SWITCH_PORTS:
+                raise SpraylabError(
+                    f"switch {node} needs more than the {MAX_SWITCH_PORTS} ports that v1model has"
+                )
+
+    def port(self, node: Node, neighbour: Node) -> int:
+        return node.plane if node.role is Role.HOST else self.switches[node][neighbour]

@@ -1,0 +1,73 @@
+"""What a NIC is told before it starts. Times are in microseconds, sizes in bytes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from spraylab.wire.frames import Envelope
+
+
+@dataclass(frozen=True, slots=True)
+class NsccConfig:
+    target_delay: float
+    max_window: float  # in bandwidth-delay products
+    gamma: float
+    max_decrease: float
+    fair_increase: float  # in packets
+    eta: float  # in packets
+    fast_increase: float
+    quick_adapt_gate: int
+    quick_adapt_delay: float
+
+
+@dataclass(frozen=True, slots=True)
+class NicConfig:
+    port_rates: tuple[float, ...]  # bytes a microsecond, one for each plane
+    slot: float  # the wire time of a full frame
+    base_rtt: float
+    mtu: int
+    udp_port: int
+    mpr: int
+    max_immediates: int
+    sack_bytes: int
+    sack_delay: float
+    loss_delay: float
+    timeout: float
+    linear_retries: int
+    exponential_retries: int
+    probe_interval: float
+    probe_successes: int
+    port_status: bool
+    nscc: NsccConfig
+
+    @property
+    def retries(self) -> int:
+        return self.linear_retries + self.exponential_retries
+
+    def backoff(self, timeouts: int) -> float:
+        """How long to wait for a packet that has timed out so many times."""
+        return self.timeout * (1 << max(0, timeouts - self.linear_retries))
+
+    @property
+    def patience(self) -> float:
+        """How long all of a packet's retries take."""
+        return sum(self.backoff(timeouts) for timeouts in range(self.retries + 1))
+
+
+class Route(NamedTuple):
+    ev: int
+    plane: int
+    envelope: Envelope
+
+
+@dataclass(frozen=True, slots=True)
+class PeerSetup:
+    """What two NICs agree out of band when they connect."""
+
+    peer: int
+    addresses: bytes  # the peer's, then ours, as they stand in the frames that it sends
+    local_qp: int
+    remote_qp: int
+    send_psn: int
+    receive_psn: int
+    routes: Sequence[Route]

@@ -1,0 +1,230 @@
+"""One queue pair: hands each packet from the peer to the part that it concerns."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+
+from spraylab.nic.config import NicConfig, PeerSetup
+from spraylab.nic.endpoint import Endpoint
+from spraylab.nic.health import Path, PathHealth
+from spraylab.nic.port import Control, Port
+from spraylab.nic.prober import SendProbe
+from spraylab.nic.receiver import Receiver
+from spraylab.nic.reverse import ReversePaths
+from spraylab.nic.sender import Sender
+from spraylab.nic.spray import Sprayer
+from spraylab.nic.verbs import Completion, Failure, Memory, Write
+from spraylab.values import records
+from spraylab.values.records import Event, HostLog
+from spraylab.wire import frames, mrc
+from spraylab.wire.frames import BadFrameError, Packet
+from spraylab.wire.mrc import NackReason
+
+
+class Connection:
+    def __init__(
+        self,
+        setup: PeerSetup,
+        config: NicConfig,
+        *,
+        ports: Sequence[Port],
+        memory: Memory,
+        rng: random.Random,
+        log: HostLog,
+        complete: Callable[[Completion], None],
+        watch: Callable[[Path, SendProbe], None],
+        set_timer: Callable[[float], None],
+    ) -> None:
+        self.peer = setup.peer
+        self._setup = setup
+        self._config = config
+        self._ports = ports
+        self._log = log
+        self.health = PathHealth(
+            setup.peer, setup.routes, config, log, lambda path: watch(path, self._send_probe)
+        )
+        self.sender = Sender(setup, config, self.health, log, complete)
+        self.receiver = Receiver(setup, config, memory, self._reply, complete)
+        self._sprayer = Sprayer(self.health, rng, config.slot)
+        self._reverse = ReversePaths(self.health, config, rng)
+        self._endpoint = Endpoint(self.health, config, rng, self._request)
+        self._probe_id = 0
+        self._cut_off_at = math.inf
+        self.enlisted = 0
+        self._all_ports = self.health.planes
+        self._set_timer = set_timer
+        self._timer_at = math.inf
+
+    def post(self, write: Write) -> int:
+        number = self.sender.post(write)
+        self.schedule()
+        return number
+
+    def schedule(self) -> None:
+        """After any change: join the ports' rotations if there is data, and set the timer."""
+        if self.enlisted != self._all_ports and self.sender.ready():
+            for port in self._ports:
+                if not self.enlisted >> port.plane & 1:
+                    port.sources.append(self)
+            self.enlisted = self._all_ports
+        self._arm(self._deadline())
+
+    def _arm(self, deadline: float) -> None:
+        # A timer is never moved later. It fires for nothing and is set again, which is cheaper.
+        if deadline < self._timer_at:
+            self._timer_at = deadline
+            self._set_timer(deadline)
+
+    def has_data(self, plane: int) -> bool:
+        return bool(self.health.active[plane]) and self.sender.ready()
+
+    def next_frame(self, plane: int, now: float) -> bytes | None:
+        path = self._sprayer.choose(plane, now, self.sender.previous_path())
+        if path is None:
+            return None
+        self._arm(now + self._config.timeout)
+        return self.sender.send(path, now)
+
+    def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
+        """Returns the packet's fate, kind and timestamp, for the log."""
+        opcode = packet.opcode
+        endpoint = opcode in (mrc.ENDPOINT_REQUEST, mrc.ENDPOINT_RESPONSE)
+        if packet.qp != (mrc.ENDPOINT_QP if endpoint else self._setup.local_qp):
+            raise BadFrameError("unknown queue pair")
+        if mrc.WRITE_FIRST <= opcode <= mrc.WRITE_ONLY_IMMEDIATE:
+            return self._on_trimmed(packet) if packet.trimmed else self._on_write(packet, now)
+        if opcode == mrc.PROBE:
+            self.receiver.on_probe(packet, mrc.Probe.unpack(packet.body, packet.trimmed))
+            return records.RECEIVED, records.PROBE, 0
+        if packet.trimmed:
+            raise BadFrameError("trimmed control packet")
+        kind = self._on_endpoint(packet, now) if endpoint else self._on_feedback(packet, now)
+        return records.RECEIVED, kind, 0
+
+    def _on_write(self, packet: Packet, now: float) -> tuple[int, int, int]:
+        timed = bool(packet.flags & frames.HAS_TIMESTAMP)
+        write = mrc.WriteBody.unpack(packet.body, packet.opcode, timed)
+        self._log.counters.data_received += 1
+        fate = self.receiver.on_write(packet, write, now)
+        if fate == records.DUPLICATE:
+            self._reverse.doubt()
+        path = self._reverse.on_data(now)
+        if path:
+            self._endpoint.probe(path, now)
+        return fate, records.DATA, write.timestamp
+
+    def _on_trimmed(self, packet: Packet) -> tuple[int, int, int]:
+        timed = packet.flags & frames.HAS_TIMESTAMP
+        stamp = mrc.trimmed_write_timestamp(packet.body) if timed else 0
+        last_hop = packet.dscp == frames.DSCP_TRIMMED_LASTHOP
+        self._log.counters.trims_received += 1
+        reason = NackReason.TRIMMED_LASTHOP if last_hop else NackReason.TRIMMED
+        self.receiver.reject(packet, reason, stamp)
+        return records.TRIMMED_LAST_HOP if last_hop else records.TRIMMED, records.DATA, stamp
+
+    def _on_feedback(self, packet: Packet, now: float) -> int:
+        if packet.opcode == mrc.SACK:
+            sack = mrc.Sack.unpack(packet.body)
+            path = self.health.paths.get(sack.ev)
+            if path is None:
+                raise BadFrameError("unknown EV")
+            if sack.answers_probe:
+                self.health.on_probe_answered(path, sack.ack_offset & 0xFFFF, now)
+            self.sender.on_sack(sack, path, now)
+            self._reverse.prove(path, now)
+            return records.SACK
+        if packet.opcode == mrc.NACK:
+            self.sender.on_nack(mrc.Nack.unpack(packet.body), now)
+            return records.NACK
+        if packet.opcode == mrc.TRANSPORT_ACK:
+            self.sender.on_ack(mrc.Ack.unpack(packet.body), packet.psn, now)
+            return records.ACK
+        raise BadFrameError("unknown opcode")
+
+    def _on_endpoint(self, packet: Packet, now: float) -> int:
+        if packet.opcode == mrc.ENDPOINT_RESPONSE:
+            path = self._endpoint.on_response(packet.psn, mrc.EndpointResponse.unpack(packet.body))
+            if path:
+                self._reverse.prove(path, now)
+            return records.ENDPOINT_RESPONSE
+        request = mrc.EndpointRequest.unpack(packet.body)
+        if request.op == mrc.OP_PORT_STATUS:
+            before = self._endpoint.peer_ports
+            self._endpoint.on_status(packet.psn, request.ports)
+            self._on_peer_ports(before, now)
+        body = mrc.EndpointResponse(request.op, request.timestamp).pack()
+        self._reply(records.ENDPOINT_RESPONSE, mrc.ENDPOINT_RESPONSE, 0, packet.psn, body)
+        return records.PORT_STATUS if request.op == mrc.OP_PORT_STATUS else records.EV_PROBE
+
+    def _on_peer_ports(self, before: int, now: float) -> None:
+        ports = self._endpoint.peer_ports
+        for plane in range(len(self._ports)):
+            if (ports ^ before) >> plane & 1:
+                kind = "peer_port_up" if ports >> plane & 1 else "peer_port_down"
+                self._log.events.append(Event(now, kind, self.peer, plane))
+        self._update_planes(now)
+
+    def set_local_ports(self, ports: int, now: float) -> None:
+        self._endpoint.local_ports = ports
+        self._update_planes(now)
+        if self._config.port_status:
+            self._endpoint.announce(now)
+        self.schedule()
+
+    def _update_planes(self, now: float) -> None:
+        planes = self._endpoint.local_ports & self._endpoint.peer_ports
+        if planes == self.health.planes:
+            return
+        self.health.set_planes(planes, now)
+        self._cut_off_at = math.inf if planes else now
+        dead = {path for path in self.health.paths.values() if not planes >> path.plane & 1}
+        self.sender.abandon(dead)
+        for port in self._ports:
+            if not planes >> port.plane & 1:
+                port.forget(self.peer)
+
+    def _deadline(self) -> float:
+        deadline = min(self.sender.deadline(), self.receiver.deadline, self._endpoint.deadline)
+        if self._cut_off_at != math.inf and self.sender.unfinished:
+            return min(deadline, self._cut_off_at + self._config.patience)
+        return deadline
+
+    def expire(self, due: float, now: float) -> None:
+        """The timer that was set for `due` has fired."""
+        if due != self._timer_at:
+            return
+        self._timer_at = math.inf
+        self.sender.expire(now)
+        self.receiver.expire(now)
+        self._endpoint.expire(now)
+        cut_off = self._cut_off_at != math.inf and self.sender.unfinished
+        if cut_off and now >= self._cut_off_at + self._config.patience:
+            self.sender.fail(Failure.NO_USABLE_PLANE, now)
+        self.schedule()
+
+    def _send_probe(self, path: Path, now: float) -> bool:
+        if not self.health.planes >> path.plane & 1 or self.sender.failure is not None:
+            return False
+        self._probe_id = self._probe_id + 1 & 0xFFFF
+        self.health.on_probe_sent(path, self._probe_id)
+        setup = self._setup
+        probe = mrc.Probe(self._probe_id, setup.local_qp, setup.remote_qp, mrc.timestamp(now))
+        self._queue(path, records.PROBE, mrc.PROBE, 0, 0, probe.pack())
+        return True
+
+    def _request(self, path: Path, kind: int, request_id: int, body: bytes) -> None:
+        self._queue(path, kind, mrc.ENDPOINT_REQUEST, 0, request_id, body)
+
+    def _reply(self, kind: int, opcode: int, flags: int, psn: int, body: bytes) -> None:
+        path = self._reverse.choose()
+        if path:
+            self._queue(path, kind, opcode, flags, psn, body)
+
+    def _queue(self, path: Path, kind: int, opcode: int, flags: int, psn: int, body: bytes) -> None:
+        # A probe must meet what data would meet, so it travels in the data class.
+        dscp = frames.DSCP_TRIMMABLE if opcode == mrc.PROBE else frames.DSCP_CONTROL
+        endpoint = opcode in (mrc.ENDPOINT_REQUEST, mrc.ENDPOINT_RESPONSE)
+        qp = mrc.ENDPOINT_QP if endpoint else self._setup.remote_qp
+        frame = path.envelope.seal(dscp, opcode, qp, flags, psn, body)
+        control = Control(frame, kind, self.peer, path.ev, psn & frames.PSN_MASK)
+        self._ports[path.plane].control.append(control)

@@ -1,0 +1,79 @@
+"""Endpoint operations with one peer: port status, and the EV probes that test a reverse path."""
+
+import math
+import random
+from collections.abc import Callable
+from typing import Final
+
+from spraylab.nic.config import NicConfig
+from spraylab.nic.health import Path, PathHealth
+from spraylab.values import records
+from spraylab.wire import mrc
+from spraylab.wire.mrc import EndpointRequest, EndpointResponse
+
+# Sends a request on a path: its kind in the log, its id and its body.
+Request = Callable[[Path, int, int, bytes], None]
+
+_ID_MASK: Final = 0xFFFF
+
+
+class Endpoint:
+    def __init__(
+        self, health: PathHealth, config: NicConfig, rng: random.Random, request: Request
+    ) -> None:
+        self._health = health
+        self._config = config
+        self._rng = rng
+        self._request = request
+        self.local_ports = self.peer_ports = health.planes
+        self.deadline = math.inf
+        self._status_id = self._peer_status_id = 0
+        self._retry_wait = 0.0
+        self._probe_id = 0
+        self._probed: dict[int, Path] = {}
+
+    def announce(self, now: float) -> None:
+        """Tell the peer which of our ports work, and keep telling it until it answers."""
+        self._status_id = self._status_id + 1 & _ID_MASK
+        self._retry_wait = 2 * self._config.base_rtt
+        self._send_status(now)
+
+    def expire(self, now: float) -> None:
+        if now >= self.deadline:
+            self._retry_wait = min(2 * self._retry_wait, self._config.timeout)
+            self._send_status(now)
+
+    def _send_status(self, now: float) -> None:
+        body = EndpointRequest(mrc.OP_PORT_STATUS, self.local_ports, mrc.timestamp(now)).pack()
+        # Over every port of ours, even where the peer's is said to be dead: that news may be old.
+        for plane in range(len(self._config.port_rates)):
+            if self.local_ports >> plane & 1:
+                paths = self._health.active[plane] or [
+                    path for path in self._health.paths.values() if path.plane == plane
+                ]
+                if paths:
+                    self._request(
+                        self._rng.choice(paths), records.PORT_STATUS, self._status_id, body
+                    )
+        self.deadline = now + self._retry_wait
+
+    def on_status(self, request_id: int, ports: int) -> None:
+        is_newer = 0 < request_id - self._peer_status_id & _ID_MASK <= _ID_MASK // 2
+        if is_newer:
+            self._peer_status_id = request_id
+            self.peer_ports = ports & (1 << len(self._config.port_rates)) - 1
+
+    def probe(self, path: Path, now: float) -> None:
+        # Answers may take longer than the gap between probes, so a few stay open.
+        self._probe_id = (self._probe_id + 1) % 16
+        self._probed[self._probe_id] = path
+        body = EndpointRequest(mrc.OP_EV_PROBE, 0, mrc.timestamp(now)).pack()
+        self._request(path, records.EV_PROBE, self._probe_id, body)
+
+    def on_response(self, request_id: int, response: EndpointResponse) -> Path | None:
+        """Returns the path that an answered probe has proven."""
+        if response.op == mrc.OP_EV_PROBE:
+            return self._probed.pop(request_id, None)
+        if request_id == self._status_id:
+            self.deadline = math.inf
+        return None

@@ -1,0 +1,142 @@
+"""NSCC, Ultra Ethernet's sender-side congestion control, which MRC adopts.
+
+Sizes are nominal bytes. The constants are stated for a 12 µs RTT at 100 Gb/s and scaled from there.
+"""
+
+import math
+from typing import Final
+
+from spraylab.nic.config import NsccConfig
+
+_REFERENCE_RTT: Final = 12.0
+_REFERENCE_BDP: Final = 150_000
+_ADJUST_PACKETS: Final = 8
+_DELAY_WEIGHT: Final = 0.0125
+
+
+class Nscc:
+    def __init__(self, config: NsccConfig, *, rate: float, base_rtt: float, packet: int) -> None:
+        self._config = config
+        self._rate = rate
+        self._packet = packet
+        self._period = self._base_rtt = base_rtt
+        self._target = config.target_delay
+        self._max_window = max(packet, config.max_window * rate * base_rtt)
+        self.window = self._max_window
+
+        scale = rate * base_rtt / _REFERENCE_BDP
+        self._alpha = 4 * scale * packet / _REFERENCE_RTT
+        self._fair_step = config.fair_increase * packet * scale
+        self._eta = config.eta * packet * scale
+        self._fast_scale = config.fast_increase * scale
+        self._no_delay = base_rtt / _REFERENCE_RTT
+
+        self._average_delay = 0.0
+        self._increase = 0.0
+        self._received = 0
+        self._adjusted_at = 0.0
+        self._decreased_at = -math.inf
+        self._calm_bytes = 0
+        self._before_penalty: float | None = None
+
+        # Quick adapt.
+        self._achieved = 0
+        self._interval_end: float | None = None
+        self._trim_pending = False
+        self._to_ignore = 0
+
+    def on_packets_acked(
+        self, *, size: int, rtt: float, marked: bool, in_flight: int, now: float, hold: bool = False
+    ) -> None:
+        """`hold` forbids growth, while the receiver is applying a penalty."""
+        self._received += size
+        self._achieved += size
+        self._to_ignore -= size
+        self._sample(rtt)
+        delay = rtt - self._base_rtt
+        # A long delay without a mark is one slow path, not congestion.
+        sample = 0.25 * self._base_rtt if delay > self._target and not marked else delay
+        self._average_delay += _DELAY_WEIGHT * (sample - self._average_delay)
+        if self._quick_adapt(marked, delay, in_flight, now):
+            return
+        if marked:
+            if delay >= self._target:
+                self._decrease(now)
+        elif not hold:
+            self._grow(size, delay)
+        self._adjust(now)
+
+    def on_packet_trimmed(self, *, size: int, in_flight: int, now: float) -> None:
+        # A trimmed packet skips the queue, so its own RTT would hide the delay there.
+        self._average_delay += _DELAY_WEIGHT * (self._period - self._average_delay)
+        self._to_ignore -= size
+        self._trim_pending = True
+        if not self._quick_adapt(True, 0.0, in_flight, now):
+            self._set_window(self.window - size)
+
+    def on_packet_lost(self, *, size: int) -> None:
+        self._to_ignore -= size
+        self._set_window(self.window - size)
+
+    def on_penalty(self, *, penalty: int, restore: bool, size: int, in_flight: int) -> None:
+        """The receiver asks for a smaller window, in 128ths of what it acknowledged, or relents."""
+        if penalty:
+            self._before_penalty = self._before_penalty or self.window
+            self._set_window(min(self.window, in_flight) - penalty * size / 128)
+        elif restore and self._before_penalty:
+            self._set_window(self._before_penalty)
+            self._before_penalty = None
+
+    def _set_window(self, window: float) -> None:
+        self.window = max(self._packet, min(window, self._max_window))
+
+    def _sample(self, rtt: float) -> None:
+        if 0 < rtt < self._base_rtt:
+            self._base_rtt = rtt
+            self._max_window = max(self._packet, self._config.max_window * self._rate * rtt)
+
+    def _grow(self, size: int, delay: float) -> None:
+        if delay >= self._target:
+            self._calm_bytes = 0
+            self._increase += self._fair_step * size
+            return
+        self._calm_bytes = self._calm_bytes + size if delay < self._no_delay else 0
+        if self._calm_bytes > self.window:
+            self._set_window(self.window + size * self._fast_scale)
+        else:
+            self._increase += self._alpha * size * (self._target - delay)
+
+    def _decrease(self, now: float) -> None:
+        self._calm_bytes = 0
+        average = self._average_delay
+        if average > self._target and now - self._decreased_at > self._base_rtt:
+            cut = self._config.gamma * (average - self._target) / average
+            self._set_window(self.window * (1 - min(cut, self._config.max_decrease)))
+            self._decreased_at = now
+
+    def _adjust(self, now: float) -> None:
+        period_over = now - self._adjusted_at >= self._period
+        if period_over or self._received > _ADJUST_PACKETS * self._packet:
+            window = self.window + self._increase / self.window
+            if period_over:
+                window += self._eta
+                self._adjusted_at = now
+            self._set_window(window)
+            self._increase, self._received = 0.0, 0
+
+    def _quick_adapt(self, marked: bool, delay: float, in_flight: int, now: float) -> bool:
+        """Drop the window to what got through lately. True if the feedback needs nothing more."""
+        handled = marked and self._to_ignore > 0
+        if not handled and (self._interval_end is None or now >= self._interval_end):
+            congested = self._trim_pending or delay > self._config.quick_adapt_delay
+            starved = self._achieved < self._max_window / (1 << self._config.quick_adapt_gate)
+            if self._interval_end is not None and congested and starved:
+                self._set_window(self._achieved)
+                self._to_ignore = in_flight
+                self._trim_pending = False
+                handled = True
+            self._achieved = 0
+            self._interval_end = now + self._base_rtt + self._target
+        if handled:
+            self._increase, self._received = 0.0, 0
+        return handled

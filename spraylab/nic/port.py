@@ -1,0 +1,76 @@
+"""One port of a NIC, paced at its link's rate."""
+
+from collections import deque
+from typing import NamedTuple, Protocol
+
+from spraylab.values import records
+from spraylab.values.records import FRAME_RECORD, HostLog
+
+
+class Control(NamedTuple):
+    """A frame that goes ahead of data, and what the log needs to know of it."""
+
+    frame: bytes
+    kind: int
+    peer: int
+    ev: int
+    psn: int
+
+
+class DataSource(Protocol):
+    # A mask of the ports in whose rotation it stands.
+    enlisted: int
+
+    def has_data(self, plane: int) -> bool: ...
+
+    def next_frame(self, plane: int, now: float) -> bytes | None: ...
+
+
+class Port:
+    def __init__(self, plane: int, rate: float, slot: float, log: HostLog) -> None:
+        self.plane = plane
+        self._rate = rate
+        self._slot = slot
+        self._log = log
+        self.control: deque[Control] = deque()
+        # Each port has its own rotation. A shared one can lock each connection to one plane.
+        self.sources: deque[DataSource] = deque()
+        self.free_at = 0.0
+        self.data_sent_at = 0.0
+        # When the port next has a reason to look for work.
+        self.retry_at = 0.0
+
+    def take(self, now: float) -> bytes | None:
+        """The next frame: control first, then the connections in turn. The port must be free."""
+        frame = self._take_control(now) if self.control else self._take_data(now)
+        if frame is None:
+            self.retry_at = now + self._slot
+        else:
+            self.retry_at = self.free_at = now + len(frame) / self._rate
+            self._log.counters.frames_sent[self.plane] += 1
+        return frame
+
+    def forget(self, peer: int) -> None:
+        """Drop the feedback that waits for a peer whose port in this plane is dead."""
+        self.control = deque(control for control in self.control if control.peer != peer)
+
+    def _take_control(self, now: float) -> bytes:
+        frame, kind, peer, ev, psn = self.control.popleft()
+        self._log.frames += FRAME_RECORD.pack(
+            now, records.SENT, kind, peer, self.plane, ev, psn, 0, len(frame), False, False, 0
+        )
+        return frame
+
+    def _take_data(self, now: float) -> bytes | None:
+        sources, plane = self.sources, self.plane
+        for _ in range(len(sources)):
+            source = sources[0]
+            if not source.has_data(plane):
+                sources.popleft().enlisted &= ~(1 << plane)
+                continue
+            sources.rotate(-1)
+            frame = source.next_frame(plane, now)
+            if frame is not None:
+                self.data_sent_at = now
+                return frame
+        return None

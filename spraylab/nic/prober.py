@@ -1,0 +1,42 @@
+"""Takes turns among a port's retired paths, since probes are rationed by port."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+from spraylab.nic.health import Path, PathState
+
+# Sends a reliability probe; false when the path's plane is out of use.
+SendProbe = Callable[[Path, float], bool]
+
+
+class Prober:
+    """Probes share the data queue, and on BMv2 each costs a whole slot there: hence the ration."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._retired: deque[tuple[Path, SendProbe]] = deque()
+        self._allowed_at = 0.0
+
+    def watch(self, path: Path, send: SendProbe) -> None:
+        if (path, send) not in self._retired:
+            self._retired.append((path, send))
+
+    def deadline(self) -> float:
+        return self._allowed_at if self._retired else math.inf
+
+    def expire(self, now: float) -> None:
+        if now < self.deadline():
+            return
+        self._allowed_at = now + self._interval
+        retired = self._retired = deque(
+            entry for entry in self._retired if entry[0].state is PathState.ASSUMED_BAD
+        )
+        # The path probed last keeps its turn for as long as it answers.
+        if retired and retired[-1][0].answers and retired[-1][0].probe_id is None:
+            retired.rotate(1)
+        for _ in range(len(retired)):
+            path, send = retired[0]
+            retired.rotate(-1)
+            if send(path, now):
+                return

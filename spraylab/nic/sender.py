@@ -1,0 +1,300 @@
+"""The requester of one connection: cuts messages into packets and sends again what was lost."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Final
+
+from spraylab.nic.config import NicConfig, PeerSetup
+from spraylab.nic.flight import Flight, Message, Transmission
+from spraylab.nic.health import Path, PathHealth
+from spraylab.nic.nscc import Nscc
+from spraylab.nic.verbs import Completion, Failure, Write, WriteDone
+from spraylab.values import records
+from spraylab.values.records import FRAME_RECORD, Event, HostLog
+from spraylab.wire import frames, mrc
+from spraylab.wire.frames import BadFrameError
+from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome, WriteBody
+
+# A NACK proves that the path works, so it spends no retry. This only ends an endless refusal.
+_MAX_REJECTIONS: Final = 1000
+_NAK_FAILURES: Final[dict[int, Failure]] = {
+    Syndrome.INVALID_REQUEST: Failure.INVALID_REQUEST,
+    Syndrome.ACCESS_ERROR: Failure.ACCESS_ERROR,
+    Syndrome.OPERATIONAL_ERROR: Failure.NO_RECEIVE_POSTED,
+}
+
+
+class Sender:
+    def __init__(
+        self,
+        setup: PeerSetup,
+        config: NicConfig,
+        health: PathHealth,
+        log: HostLog,
+        complete: Callable[[Completion], None],
+    ) -> None:
+        self._setup = setup
+        self._config = config
+        self._health = health
+        self._log = log
+        self._complete = complete
+        self._full_size = frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + config.mtu)
+        self.congestion = Nscc(
+            config.nscc,
+            rate=sum(config.port_rates),
+            base_rtt=config.base_rtt,
+            packet=self._full_size,
+        )
+        self._flight = Flight(config, setup.send_psn)
+        self.failure: Failure | None = None
+
+        self.unfinished: deque[Message] = deque()
+        self._unsent: deque[Message] = deque()
+        self._to_resend: deque[Transmission] = deque()
+        self._next_psn = self._posted_psn = setup.send_psn
+        self._posted = self._immediates_posted = self._immediates_finished = 0
+        self._serial = 0
+        self._received_units = 0
+
+        # A message that has arrived whole still needs its transport ACK.
+        self._ack_due = math.inf
+        self._ack_requests = 0
+        self._must_request_ack = False
+
+    def post(self, write: Write) -> int:
+        number = self._posted
+        self._posted += 1
+        if self.failure is not None:
+            self._complete(WriteDone(self._setup.peer, number, self.failure))
+            return number
+        first = self._posted_psn
+        self._posted_psn += max(1, -(-write.size // self._config.mtu))
+        message = Message(write, number, self._immediates_posted, first, self._posted_psn - 1)
+        self._immediates_posted += write.immediate is not None
+        self.unfinished.append(message)
+        self._unsent.append(message)
+        return number
+
+    def ready(self) -> bool:
+        """Whether there is a packet to send, and room for it."""
+        if self._must_request_ack:
+            return True
+        flight, resends = self._flight, self._to_resend
+        if flight.bytes + self._full_size > self.congestion.window:
+            return False
+        while resends and resends[0].psn not in flight.unacked:
+            resends.popleft()
+        if resends:
+            return True
+        if not self._unsent or self._next_psn > flight.cack + self._config.mpr * mrc.MPR_UNIT:
+            return False
+        message = self._unsent[0]
+        immediates = message.rqmsn - self._immediates_finished
+        return message.write.immediate is None or immediates < self._config.max_immediates
+
+    def previous_path(self) -> Path | None:
+        """Where the next packet went last time, if it is a resend."""
+        return self._to_resend[0].path if self._to_resend else None
+
+    def send(self, path: Path, now: float) -> bytes:
+        """The next frame. Only when `ready`."""
+        if self._must_request_ack:
+            self._must_request_ack = False
+            oldest = self.unfinished[0]
+            flags = frames.ACK_REQUEST | frames.RETRANSMISSION
+            return self._build(oldest, oldest.last_psn, path, flags, now)
+
+        earlier = self._to_resend.popleft() if self._to_resend else None
+        if earlier:
+            psn, message = earlier.psn, earlier.message
+        else:
+            psn, message = self._next_psn, self._unsent[0]
+            self._next_psn += 1
+            if psn == message.last_psn:
+                self._unsent.popleft()
+        self._serial += 1
+        sent = Transmission(psn, message, path, now, self._serial, self._size(message, psn))
+        flags = 0
+        if earlier:
+            sent.rejections, sent.losses = earlier.rejections, earlier.losses
+            sent.ambiguous = earlier.ambiguous
+            flags = frames.RETRANSMISSION
+        self._flight.add(sent)
+        if not self.ready() or self.congestion.window < self._config.sack_bytes:
+            flags |= frames.ACK_REQUEST
+        return self._build(message, psn, path, flags, now)
+
+    def _size(self, message: Message, psn: int) -> int:
+        if psn != message.last_psn:
+            return self._full_size
+        write = message.write
+        payload = write.size - (psn - message.first_psn) * self._config.mtu
+        immediate = 0 if write.immediate is None else mrc.IMMEDIATE_BYTES
+        return frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + immediate + payload)
+
+    def _build(self, message: Message, psn: int, path: Path, flags: int, now: float) -> bytes:
+        write, mtu, log = message.write, self._config.mtu, self._log
+        offset = (psn - message.first_psn) * mtu
+        last = psn == message.last_psn
+        immediate = write.immediate if last else None
+        opcode = mrc.write_opcode(first=not offset, last=last, immediate=immediate is not None)
+        stamp = mrc.timestamp(now)
+        body = WriteBody(
+            message.rqmsn, message.number, stamp, write.address + offset, write.key, write.size,
+            immediate, write.read(offset, min(mtu, write.size - offset)),
+        ).pack()  # fmt: skip
+        resend = bool(flags & frames.RETRANSMISSION)
+        dscp = frames.DSCP_TRIMMABLE_RETX if resend else frames.DSCP_TRIMMABLE
+        frame = path.envelope.seal(
+            dscp, opcode, self._setup.remote_qp, flags | frames.HAS_TIMESTAMP, psn, body
+        )
+        log.counters.data_resent += resend
+        log.counters.data_sent += not resend
+        log.frames += FRAME_RECORD.pack(
+            now, records.SENT, records.DATA, self._setup.peer, path.plane, path.ev,
+            psn & frames.PSN_MASK, stamp, len(frame), resend, False, message.number,
+        )  # fmt: skip
+        return frame
+
+    def on_sack(self, sack: Sack, path: Path, now: float) -> None:
+        """`path` carried the packet that caused this SACK."""
+        if self.failure is not None:
+            return
+        cack = frames.unwrap_psn(sack.cack_psn, self._flight.cack)
+        psn = cack if sack.answers_probe else cack + sack.ack_offset
+        base = cack + sack.sack_offset
+        if max(cack, psn, base + sack.bitmap.bit_length() - 1) >= self._next_psn:
+            raise BadFrameError("acknowledges an unsent packet")
+        for sent in self._flight.acknowledge(cack, base, sack.bitmap, psn):
+            if not sent.ambiguous or (sent.psn == psn and sent.path is path):
+                self._heard(sent)
+        self._await_ack(now)
+        if sack.mark == mrc.MARK_ALWAYS_SKIP:
+            self._health.retire(path, now, "the peer asked")
+        elif sack.mark == mrc.MARK_SKIP_ONCE:
+            self._health.on_congested(path)
+        if not sack.answers_probe:
+            self._tell_congestion(sack, now)
+
+    def _tell_congestion(self, sack: Sack, now: float) -> None:
+        # The byte count wraps as PSNs do, and runs backwards in a SACK that was overtaken.
+        units = max(
+            self._received_units, frames.unwrap_psn(sack.received_units, self._received_units)
+        )
+        size = (units - self._received_units) * mrc.RECEIVED_BYTES_UNIT
+        self._received_units = units
+        in_flight = self._flight.bytes
+        if sack.penalty or sack.restore_window:
+            self.congestion.on_penalty(
+                penalty=sack.penalty, restore=sack.restore_window, size=size, in_flight=in_flight
+            )
+        self.congestion.on_packets_acked(
+            size=size,
+            rtt=mrc.elapsed(sack.timestamp, now),
+            marked=sack.mark != mrc.MARK_NONE,
+            in_flight=in_flight,
+            now=now,
+            hold=sack.penalty > 0,
+        )
+
+    def _heard(self, sent: Transmission) -> None:
+        self._health.on_delivered(sent.path, sent.serial)
+        if sent.serial > self._flight.newest_heard:
+            self._flight.newest_heard = sent.serial
+
+    def on_nack(self, nack: Nack, now: float) -> None:
+        if nack.reason == NackReason.UNEXP_EVENT:
+            self.fail(Failure.UNEXPECTED_EVENT, now)
+            return
+        sent = self._flight.unacked.get(frames.unwrap_psn(nack.psn, self._flight.cack))
+        if (
+            sent is None
+            or not sent.in_flight
+            or (nack.ev, nack.timestamp) != (sent.path.ev, mrc.timestamp(sent.sent_at))
+        ):
+            return
+        self._heard(sent)
+        self._flight.land(sent)
+        self._to_resend.append(sent)
+        sent.rejections += 1
+        if nack.reason == NackReason.TRIMMED:
+            self._health.on_congested(sent.path)
+        if nack.reason in (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP):
+            self.congestion.on_packet_trimmed(size=sent.size, in_flight=self._flight.bytes, now=now)
+        if sent.rejections > _MAX_REJECTIONS:
+            self.fail(Failure.RETRIES_EXHAUSTED, now)
+
+    def on_ack(self, ack: Ack, psn: int, now: float) -> None:
+        if not self.unfinished:
+            return
+        cack = frames.unwrap_psn(psn, self._flight.cack)
+        finished = frames.unwrap_psn(ack.msn, self.unfinished[0].number)
+        if cack >= self._next_psn:
+            raise BadFrameError("acknowledges an unsent packet")
+        if ack.syndrome != Syndrome.ACK and ack.syndrome not in _NAK_FAILURES:
+            raise BadFrameError("unknown syndrome")
+        for sent in self._flight.acknowledge(cack, cack, 0, cack):
+            if not sent.ambiguous:
+                self._heard(sent)
+        unfinished = self.unfinished
+        while unfinished and unfinished[0].number < finished and unfinished[0].last_psn <= cack:
+            message = unfinished.popleft()
+            self._immediates_finished += message.write.immediate is not None
+            self._ack_due, self._ack_requests, self._must_request_ack = math.inf, 0, False
+            self._complete(WriteDone(self._setup.peer, message.number))
+        self._await_ack(now)
+        if ack.syndrome != Syndrome.ACK:
+            self.fail(_NAK_FAILURES[ack.syndrome], now)
+
+    def _await_ack(self, now: float) -> None:
+        arrived = self.unfinished and self.unfinished[0].last_psn <= self._flight.cack
+        if arrived and self._ack_due == math.inf:
+            # The ACK left with the SACK that told us so, and cannot be far behind.
+            self._ack_due = now + self._config.base_rtt
+
+    def deadline(self) -> float:
+        return min(self._ack_due, self._flight.deadline())
+
+    def expire(self, now: float) -> None:
+        for sent in self._flight.overdue(now):
+            sent.losses += 1
+            if sent.losses > self._config.retries:
+                self.fail(Failure.RETRIES_EXHAUSTED, now)
+                return
+            self._give_up(sent)
+            self.congestion.on_packet_lost(size=sent.size)
+            path = sent.path
+            loss = Event(now, "loss", self._setup.peer, path.plane, path.ev, sent_us=sent.sent_at)
+            self._log.events.append(loss)
+            if self._health.on_lost(path, sent.serial, now):
+                self.abandon({path})
+        if now >= self._ack_due:
+            self._ack_due = now + self._config.backoff(self._ack_requests)
+            self._ack_requests += 1
+            self._must_request_ack = True
+            if self._ack_requests > self._config.retries + 1:
+                self.fail(Failure.RETRIES_EXHAUSTED, now)
+
+    def abandon(self, paths: set[Path]) -> None:
+        """Send again everything in flight on paths that are dead. This is not congestion."""
+        for sent in self._flight.unacked.values():
+            if sent.in_flight and sent.path in paths:
+                self._give_up(sent)
+
+    def _give_up(self, sent: Transmission) -> None:
+        sent.ambiguous = True
+        self._flight.land(sent)
+        self._to_resend.append(sent)
+
+    def fail(self, failure: Failure, now: float) -> None:
+        if self.failure is not None:
+            return
+        self.failure = failure
+        self._log.events.append(Event(now, "qp_failed", self._setup.peer, detail=failure.value))
+        self._flight = Flight(self._config, self._next_psn)
+        self._unsent.clear()
+        self._to_resend.clear()
+        self._ack_due, self._must_request_ack = math.inf, False
+        while self.unfinished:
+            self._complete(WriteDone(self._setup.peer, self.unfinished.popleft().number, failure))

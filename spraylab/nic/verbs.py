@@ -1,0 +1,49 @@
+"""What an application asks of its NIC, and what it hears back."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+
+class Write(NamedTuple):
+    """An RDMA WRITE. `read(offset, length)` fetches payload as each packet is sent."""
+
+    size: int
+    read: Callable[[int, int], bytes]
+    address: int
+    key: int
+    immediate: int | None = None
+
+
+class Memory(Protocol):
+    def place(self, key: int, address: int, payload: bytes) -> bool:
+        """Store payload as it arrives, in any order. False refuses the access."""
+
+
+class Failure(str, Enum):
+    RETRIES_EXHAUSTED = "retries exhausted"
+    NO_USABLE_PLANE = "no usable plane"
+    INVALID_REQUEST = "the peer found the request invalid"
+    ACCESS_ERROR = "the peer refused the memory access"
+    NO_RECEIVE_POSTED = "the peer had no receive posted"
+    UNEXPECTED_EVENT = "the peer reported an unexpected event"
+
+
+class WriteDone(NamedTuple):
+    """The end of a connection's `message`th WRITE, counted from 0: acknowledged, or failed."""
+
+    peer: int
+    message: int
+    failure: Failure | None = None
+
+
+class ImmediateReceived(NamedTuple):
+    """A WRITE-with-immediate has been placed whole, and so has every message before it."""
+
+    peer: int
+    message: int
+    immediate: int
+    size: int
+
+
+Completion = WriteDone | ImmediateReceived

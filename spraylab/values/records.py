@@ -1,0 +1,79 @@
+"""What hosts and switches write down as they run. Analysis knows only what is here."""
+
+import struct
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple
+
+# A frame's kind and fate are stored as positions in these lists.
+FRAME_KINDS: Final = (
+    "data", "sack", "nack", "ack", "probe", "port_status", "ev_probe", "endpoint_response",
+)  # fmt: skip
+DATA, SACK, NACK, ACK, PROBE, PORT_STATUS, EV_PROBE, ENDPOINT_RESPONSE = range(len(FRAME_KINDS))
+
+FRAME_EVENTS: Final = ("sent", "received", "placed", "duplicate", "trimmed", "trimmed_last_hop")
+SENT, RECEIVED, PLACED, DUPLICATE, TRIMMED, TRIMMED_LAST_HOP = range(len(FRAME_EVENTS))
+
+# Each column of the per-frame log, with its `struct` code.
+FRAME_COLUMNS: Final = {
+    "time_us": "d",
+    "event": "B",
+    "kind": "B",
+    "peer": "I",
+    "plane": "B",
+    "ev": "I",
+    "psn": "I",
+    "timestamp": "H",
+    "bytes": "H",
+    "retransmission": "?",
+    "congested": "?",
+    "message": "I",
+}
+FRAME_RECORD: Final = struct.Struct("<" + "".join(FRAME_COLUMNS.values()))
+
+
+class Event(NamedTuple):
+    """Something rarer than a frame: a path retired, a port lost, a phase begun."""
+
+    time_us: float
+    kind: str
+    peer: int | None = None
+    plane: int | None = None
+    ev: int | None = None
+    phase: int | None = None
+    message: int | None = None
+    bytes: int | None = None
+    detail: str | None = None
+    sent_us: float | None = None  # of the packet that a `loss` gives up on
+
+
+@dataclass(slots=True)
+class HostCounters:
+    frames_sent: list[int]
+    frames_received: list[int]
+    # Frames that the kernel would not send, because their interface had just gone down.
+    frames_refused: list[int]
+    data_sent: int = 0
+    data_resent: int = 0
+    data_received: int = 0
+    trims_received: int = 0
+    bytes_delivered: int = 0
+    bytes_corrupt: int = 0
+    bytes_placed_twice: int = 0
+    garbage: dict[str, int] = field(default_factory=dict)
+
+
+class HostLog:
+    """Collects one host's records in memory, until its engine moves them to disk."""
+
+    def __init__(self, ports: int) -> None:
+        self.frames = bytearray()
+        self.events: list[Event] = []
+        self.counters = HostCounters([0] * ports, [0] * ports, [0] * ports)
+
+
+# The P4 program's counters. Each is indexed by port.
+DROP_COUNTERS: Final = (
+    "drop_fault_in", "drop_fault_out", "drop_malformed", "drop_hop_limit", "drop_bad_segment",
+    "drop_no_route", "drop_queue_full",
+)  # fmt: skip
+PORT_COUNTERS: Final = ("rx", "tx", "enqueued", "dequeued", "marked", "trimmed", *DROP_COUNTERS)

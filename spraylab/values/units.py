@@ -1,0 +1,81 @@
+"""Quantities as people write them. Inside, time is in microseconds and rates are in bits/s."""
+
+import math
+import re
+from collections.abc import Mapping
+
+_QUANTITY = re.compile(r"(\d[\d_]*\.?\d*(?:[eE][+-]?\d+)?|\.\d+)\s*([^\d\s.,].*)?")
+_TIMES = {"ns": 1e-3, "us": 1.0, "µs": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6}
+_PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_SIZES = {f"{prefix}b": scale for prefix, scale in _PREFIXES.items()} | {
+    "kib": 2**10,
+    "mib": 2**20,
+    "gib": 2**30,
+    "tib": 2**40,
+    "bytes": 1,
+    "": 1,
+}
+_RATES = {
+    prefix + suffix: scale
+    for prefix, scale in _PREFIXES.items()
+    for suffix in ("bps", "b/s", "bit/s", "")
+    if prefix or suffix
+}
+
+
+def _parse(value: object, units: Mapping[str, float], expected: str) -> float:
+    text = str(value).strip()
+    if re.search(r"\d,\d", text):
+        raise ValueError(f"{text!r} has a comma; write decimals with a point, and no separators")
+    match = _QUANTITY.fullmatch(text)
+    if match:
+        number, unit = float(match[1].replace("_", "")), (match[2] or "").lower()
+        if number == 0 and not unit:
+            return 0.0
+        if unit in units and math.isfinite(number * units[unit]):
+            return number * units[unit]
+    raise ValueError(f"{text!r} is not {expected}")
+
+
+def parse_time(value: object) -> float:
+    return round(_parse(value, _TIMES, "a time such as 500ns, 20us or 1.5ms"), 6)
+
+
+def parse_size(value: object) -> int:
+    if re.search(r"[KMGT]i?b$", str(value).strip()):
+        raise ValueError(f"{value!r} reads as bits; sizes are in bytes, such as 2MB")
+    size = _parse(value, _SIZES, "a size such as 4096, 64KiB or 2MB")
+    if not math.isclose(size, round(size), rel_tol=1e-12):
+        raise ValueError(f"{value!r} is not a whole number of bytes")
+    return round(size)
+
+
+def parse_rate(value: object) -> float:
+    if re.search(r"B(ps|/s)$", str(value).strip()):
+        raise ValueError(f"{value!r} reads as bytes a second; rates are in bits, such as 100Gbps")
+    return _parse(value, _RATES, "a rate such as 100Gbps")
+
+
+def parse_share(value: object) -> float:
+    """A share of one, written as 0.01 or 1%."""
+    return _parse(value, {"": 1.0, "%": 0.01}, "a share such as 0.01 or 1%")
+
+
+def bytes_per_us(bits_per_second: float) -> float:
+    return bits_per_second / 8e6
+
+
+def format_time(us: float) -> str:
+    return f"{us:.15g}us"
+
+
+def format_rate(bits_per_second: float) -> str:
+    return f"{bits_per_second / 1e9:.15g}Gbps"
+
+
+def format_size(size: float) -> str:
+    """Rounded, for reading."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} B"

@@ -1,0 +1,205 @@
+"""Everything around an MRC header: Ethernet, outer IPv6, SRH, inner IPv6, UDP, BTH and iCRC."""
+
+import struct
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+from zlib import crc32
+
+ETHERTYPE_IPV6: Final = 0x86DD
+ROCE_UDP_PORT: Final = 4791
+HOP_LIMIT: Final = 64
+PSN_MASK: Final = 0xFFFFFF
+
+# MRC names these classes and leaves their numbers open. They match p4src/headers.p4.
+DSCP_TRIMMABLE: Final = 4
+DSCP_TRIMMABLE_RETX: Final = 8
+DSCP_TRIMMED: Final = 12
+DSCP_TRIMMED_LASTHOP: Final = 16
+DSCP_CONTROL: Final = 46
+
+# BTH flags.
+ACK_REQUEST: Final = 0x80
+RETRANSMISSION: Final = 0x20
+HAS_TIMESTAMP: Final = 0x10
+
+_NEXT_UDP: Final = 17
+_NEXT_IPV6: Final = 41
+_NEXT_ROUTING: Final = 43
+_ECN_CAPABLE: Final = 2
+_ECN_CONGESTED: Final = 3
+_DEFAULT_PARTITION: Final = 0xFFFF
+
+_ETHERNET_BYTES: Final = 14
+_IPV6_BYTES: Final = 40
+_UDP_BTH_BYTES: Final = 20
+_ICRC_BYTES: Final = 4
+_OUTER: Final = struct.Struct("!14sIHBB32s")
+_OUTER_START: Final = struct.Struct("!12xHIHB")
+_SRH: Final = struct.Struct("!BBBBB3x")
+_INNER: Final = struct.Struct("!IHBB32sHHHHBBHII")
+# The iCRC reads ones in place of the fields that may change on the way.
+_ICRC_SEED: Final = crc32(b"\xff" * 8)
+_MASKED_WORD: Final = 0x6FFFFFFF
+
+
+class BadFrameError(Exception):
+    """Not a valid MRC frame. The message is a short, fixed reason, fit to count by."""
+
+
+def frame_bytes(body: int, segments: int = 0) -> int:
+    """The length of a frame with `body` bytes after its BTH and `segments` entries in its SRH."""
+    srh = _SRH.size + 16 * segments if segments else 0
+    return _OUTER.size + srh + nominal_bytes(body)
+
+
+def nominal_bytes(body: int) -> int:
+    """The size that congestion control counts: from the inner IPv6 header to the iCRC."""
+    return _INNER.size + body + -body % 4 + _ICRC_BYTES
+
+
+class Envelope:
+    """The headers that every frame on one path shares."""
+
+    __slots__ = ("_ethernet", "_inner", "_label", "_outer", "_source_port", "_srh", "_udp_port")
+
+    def __init__(
+        self,
+        *,
+        macs: bytes,
+        source: bytes,
+        destination: bytes,
+        segments: Sequence[bytes],
+        ev: int,
+        udp_port: int,
+    ) -> None:
+        """One segment goes in the outer address alone; more than one also need an SRH."""
+        self._ethernet = macs + ETHERTYPE_IPV6.to_bytes(2, "big")
+        self._outer = source + segments[0]
+        self._inner = source + destination
+        self._label, self._source_port = divmod(ev, 1 << 16)
+        self._udp_port = udp_port
+        last = len(segments) - 1
+        srh = _SRH.pack(_NEXT_IPV6, 2 * len(segments), 4, last, last)
+        self._srh = srh + b"".join(reversed(segments)) if last else b""
+
+    def seal(self, dscp: int, opcode: int, qp: int, flags: int, psn: int, body: bytes) -> bytes:
+        pad = -len(body) % 4
+        if pad:
+            body += bytes(pad)
+        ecn = 0 if dscp == DSCP_CONTROL else _ECN_CAPABLE
+        word = 6 << 28 | dscp << 22 | ecn << 20 | self._label
+        length = _UDP_BTH_BYTES + len(body) + _ICRC_BYTES
+        sequence = flags << 24 | psn & PSN_MASK
+        addresses, source_port, port, srh = (
+            self._inner,
+            self._source_port,
+            self._udp_port,
+            self._srh,
+        )
+        inner = _INNER.pack(
+            word, length, _NEXT_UDP, HOP_LIMIT, addresses, source_port, port, length, 0,
+            opcode, pad << 4, _DEFAULT_PARTITION, qp, sequence,
+        )  # fmt: skip
+        masked = _INNER.pack(
+            _MASKED_WORD, length, _NEXT_UDP, 0xFF, addresses, source_port, port, length, 0xFFFF,
+            opcode, pad << 4, _DEFAULT_PARTITION, 0xFF000000 | qp, sequence,
+        )  # fmt: skip
+        outer = _OUTER.pack(
+            self._ethernet, word, len(srh) + _IPV6_BYTES + length,
+            _NEXT_ROUTING if srh else _NEXT_IPV6, HOP_LIMIT, self._outer,
+        )  # fmt: skip
+        icrc = crc32(body, crc32(masked, _ICRC_SEED)).to_bytes(_ICRC_BYTES, "little")
+        return b"".join((outer, srh, inner, body, icrc))
+
+
+class Packet(NamedTuple):
+    """A received frame. `body` is what follows the BTH, without padding or iCRC."""
+
+    addresses: bytes  # inner source, then inner destination
+    ev: int
+    dscp: int
+    congested: bool
+    trimmed: bool
+    opcode: int
+    qp: int
+    flags: int
+    psn: int
+    nominal: int  # as sent, even if trimmed since
+    body: bytes
+
+
+def open_frame(frame: bytes, udp_port: int) -> Packet:
+    """Check a frame and take it apart. The outer header is optional, as MRC requires."""
+    try:
+        ethertype, outer_word, outer_length, next_header = _OUTER_START.unpack_from(frame)
+        start = _ETHERNET_BYTES if next_header == _NEXT_UDP else _OUTER.size
+        if next_header == _NEXT_ROUTING:
+            next_header = frame[start]
+            start += _SRH.size + 8 * frame[start + 1]
+        (
+            word, length, protocol, _, addresses, source_port, port, udp_length, _,
+            opcode, pad_byte, partition, qp, sequence,
+        ) = _INNER.unpack_from(frame, start)  # fmt: skip
+    except (struct.error, IndexError):
+        raise BadFrameError("truncated") from None
+    if (
+        ethertype != ETHERTYPE_IPV6
+        or next_header not in (_NEXT_IPV6, _NEXT_UDP)
+        or word >> 28 != 6
+        or protocol != _NEXT_UDP
+        or port != udp_port
+    ):
+        raise BadFrameError("not MRC")
+
+    end = _OUTER.size + outer_length
+    if end > len(frame):
+        raise BadFrameError("truncated")
+    dscp = outer_word >> 22 & 0x3F
+    trimmed = dscp in (DSCP_TRIMMED, DSCP_TRIMMED_LASTHOP)
+    if trimmed:
+        body = frame[start + _INNER.size : end]
+    else:
+        if start + _IPV6_BYTES + length != end or length < _UDP_BTH_BYTES + _ICRC_BYTES:
+            raise BadFrameError("bad length")
+        body = frame[start + _INNER.size : end - _ICRC_BYTES]
+        masked = _INNER.pack(
+            _MASKED_WORD, length, protocol, 0xFF, addresses, source_port, port, udp_length, 0xFFFF,
+            opcode, pad_byte, partition, 0xFF000000 | qp, sequence,
+        )  # fmt: skip
+        icrc = int.from_bytes(frame[end - _ICRC_BYTES : end], "little")
+        if crc32(body, crc32(masked, _ICRC_SEED)) != icrc:
+            raise BadFrameError("bad iCRC")
+        if pad_byte & 0x30:
+            body = body[: -(pad_byte >> 4 & 3)]
+    return Packet(
+        addresses,
+        (word & 0xFFFF) << 16 | source_port,
+        dscp,
+        outer_word >> 20 & 3 == _ECN_CONGESTED,
+        trimmed,
+        opcode,
+        qp & 0xFFFFFF,
+        sequence >> 24,
+        sequence & PSN_MASK,
+        udp_length + _IPV6_BYTES,
+        body,
+    )
+
+
+def peek_outer(frame: bytes) -> tuple[int, int]:
+    """The outer header's DSCP and hop limit, unchecked."""
+    if len(frame) < _OUTER.size:
+        return 0, HOP_LIMIT
+    _, word, _, _, hop_limit, _ = _OUTER.unpack_from(frame)
+    return word >> 22 & 0x3F, hop_limit
+
+
+def control_key(frame: bytes) -> bytes | None:
+    """For a control frame, bytes that no switch changes and few other frames share."""
+    return frame[-8:] + frame[6:12] if peek_outer(frame)[0] == DSCP_CONTROL else None
+
+
+def unwrap_psn(psn: int, near: int) -> int:
+    """The count nearest to `near` whose low 24 bits are `psn`."""
+    half = PSN_MASK // 2 + 1
+    return near + ((psn - near + half) & PSN_MASK) - half
