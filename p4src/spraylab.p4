@@ -12,10 +12,12 @@
 #include "admission.p4"
 #include "marking.p4"
 
-control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
-    Faults() faults;
-    Srv6() srv6;
-    Admission() admission;
+// v1model takes the names Ingress and Egress for its own types. The @name annotations
+// give the control plane the short names all the same.
+control SwitchIngress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
+    @name(".Ingress.faults") Faults() faults;
+    @name(".Ingress.srv6") Srv6() srv6;
+    @name(".Ingress.admission") Admission() admission;
 
     apply {
         index_t port = (index_t) std.ingress_port;
@@ -36,9 +38,9 @@ control Ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
     }
 }
 
-control Egress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
+control SwitchEgress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     Marking() marking;
-    Faults() faults;
+    @name(".Egress.faults") Faults() faults;
 
     apply {
         index_t port = (index_t) std.egress_port;
@@ -61,4 +63,6 @@ control NoChecksum(inout headers_t hdr, inout metadata_t meta) {
     apply {}
 }
 
-V1Switch(FrameParser(), NoChecksum(), Ingress(), Egress(), NoChecksum(), FrameDeparser()) main;
+V1Switch(
+    FrameParser(), NoChecksum(), SwitchIngress(), SwitchEgress(), NoChecksum(), FrameDeparser()
+) main;
