@@ -1,6 +1,7 @@
 """Compiles the bundled P4 program with p4c. `make p4` runs this module."""
 
 import hashlib
+import re
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,13 @@ def compile_program(output: Path) -> None:
     done = subprocess.run(command, cwd=bundle.P4_SOURCE, capture_output=True, text=True)
     if done.returncode:
         raise SpraylabError(f"{COMPILER} failed:\n{done.stderr}")
+    _shorten_aliases(Path(info_path))
+
+
+def _shorten_aliases(p4info: Path) -> None:
+    """finsy cannot load an action whose alias has three parts, so keep the first and the last."""
+    text = p4info.read_text(encoding="utf-8")
+    p4info.write_text(re.sub(r'(alias: "\w+)(?:\.\w+)+(\.\w+")', r"\1\2", text), encoding="utf-8")
 
 
 def main() -> None:
