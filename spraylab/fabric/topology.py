@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -11,6 +12,9 @@ class Role(str, Enum):
     HOST = "h"
     LEAF = "l"
     SPINE = "s"
+
+
+_TIERS = tuple(Role)
 
 
 class Node(NamedTuple):
@@ -27,6 +31,17 @@ class Node(NamedTuple):
 
 
 Link = tuple[Node, Node]
+
+
+class Trunk(NamedTuple):
+    """The links, in all planes and one direction, that join a host or a leaf to the tier above.
+
+    Whichever path a packet takes between two hosts, it crosses the same trunks.
+    """
+
+    role: Role
+    number: int
+    upward: bool
 
 
 def host_name(host: int) -> str:
@@ -74,6 +89,17 @@ class Topology:
         first, last = self.leaf_of(source, plane), self.leaf_of(destination, plane)
         switches = [first] if first == last else [first, Node(Role.SPINE, plane, choice), last]
         return [Node(Role.HOST, plane, source), *switches, Node(Role.HOST, plane, destination)]
+
+    def trunk(self, link: Link) -> Trunk:
+        upward = _TIERS.index(link[0].role) < _TIERS.index(link[1].role)
+        lower = link[0] if upward else link[1]
+        return Trunk(lower.role, lower.number, upward)
+
+    def trunks(self, source: int, destination: int) -> list[Trunk]:
+        return [self.trunk(link) for link in pairwise(self.path(source, destination, 0, 0))]
+
+    def trunk_links(self, trunk: Trunk) -> int:
+        return self.planes * (1 if trunk.role is Role.HOST else self.spines)
 
     def find_plane(self, name: str) -> int:
         match = re.fullmatch(r"p(\d+)", name)

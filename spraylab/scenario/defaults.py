@@ -1,0 +1,114 @@
+"""The settings that follow from a scenario's fabric, where the scenario does not state them."""
+
+import math
+from dataclasses import dataclass
+
+from spraylab.control.app import QueuePolicy
+from spraylab.fabric.topology import Topology
+from spraylab.nic.config import NicConfig, NsccConfig
+from spraylab.scenario.schema import Scenario
+from spraylab.values.units import bytes_per_us
+from spraylab.wire import mrc
+from spraylab.wire.frames import frame_bytes
+
+# MRC's retransmission timer can only be this times a power of two.
+_TIMER_UNIT_US = 1.024
+_TIMER_MARGIN = 1.25
+
+
+@dataclass(frozen=True)
+class Settings:
+    topology: Topology
+    nic: NicConfig
+    queues: QueuePolicy
+    full_frame: int
+    sample_interval: float
+
+    @property
+    def longest_hop(self) -> float:
+        """The time that a full frame takes through a full queue and over the link behind it."""
+        wait = (self.queues.buffer + self.full_frame) / bytes_per_us(self.topology.link_rate)
+        return wait + self.topology.link_delay
+
+
+def derive(scenario: Scenario) -> Settings:
+    topology = scenario.topology.build()
+    rate = bytes_per_us(topology.link_rate)
+    links = topology.longest_path_links
+    segments = links if scenario.srv6 == "srh" else 0
+    full_frame = frame_bytes(mrc.WRITE_HEADER_BYTES + scenario.nic.mtu, segments)
+    sack_frame = frame_bytes(mrc.SACK_BYTES, segments)
+    base_rtt = round(links * (2 * topology.link_delay + (full_frame + sack_frame) / rate), 6)
+    queues = _queue_policy(scenario, rate * base_rtt, full_frame)
+    return Settings(
+        topology,
+        _nic_config(scenario, topology, base_rtt, full_frame / rate, queues.buffer / rate),
+        queues,
+        full_frame,
+        scenario.sample_interval or round(base_rtt / 4, 3),
+    )
+
+
+def _queue_policy(scenario: Scenario, bdp: float, full_frame: int) -> QueuePolicy:
+    spec = scenario.switch
+    buffer = round(bdp * (1 if spec.trimming else 5)) if spec.buffer is None else spec.buffer
+    scale = min(bdp, buffer)
+    ecn_min = round(0.2 * scale) if spec.ecn_min is None else spec.ecn_min
+    ecn_max = max(ecn_min, round(0.8 * scale)) if spec.ecn_max is None else spec.ecn_max
+    longest = full_frame + mrc.IMMEDIATE_BYTES
+    if buffer < longest:
+        raise ValueError(f"buffer must hold at least one frame, {longest} bytes")
+    if ecn_max < ecn_min:
+        raise ValueError(f"ecn_max is below ecn_min, {ecn_min} bytes")
+    return QueuePolicy(buffer, ecn_min, ecn_max, spec.last_hop_ecn, spec.trimming)
+
+
+def _nic_config(
+    scenario: Scenario, topology: Topology, base_rtt: float, slot: float, queue_time: float
+) -> NicConfig:
+    spec, trimming = scenario.nic, scenario.switch.trimming
+    sack_delay = spec.sack_delay or round(base_rtt / 2, 3)
+    # The longest that an undamaged packet can wait for its SACK: every queue on its way is full.
+    longest_rtt = round(base_rtt + (topology.longest_path_links - 1) * queue_time + sack_delay, 3)
+    doublings = math.ceil(math.log2(_TIMER_MARGIN * longest_rtt / _TIMER_UNIT_US))
+    timeout = spec.timeout or _TIMER_UNIT_US * 2.0**doublings
+    target = spec.nscc.target_delay or round(base_rtt * (0.75 if trimming else 1), 3)
+    nscc = spec.nscc.model_dump(exclude={"target_delay"})
+    return NicConfig(
+        port_rates=(bytes_per_us(topology.link_rate),) * topology.planes,
+        slot=slot,
+        base_rtt=base_rtt,
+        mtu=spec.mtu,
+        udp_port=spec.udp_port,
+        mpr=spec.mpr,
+        max_immediates=spec.max_immediates,
+        sack_bytes=spec.sack_bytes,
+        sack_delay=sack_delay,
+        loss_delay=min(spec.loss_delay or longest_rtt, timeout),
+        timeout=timeout,
+        linear_retries=spec.linear_retries,
+        exponential_retries=spec.exponential_retries,
+        probe_interval=spec.probe_interval or round(4 * base_rtt, 3),
+        probe_successes=spec.probe_successes,
+        port_status=spec.port_status,
+        nscc=NsccConfig(target, quick_adapt_delay=math.inf if trimming else 4 * target, **nscc),
+    )
+
+
+def resolve(scenario: Scenario) -> Scenario:
+    """The same scenario with every derived value written in, so that it outlives the defaults."""
+    settings = derive(scenario)
+    nic, topology = settings.nic, settings.topology
+    timers = ("sack_delay", "loss_delay", "timeout", "probe_interval")
+    nscc = scenario.nic.nscc.model_copy(update={"target_delay": nic.nscc.target_delay})
+    shape = {"hosts_per_leaf": topology.hosts_per_leaf, "spines": topology.spines}
+    return scenario.model_copy(
+        update={
+            "topology": scenario.topology.model_copy(update=shape),
+            "switch": scenario.switch.model_copy(update=vars(settings.queues)),
+            "nic": scenario.nic.model_copy(
+                update={"nscc": nscc} | {key: getattr(nic, key) for key in timers}
+            ),
+            "sample_interval": settings.sample_interval,
+        }
+    )
