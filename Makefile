@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+
+.PHONY: setup system emulate simulate test p4
+
+setup: system $(INSTALLED)
+
+system:
+	@PYTHON="$(PYTHON)" sh scripts/system-packages.sh
+
+$(INSTALLED): pyproject.toml constraints.txt | system
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Pass options with ARGS, as in: make emulate ARGS="incast --seed 2"
+emulate simulate: setup
+	@$(BIN)/spraylab $@ $(ARGS)
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest $(ARGS)
+
+p4: setup
+	$(BIN)/python -m spraylab.switch.compiler

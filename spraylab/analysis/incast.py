@@ -1,0 +1,105 @@
+"""Each phase's span, its hottest port, and how fast it could possibly have been."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+import polars as pl
+
+from spraylab.fabric.topology import Trunk
+from spraylab.runs.folder import Run
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.units import bytes_per_us
+from spraylab.wire import mrc
+from spraylab.wire.frames import frame_bytes
+
+Row = dict[str, Any]
+
+
+def phase_reports(run: Run, experiment: Experiment) -> list[Row]:
+    flows = run.table("flows")
+    by_phase = flows.partition_by("phase", as_dict=True)
+    ranks = run.table("collectives").partition_by("phase", as_dict=True)
+    hot_ports = _hot_ports(_queues_by_phase(run.table("ports"), flows, experiment))
+    reports = []
+    for index, phase in enumerate(run.facts["phases"]):
+        report = {**phase, "start_us": None, "end_us": None, "bound_us": None}
+        if (index,) in by_phase:
+            own, ends = by_phase[index,], ranks[index,]["end_us"]
+            report["start_us"] = own["posted_us"].min()
+            all_posted = own["bytes"].sum() == phase["bytes"]
+            if all_posted and not ends.has_nulls() and not own["delivered_us"].has_nulls():
+                report |= {"end_us": ends.max(), "bound_us": wire_bound(own, experiment)}
+        reports.append(report | hot_ports.get(index, {"hot_port": None, "peak_queue": 0}))
+    return reports
+
+
+def _queues_by_phase(
+    samples: pl.DataFrame, flows: pl.DataFrame, experiment: Experiment
+) -> pl.DataFrame:
+    """Ranks change phase at different times. A queue belongs to the oldest phase using it."""
+    topology = experiment.topology
+    numbers: dict[Trunk, int] = {}
+    last_use: dict[tuple[int, int], float] = defaultdict(float)
+    columns = flows.select(
+        "phase", "source", "destination", pl.col("delivered_us").fill_null(math.inf)
+    )
+    for phase, source, destination, delivered in columns.iter_rows():
+        for trunk in topology.trunks(source, destination):
+            key = numbers.setdefault(trunk, len(numbers)), phase
+            last_use[key] = max(last_use[key], delivered)
+    uses = pl.DataFrame(
+        [(*key, until) for key, until in sorted(last_use.items())],
+        schema={"trunk": pl.Int64, "phase": pl.Int64, "until": pl.Float64},
+        orient="row",
+    )
+    # A phase that ends under the cover of an older one never owns the queue.
+    uses = uses.filter(
+        pl.col("until") > pl.col("until").cum_max().shift(fill_value=-1).over("trunk")
+    )
+    queued = samples.filter(pl.col("queue_bytes") > 0)
+    trunks = {
+        port: numbers.get(topology.trunk(topology.find_link(port)), -1)
+        for port in queued["port"].unique()
+    }
+    return (
+        queued.with_columns(trunk=pl.col("port").replace_strict(trunks, return_dtype=pl.Int64))
+        .sort("time_us")
+        .join_asof(
+            uses.sort("until"),
+            left_on="time_us",
+            right_on="until",
+            by="trunk",
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .drop_nulls("phase")
+    )
+
+
+def _hot_ports(queues: pl.DataFrame) -> dict[int, Row]:
+    """For each phase in which anything queued, the port whose data queue was deepest on average."""
+    depths = (
+        queues.group_by("phase", "port")
+        .agg(total=pl.col("queue_bytes").sum(), peak=pl.col("queue_bytes").max())
+        .sort("total", "port", descending=[True, False])
+        .unique("phase", keep="first")
+    )
+    return {
+        phase: {"hot_port": port, "peak_queue": peak} for phase, port, _, peak in depths.iter_rows()
+    }
+
+
+def wire_bound(flows: pl.DataFrame, experiment: Experiment) -> float:
+    """The busiest link's wire time if each flow were spread evenly over all its paths."""
+    topology, mtu = experiment.topology, experiment.scenario.nic.mtu
+    load: Counter[Trunk] = Counter()
+    for source, destination, size in flows.select("source", "destination", "bytes").iter_rows():
+        trunks = topology.trunks(source, destination)
+        segments = len(trunks) if experiment.scenario.srv6 == "srh" else 0
+        full = max(0, size - 1) // mtu
+        tail = mrc.WRITE_HEADER_BYTES + mrc.IMMEDIATE_BYTES + size - full * mtu
+        wire = full * frame_bytes(mrc.WRITE_HEADER_BYTES + mtu, segments)
+        load.update(dict.fromkeys(trunks, wire + frame_bytes(tail, segments)))
+    busiest = max(size / topology.trunk_links(trunk) for trunk, size in load.items())
+    return busiest / bytes_per_us(topology.link_rate)

@@ -1,0 +1,22 @@
+"""Follows each transmission of a data packet from its sender's log to its receiver's."""
+
+import polars as pl
+
+from spraylab.runs.folder import Run
+
+# A resend keeps its PSN, but never both its path and its timestamp.
+_IDENTITY = ["source", "destination", "psn", "ev", "timestamp"]
+
+
+def journeys(run: Run) -> pl.LazyFrame:
+    """A row for each transmission. `fate` is what its receiver logged, or `lost` if nothing."""
+    data = run.scan("packets").filter(kind="data")
+    sent = data.filter(event="sent").select(
+        "plane", "ev", "psn", "timestamp", "message", "bytes", "retransmission",
+        source="host", destination="peer", sent_us="time_us",
+    )  # fmt: skip
+    arrived = data.filter(pl.col("event") != "sent").select(
+        "ev", "psn", "timestamp", "congested", fate=pl.col("event").cast(pl.String),
+        source="peer", destination="host", arrived_us="time_us",
+    )  # fmt: skip
+    return sent.join(arrived, _IDENTITY, how="left").with_columns(pl.col("fate").fill_null("lost"))

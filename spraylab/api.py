@@ -1,0 +1,92 @@
+"""The Python face: load a scenario, run it, and read the results as Polars data frames.
+
+from spraylab import api
+
+run = api.simulate(api.load_scenario("default", ["topology.planes=8"]))
+run.summary["completion_us"], run.table("flows")
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from spraylab.analysis.summary import summarise
+from spraylab.engines.interrupts import catch_interrupts
+from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.simulate import Simulation
+from spraylab.runs.facts import EngineFacts
+from spraylab.runs.folder import Run, RunWriter
+from spraylab.scenario.experiment import Experiment
+from spraylab.scenario.loading import load_scenario
+from spraylab.scenario.schema import Scenario
+from spraylab.values.errors import SpraylabError
+
+__all__ = [
+    "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError",
+    "emulate", "load_scenario", "open_run", "simulate",
+]  # fmt: skip
+
+
+class RunInterrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended a run. `run` holds the results so far."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"the results so far are in {run.path}")
+        self.run = run
+
+
+def _ignore(progress: Progress) -> None:
+    """The default listener."""
+
+
+def simulate(
+    scenario: Scenario, out: str | Path | None = None, *, on_progress: OnProgress = _ignore
+) -> Run:
+    """Run in virtual time. Results go to `out`, or to a new folder under `runs`."""
+    experiment = Experiment(scenario)
+
+    def engine(writer: RunWriter, interrupted: Callable[[], bool]) -> EngineFacts:
+        return Simulation(experiment, writer.spool, on_progress).run(interrupted)
+
+    return _run(experiment, out, "simulate", engine)
+
+
+def emulate(
+    scenario: Scenario,
+    out: str | Path | None = None,
+    *,
+    switch: Literal["auto", "bmv2", "embedded"] = "auto",
+    dilation: float | None = None,
+    on_progress: OnProgress = _ignore,
+) -> Run:
+    """Run over Mininet, `dilation` times slower than the fabric; by default, as calibrated."""
+    # Imported here because the rest of this module also serves systems other than Linux.
+    from spraylab.engines.emulate.launcher import Launcher
+
+    experiment = Experiment(scenario)
+    launcher = Launcher(experiment, switch, dilation, on_progress)
+    return _run(experiment, out, launcher.engine, launcher.run)
+
+
+def open_run(path: str | Path) -> Run:
+    return Run(Path(path))
+
+
+def _run(
+    experiment: Experiment,
+    out: str | Path | None,
+    label: str,
+    engine: Callable[[RunWriter, Callable[[], bool]], EngineFacts],
+) -> Run:
+    with catch_interrupts() as interrupted:
+        writer = RunWriter(experiment, None if out is None else Path(out), label)
+        try:
+            facts = engine(writer, interrupted)
+        except SpraylabError:
+            writer.discard()
+            raise
+        run = writer.finish(facts)
+        run.write_summary(summarise(run))
+        if interrupted():
+            raise RunInterrupted(run)
+    return run

@@ -1,0 +1,75 @@
+"""`spraylab doctor`: what this machine has, and how to get what it lacks."""
+
+import platform
+import shutil
+from collections.abc import Iterator
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from rich.console import Console
+
+from spraylab.engines.emulate import sandbox
+from spraylab.engines.emulate.bmv2 import Bmv2Unusable, find_bmv2
+from spraylab.report.text import plain
+from spraylab.switch import compiler
+from spraylab.values.errors import SpraylabError
+
+_P4LANG = "p4lang's packages are described at https://github.com/p4lang"
+
+
+class Finding(NamedTuple):
+    subject: str
+    good: bool
+    detail: str
+    required: bool = False
+
+
+def examine() -> bool:
+    """Print the findings, and return whether `emulate` can run."""
+    console = Console()
+    findings = list(_findings())
+    for subject, good, detail, required in findings:
+        mark, style = (
+            ("ok", "green") if good else ("MISSING", "red") if required else ("absent", "")
+        )
+        console.print(plain(f"{mark:8}", style) + plain(f"{subject}: {detail}"), soft_wrap=True)
+    usable = all(finding.good for finding in findings if finding.required)
+    console.print("Ready to emulate." if usable else "`emulate` cannot run yet; `simulate` can.")
+    return usable
+
+
+def _findings() -> Iterator[Finding]:
+    yield Finding("spraylab", True, f"{version('spraylab')} on Python {platform.python_version()}")
+    missing = sandbox.missing_tools()
+    for tool in sandbox.TOOLS:
+        detail = sandbox.install_advice([tool]) if tool in missing else "found"
+        yield Finding(tool, tool not in missing, detail, required=True)
+    if not missing:
+        try:
+            way = sandbox.choose_sandbox()
+            yield Finding("sandbox", True, way.description, required=True)
+        except SpraylabError as error:
+            yield Finding("sandbox", False, str(error), required=True)
+    yield _bmv2()
+    yield from _p4()
+    has_extra = all(find_spec(name) for name in ("torch", "transformers"))
+    advice = 'only for `spraylab record`; `pip install ".[record]"` in the checkout'
+    yield Finding("record extra", has_extra, "found" if has_extra else advice)
+
+
+def _bmv2() -> Finding:
+    try:
+        found = find_bmv2()
+    except Bmv2Unusable as reason:
+        advice = f"`emulate` will use the embedded switch; {_P4LANG}/behavioral-model"
+        return Finding("BMv2", False, f"{reason}. {advice}")
+    return Finding("BMv2", True, f"{found.version} at {found.path}")
+
+
+def _p4() -> Iterator[Finding]:
+    path = shutil.which(compiler.COMPILER)
+    yield Finding("p4c", bool(path), path or f"only for changing the P4 program; {_P4LANG}/p4c")
+    fresh = compiler.STAMP.read_text().strip() == compiler.fingerprint()
+    detail = "matches its source" if fresh else "older than its source; run `make p4`"
+    yield Finding("compiled P4", fresh, detail)

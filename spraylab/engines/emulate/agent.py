@@ -1,0 +1,140 @@
+"""The process that is one host: a NIC and a rank, on raw sockets in the host's namespace."""
+
+import heapq
+import itertools
+import math
+import time
+from multiprocessing.connection import Connection
+
+from spraylab.engines.emulate import messages
+from spraylab.engines.emulate.clock import FabricClock, new_lag_log
+from spraylab.engines.emulate.sockets import LinkWatch, Poller, RawPort
+from spraylab.engines.emulate.transit import transit_time
+from spraylab.engines.host import Host
+from spraylab.runs.spool import Spool
+from spraylab.wire import frames
+
+_STATUS_SECONDS = 0.25
+_SPOOL_SECONDS = 1.0
+
+
+class Agent:
+    """Handles each event at the instant that it was due, and records how late it really was.
+
+    So lateness never adds up, and frames that had arrived are always seen before a timer fires.
+    """
+
+    def __init__(self, order: messages.Prepare, conductor: Connection) -> None:
+        self._plan = order.plan
+        self._spool = Spool(order.spool) if order.spool else None
+        self._conductor = conductor
+        self._host = Host(order.plan)
+        self._ports = [RawPort(interface) for interface in order.interfaces]
+        self._planes = {port.fileno(): plane for plane, port in enumerate(self._ports)}
+        self._carriers = [True] * len(self._ports)
+        self._links = LinkWatch()
+        self._poller = Poller()
+        for descriptor in (*self._planes, self._links.fileno(), conductor.fileno()):
+            self._poller.watch(descriptor)
+
+        # Inputs that are not yet due: a frame, or a carrier's new state.
+        self._held: list[tuple[float, int, int, bytes | bool]] = []
+        self._order = itertools.count()
+        self._now = 0.0
+        self._silent = False
+        self._lags = new_lag_log()
+        self._departures: list[tuple[bytes, float]] = []
+        self._arrivals: list[tuple[bytes, float]] = []
+        self._status_at = self._spool_at = 0.0
+        self._ended = False
+
+    def run(self, clock: FabricClock) -> messages.AgentReport:
+        while True:
+            wait = min(clock.seconds_until(self._next_due()), _STATUS_SECONDS)
+            ready = self._poller.wait(wait)
+            read_until = clock.now()
+            for descriptor in ready:
+                if descriptor in self._planes:
+                    self._read(self._planes[descriptor], clock)
+                elif descriptor == self._links.fileno():
+                    self._check_carriers(read_until)
+                else:
+                    self._silent = True
+                    if isinstance(self._conductor.recv(), messages.Finish):
+                        return self._finish(clock)
+            while (due := self._next_due()) <= read_until:
+                if not self._silent:
+                    self._lags.append(clock.now() - due)
+                self._handle(due)
+            self._report()
+
+    def _next_due(self) -> float:
+        deadline = math.inf if self._silent else max(self._now, self._host.deadline)
+        return min(deadline, self._held[0][0]) if self._held else deadline
+
+    def _read(self, plane: int, clock: FabricClock) -> None:
+        for frame, arrived in self._ports[plane].read():
+            if key := frames.control_key(frame):
+                self._arrivals.append((key, arrived))
+            due = clock.at(arrived) + (transit_time(frame, self._plan) if self._spool else 0)
+            heapq.heappush(self._held, (due, next(self._order), plane, frame))
+
+    def _check_carriers(self, now: float) -> None:
+        self._links.clear()
+        for plane, port in enumerate(self._ports):
+            if (up := port.is_up()) != self._carriers[plane]:
+                self._carriers[plane] = up
+                heapq.heappush(self._held, (now, next(self._order), plane, up))
+
+    def _handle(self, due: float) -> None:
+        host = self._host
+        now = self._now = max(self._now, due)
+        if self._held and self._held[0][0] <= due:
+            _, _, plane, item = heapq.heappop(self._held)
+            if isinstance(item, bytes):
+                host.nic.receive(item, plane, now)
+            elif not self._silent:
+                host.set_carrier(plane, item, now)
+        if self._silent:
+            return
+        for plane, frame in host.advance(now):
+            if key := frames.control_key(frame):
+                self._departures.append((key, time.monotonic()))
+            if not self._ports[plane].send(frame):
+                host.log.counters.frames_refused[plane] += 1
+
+    def _report(self) -> None:
+        rank, log, wall = self._host.rank, self._host.log, time.monotonic()
+        ended = rank.finished or rank.failure is not None
+        if wall >= self._status_at or ended != self._ended:
+            self._status_at, self._ended = wall + _STATUS_SECONDS, ended
+            status = messages.Status(log.counters.bytes_delivered, rank.finished, rank.failure)
+            self._conductor.send(status)
+        # Often enough that an agent which is killed leaves most of its story behind.
+        if self._spool and wall >= self._spool_at:
+            self._spool_at = wall + _SPOOL_SECONDS
+            self._spool.add_host(self._plan.host, log)
+
+    def _finish(self, clock: FabricClock) -> messages.AgentReport:
+        for plane in range(len(self._ports)):
+            self._read(plane, clock)
+        while self._held:
+            self._handle(self._held[0][0])
+        log = self._host.log
+        if self._spool:
+            self._spool.add_host(self._plan.host, log)
+        data_frames = log.counters.data_sent + log.counters.data_resent
+        return messages.AgentReport(data_frames, self._lags, self._departures, self._arrivals)
+
+
+def main() -> None:
+    conductor = Connection(0)
+    while True:
+        agent = Agent(conductor.recv(), conductor)
+        conductor.send(messages.Ready())
+        start: messages.Start = conductor.recv()
+        conductor.send(agent.run(start.clock))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""The conductor's handle on each process that it starts."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+import subprocess
+import sys
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TypeVar
+
+from spraylab.engines.emulate import messages
+from spraylab.engines.emulate.network import Network
+from spraylab.values.errors import SpraylabError
+
+_REPLY_SECONDS = 60
+_SILENT_SECONDS = 10
+POLL_SECONDS = 0.02
+_Reply = TypeVar("_Reply")
+
+
+class ChildError(SpraylabError):
+    """An agent or a switch has died or frozen."""
+
+
+class Child:
+    def __init__(
+        self,
+        label: str,
+        network: Network,
+        host: int | None,
+        command: list[str],
+        logs: Path,
+        stdin: int = subprocess.DEVNULL,
+    ) -> None:
+        self.label = label
+        self._log = logs / f"{label.replace(' ', '-')}.log"
+        with self._log.open("wb") as log:
+            self._process = network.start(host, command, stdin=stdin, stdout=log, stderr=log)
+
+    def cpu_seconds(self) -> float:
+        # Linux's id for the CPU clock of another process, as clock_getcpuclockid makes it.
+        return time.clock_gettime(~self._process.pid << 3 | 2)
+
+    def check(self) -> None:
+        code = self._process.poll()
+        if code is None:
+            return
+        if code < 0:
+            raise ChildError(f"{self.label} was killed by {signal.Signals(-code).name}")
+        last_words = self._log.read_text(errors="replace").strip().splitlines()[-1:]
+        raise ChildError(": ".join([f"{self.label} exited with code {code}", *last_words]))
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+class Worker(Child):
+    """A Python module of ours, which takes orders on its standard input."""
+
+    def __init__(
+        self, label: str, network: Network, host: int | None, module: str, logs: Path
+    ) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-m", f"{__package__}.{module}"]
+            super().__init__(label, network, host, command, logs, theirs.fileno())
+        self._connection = Connection(ours.detach())
+        self._replies: list[object] = []
+        self._heard_at = time.monotonic()
+        self.status: messages.Status | None = None
+        asyncio.get_running_loop().add_reader(self._connection.fileno(), self._read)
+
+    def _read(self) -> None:
+        try:
+            message = self._connection.recv()
+        except (EOFError, OSError):
+            asyncio.get_running_loop().remove_reader(self._connection.fileno())
+            return
+        self._heard_at = time.monotonic()
+        if isinstance(message, messages.Status):
+            self.status = message
+        else:
+            self._replies.append(message)
+            self.status = None
+
+    def check(self) -> None:
+        super().check()
+        # `poll` tells a silent worker from a conductor that was itself held up.
+        overdue = self.status and time.monotonic() - self._heard_at > _SILENT_SECONDS
+        if overdue and not self._connection.poll():
+            self.kill()
+            raise ChildError(f"{self.label} stopped responding")
+
+    def tell(self, order: object) -> None:
+        """A dead worker is not an error here; `check` reports it, with its cause."""
+        with contextlib.suppress(OSError):
+            self._connection.send(order)
+
+    async def ask(self, order: object, reply: type[_Reply]) -> _Reply:
+        self.tell(order)
+        deadline = time.monotonic() + _REPLY_SECONDS
+        while not self._replies:
+            self.check()
+            if time.monotonic() > deadline:
+                raise ChildError(f"{self.label} did not answer")
+            await asyncio.sleep(POLL_SECONDS)
+        answer = self._replies.pop(0)
+        assert isinstance(answer, reply)
+        return answer

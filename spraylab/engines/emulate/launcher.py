@@ -1,0 +1,140 @@
+"""The part of an emulation that stays outside the sandbox, as the user."""
+
+import contextlib
+import json
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import IO, Any
+
+from spraylab.engines.emulate.bmv2 import Bmv2Unusable, find_bmv2
+from spraylab.engines.emulate.dilation import usable_dilation
+from spraylab.engines.emulate.sandbox import choose_sandbox
+from spraylab.engines.progress import OnProgress, Progress
+from spraylab.runs.facts import INTERRUPTED, EngineFacts
+from spraylab.runs.folder import RunWriter
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.errors import SpraylabError, suggest
+
+SWITCHES = ("auto", "bmv2", "embedded")
+MAX_HOSTS = 128
+MAX_SWITCHES = 256
+
+_POLL_SECONDS = 0.1
+_SILENT_SECONDS = 300
+_EXIT_SECONDS = 10
+
+
+def choose_switch(wanted: str) -> EngineFacts:
+    if wanted not in SWITCHES:
+        raise SpraylabError(f"no switch {wanted!r}; {suggest(wanted, SWITCHES)}")
+    if wanted == "embedded":
+        return EngineFacts("embedded", "embedded", switch_note="as asked")
+    try:
+        return EngineFacts("bmv2", f"BMv2 {find_bmv2().version}")
+    except Bmv2Unusable as reason:
+        if wanted == "bmv2":
+            raise
+        return EngineFacts("embedded", "embedded", switch_note=str(reason))
+
+
+class Launcher:
+    """Checks all that it can when made, before there is a run folder."""
+
+    def __init__(
+        self, experiment: Experiment, switch: str, dilation: float | None, on_progress: OnProgress
+    ) -> None:
+        self._experiment = experiment
+        self._on_progress = on_progress
+        wiring = experiment.wiring
+        if len(wiring.hosts) > MAX_HOSTS or len(wiring.switches) > MAX_SWITCHES:
+            raise SpraylabError(
+                f"{len(wiring.hosts)} hosts and {len(wiring.switches)} switches are too many to "
+                f"emulate (the limits are {MAX_HOSTS} and {MAX_SWITCHES}); use `spraylab simulate`"
+            )
+        self._facts = choose_switch(switch)
+        self._facts.dilation = None if dilation is None else usable_dilation(experiment, dilation)
+        self._sandbox = choose_sandbox()
+        self.engine = self._facts.engine
+
+    def run(self, writer: RunWriter, interrupted: Callable[[], bool]) -> EngineFacts:
+        facts, spool = self._facts, writer.spool.folder.absolute()
+        self._on_progress(Progress("starting", note=f"Switches: {facts.describe_switch()}"))
+        log = spool / "sandbox.log"
+        with log.open("wb") as errors:
+            process = subprocess.Popen(
+                self._sandbox.command(sys.executable, "-m", f"{__package__}.init"),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                cwd=spool,
+                text=True,
+                # Ctrl-C then reaches us alone. But sudo must keep the terminal that it asked on.
+                start_new_session=not self._sandbox.uses_sudo,
+            )
+        try:
+            scenario = self._experiment.scenario.model_dump(exclude_none=True)
+            _tell(process, {"scenario": scenario, "facts": asdict(facts), "spool": str(spool)})
+            answer = self._follow(process, interrupted)
+        finally:
+            _end(process)
+        if "facts" in answer:
+            return EngineFacts(**answer["facts"])
+        last_words = log.read_text(errors="replace").strip().splitlines()[-1:]
+        reason = answer.get("error") or ": ".join(["the sandbox ended unexpectedly", *last_words])
+        if not interrupted() and not writer.spool.hosts():
+            raise SpraylabError(reason)
+        facts.stopped, facts.damaged = INTERRUPTED if interrupted() else reason, True
+        return facts
+
+    def _follow(
+        self, process: subprocess.Popen[str], interrupted: Callable[[], bool]
+    ) -> dict[str, Any]:
+        """Pass on progress, and return the last message."""
+        lines: queue.Queue[str] = queue.Queue()
+        threading.Thread(target=_pump, args=(process.stdout, lines), daemon=True).start()
+        asked_to_stop = False
+        heard_at = time.monotonic()
+        while True:
+            if interrupted() and not asked_to_stop:
+                asked_to_stop = True
+                _tell(process, "stop")
+            try:
+                message: dict[str, Any] = json.loads(lines.get(timeout=_POLL_SECONDS))
+            except queue.Empty:
+                if time.monotonic() - heard_at > _SILENT_SECONDS:
+                    return {"error": "the sandbox stopped responding"}
+                continue
+            if "progress" not in message:
+                return message
+            heard_at = time.monotonic()
+            self._on_progress(Progress(*message["progress"]))
+
+
+def _pump(output: IO[str], lines: queue.Queue[str]) -> None:
+    with output:
+        for line in output:
+            if line.startswith("{") and line.endswith("\n"):
+                lines.put(line)
+    lines.put("{}")
+
+
+def _tell(process: subprocess.Popen[str], message: object) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        print(json.dumps(message), file=process.stdin, flush=True)
+
+
+def _end(process: subprocess.Popen[str]) -> None:
+    assert process.stdin
+    with contextlib.suppress(BrokenPipeError):
+        process.stdin.close()
+    try:
+        process.wait(_EXIT_SECONDS)
+    except subprocess.TimeoutExpired:
+        with contextlib.suppress(PermissionError):
+            process.kill()
+            process.wait()

@@ -1,0 +1,113 @@
+"""The Mininet network. Mininet's conventions stay inside this file.
+
+Nothing here is ever torn down: the kernel does that when the sandbox ends.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+if sys.version_info >= (3, 12):
+    import setuptools  # noqa: F401  (provides the distutils that Mininet imports)
+
+from mininet.link import Intf, Link
+from mininet.net import Mininet
+from mininet.node import Switch
+
+from spraylab.fabric.topology import Node, Role, host_name
+from spraylab.fabric.wiring import Wiring
+from spraylab.values.errors import SpraylabError
+
+_MTU = 9000
+_FIRST_INDEX = 100
+_NO_IPV6 = "/proc/sys/net/ipv6/conf/default/disable_ipv6"
+
+
+class _BareInterface(Intf):  # type: ignore[misc]
+    def config(self, **_params: object) -> dict[str, object]:
+        """It has no address, and `Network` brings it up."""
+        return {}
+
+
+class _PreparedLink(Link):  # type: ignore[misc]
+    def makeIntfPair(self, *_args: object, **_kwargs: object) -> None:  # noqa: N802
+        """`Network` makes all the pairs with one command."""
+
+
+class Network:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        # Skips Mininet's set-up, which raises limits for the whole machine and never lowers them.
+        Mininet.inited = True
+        self._net = Mininet(controller=None, build=False, link=_PreparedLink, intf=_BareInterface)
+        for host in wiring.hosts:
+            self._net.addHost(host_name(host), ip=None)
+        for number, switch in enumerate(wiring.switches, 1):
+            self._net.addSwitch(str(switch), cls=Switch, dpid=f"{number:x}")
+        self._make_interfaces()
+        for lower, upper in wiring.links:
+            ports = wiring.port(lower, upper), wiring.port(upper, lower)
+            self._net.addLink(
+                str(lower), str(upper), *ports, intf=_BareInterface,
+                intfName1=interface_name(lower, ports[0]),
+                intfName2=interface_name(upper, ports[1]),
+            )  # fmt: skip
+
+    def _make_interfaces(self) -> None:
+        wiring = self._wiring
+        # The kernel's own IPv6 would send neighbour discovery into the fabric.
+        if Path(_NO_IPV6).exists():
+            for host in (None, *wiring.hosts):
+                self._run(host, ["tee", _NO_IPV6], "1")
+        commands = ["link set lo up"]
+        for number, (lower, upper) in enumerate(wiring.links):
+            near = interface_name(upper, wiring.port(upper, lower))
+            far = interface_name(lower, wiring.port(lower, upper))
+            is_host = lower.role is Role.HOST
+            # The kernel delays news of a carrier by up to a second if both ends have one index.
+            index = _FIRST_INDEX + 2 * number
+            commands.append(
+                f"link add {near} index {index} mtu {_MTU} type veth "
+                f"peer name {far} index {index + 1} mtu {_MTU}"
+                + (f" netns {self._net[str(lower)].pid}" if is_host else "")
+            )
+            commands += [f"link set {name} up" for name in ((near,) if is_host else (near, far))]
+        self._run(None, ["ip", "-batch", "-"], "\n".join(commands))
+        for host in wiring.hosts:
+            ups = (f"link set {name} up" for name in self.host_interfaces(host))
+            self._run(host, ["ip", "-batch", "-"], "\n".join(ups))
+
+    def host_interfaces(self, host: int) -> list[str]:
+        planes = range(self._wiring.topology.planes)
+        return [interface_name(Node(Role.HOST, plane, host), plane) for plane in planes]
+
+    def switch_interfaces(self, switch: Node) -> dict[int, str]:
+        return {
+            port: interface_name(switch, port) for port in self._wiring.switches[switch].values()
+        }
+
+    def start(
+        self, host: int | None, command: list[str], **options: Any
+    ) -> subprocess.Popen[bytes]:
+        """Start a process on a host, or with None, beside the switches."""
+        if host is None:
+            return subprocess.Popen(command, start_new_session=True, **options)
+        process: subprocess.Popen[bytes] = self._net[host_name(host)].popen(command, **options)
+        return process
+
+    def set_carrier(self, port: Node, up: bool) -> None:
+        """At the host's end. Taking down the switch's end would stall the whole of a BMv2."""
+        name = interface_name(port, port.plane)
+        self._run(port.number, ["ip", "link", "set", name, "up" if up else "down"])
+
+    def _run(self, host: int | None, command: list[str], text: str = "") -> None:
+        pipe = subprocess.PIPE
+        process = self.start(host, command, stdin=pipe, stdout=pipe, stderr=pipe)
+        _, errors = process.communicate(f"{text}\n".encode())
+        if process.returncode:
+            raise SpraylabError(f"`{' '.join(command)}` failed: {errors.decode().strip()}")
+
+
+def interface_name(node: Node, port: int) -> str:
+    return f"{node}-eth{port}"

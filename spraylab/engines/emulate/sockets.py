@@ -1,0 +1,93 @@
+"""Raw sockets on a run's own interfaces, with the kernel's time of arrival for each frame."""
+
+import errno
+import fcntl
+import select
+import socket
+import struct
+import time
+from collections.abc import Iterator
+
+_ALL_PROTOCOLS = 3
+_SO_TIMESTAMPNS = 35
+_RTMGRP_LINK = 1
+_SIOCGIFFLAGS = 0x8913
+_IFF_UP = 1
+_TIMESPEC = struct.Struct("@ll")
+_IFREQ = struct.Struct("@16sH22x")
+_LONGEST_FRAME = 9216
+_BUFFER_BYTES = 1 << 22
+
+
+class RawPort:
+    def __init__(self, interface: str) -> None:
+        self._interface = interface
+        # Protocol 0 hears nothing until it is bound, so no frame comes from another interface.
+        self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+        self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        self._socket.bind((interface, _ALL_PROTOCOLS))
+        self._socket.setblocking(False)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def is_up(self) -> bool:
+        reply = fcntl.ioctl(self._socket, _SIOCGIFFLAGS, _IFREQ.pack(self._interface.encode(), 0))
+        return bool(_IFREQ.unpack(reply)[1] & _IFF_UP)
+
+    def send(self, frame: bytes) -> bool:
+        """False if the interface is down. A frame that the kernel drops shows up as unaccounted."""
+        try:
+            self._socket.send(frame)
+        except OSError as error:
+            if error.errno == errno.ENETDOWN:
+                return False
+            if error.errno not in (errno.ENOBUFS, errno.EAGAIN):
+                raise
+        return True
+
+    def read(self) -> Iterator[tuple[bytes, float]]:
+        """Every waiting frame, with its time of arrival on the monotonic clock."""
+        while True:
+            try:
+                frame, extras, _, sender = self._socket.recvmsg(_LONGEST_FRAME, 64)
+            except BlockingIOError:
+                return
+            except OSError as error:
+                # Reported once when the interface goes down.
+                if error.errno != errno.ENETDOWN:
+                    raise
+                continue
+            if sender[2] != socket.PACKET_OUTGOING:
+                seconds, nanoseconds = _TIMESPEC.unpack(extras[0][2])
+                age = (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
+                yield frame, time.monotonic() - max(0.0, age)
+
+
+class LinkWatch:
+    """Becomes readable when any interface in this namespace changes."""
+
+    def __init__(self) -> None:
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+        self._socket.bind((0, _RTMGRP_LINK))
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def clear(self) -> None:
+        self._socket.recv(1 << 16)
+
+
+class Poller:
+    def __init__(self) -> None:
+        self._epoll = select.epoll()
+
+    def watch(self, descriptor: int) -> None:
+        self._epoll.register(descriptor, select.EPOLLIN)
+
+    def wait(self, seconds: float) -> list[int]:
+        # epoll rounds its timeout up to a millisecond; select does not.
+        if select.select([self._epoll], [], [], seconds)[0]:
+            return [descriptor for descriptor, _ in self._epoll.poll(0)]
+        return []

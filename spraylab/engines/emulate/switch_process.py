@@ -1,0 +1,101 @@
+"""The one process that hosts every embedded switch, each behind its own P4Runtime server."""
+
+import heapq
+import math
+import random
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+
+from spraylab.engines.emulate import messages
+from spraylab.engines.emulate.clock import new_lag_log
+from spraylab.engines.emulate.sockets import Poller, RawPort
+from spraylab.switch.device import Switch
+from spraylab.switch.server import serve
+
+_IDLE_SECONDS = 1.0
+# Python's default of 5 ms would let one P4Runtime call hold up forwarding for that long.
+_THREAD_SLICE_SECONDS = 0.0005
+
+
+class SwitchProcess:
+    """The switches run on wall microseconds. Dilation reaches them as slow port rates."""
+
+    def __init__(self, order: messages.HostSwitches, conductor: Connection) -> None:
+        self._conductor = conductor
+        self._lock = threading.Lock()
+        self._poller = Poller()
+        self._poller.watch(conductor.fileno())
+        self._switches: dict[str, Switch] = {}
+        self._inlets: dict[int, tuple[Switch, int, RawPort]] = {}
+        self._releases: list[tuple[float, str, int]] = []
+        self._lags = new_lag_log()
+        self._servers = [
+            serve(self._add(plan, order.seed), plan.address, plan.device_id, self._lock)
+            for plan in order.switches
+        ]
+
+    def _add(self, plan: messages.SwitchPlan, seed: int) -> Switch:
+        ports = {number: RawPort(interface) for number, interface in plan.interfaces.items()}
+
+        def emit(port: int, frame: bytes, start: float, _end: float) -> None:
+            ports[port].send(frame)
+            self._lags.append(time.monotonic() - start / 1e6)
+
+        def wake(when: float, port: int) -> None:
+            heapq.heappush(self._releases, (when, plan.name, port))
+
+        switch = Switch(None, random.Random(f"{seed} switch {plan.name}"), emit, wake)
+        self._switches[plan.name] = switch
+        for number, port in ports.items():
+            switch.add_port(number, math.inf)
+            self._inlets[port.fileno()] = switch, number, port
+            self._poller.watch(port.fileno())
+        return switch
+
+    def run(self) -> None:
+        while True:
+            due = self._releases[0][0] / 1e6 if self._releases else math.inf
+            ready = self._poller.wait(min(max(0.0, due - time.monotonic()), _IDLE_SECONDS))
+            arrivals = []
+            for descriptor in ready:
+                if descriptor not in self._inlets:
+                    self._obey(self._conductor.recv())
+                    continue
+                switch, number, port = self._inlets[descriptor]
+                arrivals += [(at * 1e6, switch, number, frame) for frame, at in port.read()]
+            # In the order of arrival, or ports read first would win every race for a queue.
+            arrivals.sort(key=lambda arrival: arrival[0])
+            with self._lock:
+                for now, switch, number, frame in arrivals:
+                    self._release(now)
+                    switch.receive(frame, number, now)
+                self._release(time.monotonic() * 1e6)
+
+    def _release(self, now: float) -> None:
+        while self._releases and self._releases[0][0] <= now:
+            when, name, port = heapq.heappop(self._releases)
+            self._switches[name].release(port, when)
+
+    def _obey(self, order: messages.SetRates | messages.Finish) -> None:
+        if isinstance(order, messages.Finish):
+            self._conductor.send(messages.SwitchReport(self._lags))
+            del self._lags[:]
+            return
+        for name, rates in order.rates.items():
+            for port, rate in rates.items():
+                self._switches[name].add_port(port, rate)
+        self._conductor.send(messages.Ready())
+
+
+def main() -> None:
+    sys.setswitchinterval(_THREAD_SLICE_SECONDS)
+    conductor = Connection(0)
+    process = SwitchProcess(conductor.recv(), conductor)
+    conductor.send(messages.Ready())
+    process.run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""One host: a rank on a NIC. Every engine drives this same class."""
+
+import math
+import random
+from dataclasses import dataclass
+
+from spraylab.fabric import addresses
+from spraylab.fabric.topology import Topology
+from spraylab.nic.config import NicConfig, PeerSetup, Route
+from spraylab.nic.mrc import MrcNic
+from spraylab.values.records import HostLog
+from spraylab.wire.frames import PSN_MASK
+from spraylab.workload.job import Program, peers
+from spraylab.workload.payload import CheckedMemory
+from spraylab.workload.rank import Rank
+
+_FIRST_QP = 0x100
+
+
+@dataclass(frozen=True)
+class HostPlan:
+    """All that a host is told. It holds nothing about faults."""
+
+    host: int
+    program: Program
+    topology: Topology
+    nic: NicConfig
+    encoding: addresses.Encoding
+    paths: int
+    start_psn: int | None
+    carrier_delay: float
+    seed: int
+
+
+class Host:
+    def __init__(self, plan: HostPlan) -> None:
+        self._plan = plan
+        self.log = HostLog(plan.topology.planes)
+        memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
+        self.nic = MrcNic(plan.nic, memory, random.Random(f"{plan.seed} nic {plan.host}"), self.log)
+        for peer in peers(plan.program):
+            self.nic.connect(peer_setup(plan, peer), 0.0)
+        self.rank = Rank(
+            plan.host, plan.program, seed=plan.seed, nic=self.nic, memory=memory, log=self.log
+        )
+        self._ports_ready_at: dict[int, float] = {}
+        self.deadline = 0.0
+
+    def set_carrier(self, port: int, up: bool, now: float) -> None:
+        """A port that has regained carrier is used once it has held it for a moment."""
+        if up:
+            self._ports_ready_at[port] = now + self._plan.carrier_delay
+        else:
+            self._ports_ready_at.pop(port, None)
+            self.nic.set_carrier(port, False, now)
+
+    def advance(self, now: float) -> list[tuple[int, bytes]]:
+        """Call at `deadline` and after every input. Returns the frames that start now."""
+        nic, rank = self.nic, self.rank
+        ports_at = self._settle_ports(now) if self._ports_ready_at else math.inf
+        if nic.completions or now >= rank.deadline:
+            rank.advance(now)
+        frames = nic.transmit(now)
+        self.deadline = now if nic.completions else min(nic.deadline, rank.deadline, ports_at)
+        return frames
+
+    def _settle_ports(self, now: float) -> float:
+        for port, ready_at in list(self._ports_ready_at.items()):
+            if now >= ready_at:
+                del self._ports_ready_at[port]
+                self.nic.set_carrier(port, True, now)
+        return min(self._ports_ready_at.values(), default=math.inf)
+
+
+def peer_setup(plan: HostPlan, peer: int) -> PeerSetup:
+    """Connection set-up is out of band: both ends work out the same values from the seed."""
+    host, topology = plan.host, plan.topology
+
+    def first_psn(source: int, destination: int) -> int:
+        drawn = random.Random(f"{plan.seed} psn {source} {destination}").randint(0, PSN_MASK)
+        return drawn if plan.start_psn is None else plan.start_psn
+
+    routes = [
+        Route(
+            ev,
+            addresses.split_ev(ev)[0],
+            addresses.envelope(topology, host, peer, ev, plan.encoding, plan.nic.udp_port),
+        )
+        for ev in addresses.draw_evs(topology, host, peer, plan.paths, plan.seed)
+    ]
+    return PeerSetup(
+        peer=peer,
+        addresses=addresses.host_address(peer) + addresses.host_address(host),
+        local_qp=_FIRST_QP + peer,
+        remote_qp=_FIRST_QP + host,
+        send_psn=first_psn(host, peer),
+        receive_psn=first_psn(peer, host),
+        routes=routes,
+    )

@@ -1,0 +1,99 @@
+"""A run's summary, for the terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from spraylab.report.text import cell, plain, table
+from spraylab.runs.folder import Run
+from spraylab.values.units import format_size
+
+Summary = Mapping[str, Any]
+
+_TIMELINE = {
+    "fault begins": "at_us",
+    "first lost packet sent": "first_loss_us",
+    "detected by a NIC": "detected_us",
+    "all peers told": "peers_told_us",
+    "last lost packet sent": "last_loss_us",
+    "all losses repaired": "repaired_us",
+    "fault ends": "until_us",
+    "carrying data again": "restored_us",
+}
+_FAULTS_SIDE_BY_SIDE = 3
+_MOST_PHASES = 40
+_MOST_NAMES = 8
+
+
+def print_run(run: Run, console: Console) -> None:
+    summary = run.summary
+    faults = summary["faults"]
+    for first in range(0, len(faults), _FAULTS_SIDE_BY_SIDE):
+        console.print(_failover_table(faults[first : first + _FAULTS_SIDE_BY_SIDE]))
+    console.print(_phase_table(summary["phases"]))
+    for line in (*_verdict(summary), plain(f"Results: {run.path}")):
+        console.print(line, soft_wrap=True)
+
+
+def _failover_table(faults: Sequence[Summary]) -> Table:
+    rows: list[Sequence[object]] = [
+        [label, *(fault[key] for fault in faults)] for label, key in _TIMELINE.items()
+    ]
+    rows.append(["packets lost", *(fault["packets_lost"] for fault in faults)])
+    failovers = ["failover time", *(cell(fault["failover_us"]) for fault in faults)]
+    rows.append([plain(item, "bold") for item in failovers])
+    headings = ["", *(f"{fault['kind']} {fault['target']}" for fault in faults)]
+    return table("Failover (µs of fabric time)", headings, rows)
+
+
+def _phase_table(phases: Sequence[Summary]) -> Table:
+    rows: list[Sequence[object]] = [
+        [
+            phase["name"],
+            phase["start_us"],
+            phase["end_us"],
+            phase["bound_us"],
+            format_size(phase["bytes"]),
+            phase["hot_port"],
+            format_size(phase["peak_queue"]) if phase["hot_port"] else None,
+        ]
+        for phase in phases[:_MOST_PHASES]
+    ]
+    if len(phases) > _MOST_PHASES:
+        rows.append([f"and {len(phases) - _MOST_PHASES} more"])
+    headings = ["", "start", "end", "bound", "payload", "hot port", "peak queue"]
+    return table("Phases (µs of fabric time)", headings, rows)
+
+
+def _verdict(summary: Summary) -> Iterable[Text]:
+    sizes, packets = summary["bytes"], summary["packets"]
+    if summary["completed"]:
+        yield plain(f"Completed in {summary['completion_us']:,.1f} µs.", "bold green")
+    else:
+        yield plain(f"Did not finish: {summary['stopped']}.", "bold red")
+        if names := summary["unfinished"]:
+            more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+            yield plain(f"Unfinished transfers: {', '.join(names[:_MOST_NAMES])}{more}.")
+    yield plain(
+        f"Delivered {sizes['delivered']:,} of {sizes['offered']:,} bytes; "
+        f"{sizes['corrupt']} corrupt."
+    )
+    yield plain(
+        f"Packets: {packets['data']:,} data, {packets['retransmitted']:,} resent, "
+        f"{packets['trimmed']:,} trimmed, {packets['lost']:,} lost, "
+        f"{packets['unaccounted']:,} unaccounted. "
+        f"Paths marked bad: {summary['paths_marked_bad']:,}."
+    )
+    clock = "virtual time" if summary["engine"] == "simulate" else "Mininet"
+    if summary["dilation"]:
+        clock += f", dilation {summary['dilation']:,.0f}"
+    trust = "timing trusted" if summary["trusted"] else "timing NOT trusted"
+    yield plain(
+        f"Ran on {summary['switch']} switches ({clock}) in {summary['wall_s']:.0f} s; {trust}.",
+        "" if summary["trusted"] else "bold red",
+    )
+    for warning in summary["warnings"]:
+        yield plain(f"Warning: {warning}.", "yellow")

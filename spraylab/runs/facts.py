@@ -1,0 +1,30 @@
+"""What only the engine can know about a run. It is stored as `run.json`."""
+
+from dataclasses import dataclass, field
+
+INTERRUPTED = "interrupted"
+
+# In base RTTs: how late a trusted run may have acted one time in a hundred, and at worst.
+LAG_LIMITS = {"p99_us": 0.05, "max_us": 0.5}
+
+
+def time_limit_reached(limit: float) -> str:
+    return f"the time limit of {limit:g} µs was reached"
+
+
+@dataclass
+class EngineFacts:
+    engine: str
+    switch: str
+    # Why the run ended before every rank had finished.
+    stopped: str | None = None
+    # Whether part of the testbed itself died, taking records with it.
+    damaged: bool = False
+    switch_note: str | None = None
+    dilation: float | None = None
+    calibrated_dilation: float | None = None
+    # How late each part of the testbed acted: its `p99_us` and `max_us`, in fabric time.
+    lag: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def describe_switch(self) -> str:
+        return f"{self.switch} ({self.switch_note})" if self.switch_note else self.switch

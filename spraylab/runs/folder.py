@@ -1,0 +1,148 @@
+"""A run folder. `summary.json` is written last, so a folder without it is visibly partial."""
+
+import hashlib
+import itertools
+import json
+import shutil
+import time
+from dataclasses import asdict
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import yaml
+
+from spraylab.runs.facts import EngineFacts
+from spraylab.runs.spool import Spool
+from spraylab.runs.tables import TABLES, write_tables
+from spraylab.scenario.experiment import Experiment
+from spraylab.scenario.loading import dump_scenario
+from spraylab.scenario.schema import Scenario
+from spraylab.scenario.traffic import capture_path
+from spraylab.values import bundle
+from spraylab.values.errors import SpraylabError, suggest
+
+FORMAT = 1
+
+
+class RunWriter:
+    def __init__(self, experiment: Experiment, out: Path | None, label: str) -> None:
+        self._experiment = experiment
+        self._started = time.monotonic()
+        self.path = _claim(out) if out else _claim_new(label)
+        self.spool = Spool(self.path / "partial")
+        self._scenario_path = self.path / "scenario.yaml"
+        self._scenario_path.write_text(dump_scenario(experiment.scenario), encoding="utf-8")
+        captures = (spec.capture for spec in experiment.scenario.traffic if spec.capture)
+        self._hashes = {
+            "p4_program": _sha256(bundle.P4_JSON),
+            "captures": {name: _sha256(capture_path(name)) for name in captures},
+        }
+
+    def finish(self, facts: EngineFacts) -> "Run":
+        """Write everything that analysis needs."""
+        experiment = self._experiment
+        self.spool.flush()
+        write_tables(self.spool, self.path, experiment)
+        phases = zip(experiment.phases, experiment.phase_bytes, strict=True)
+        record = {
+            "format": FORMAT,
+            "spraylab": version("spraylab"),
+            "wall_s": round(time.monotonic() - self._started, 2),
+            **asdict(facts),
+            "sha256": self._hashes,
+            "ranks": len(experiment.programs),
+            "phases": [{"name": phase.name, "bytes": size} for phase, size in phases],
+        }
+        _write_json(self.path / "run.json", record)
+        shutil.rmtree(self.spool.folder)
+        return Run(self.path)
+
+    def discard(self) -> None:
+        """The run never began, so there is nothing to keep."""
+        shutil.rmtree(self.spool.folder)
+        self._scenario_path.unlink()
+        self.path.rmdir()
+
+
+class Run:
+    """A stored run. Reading one needs nothing outside its folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.facts = self._read_json("run.json")
+        if self.facts.get("format") != FORMAT:
+            raise SpraylabError(
+                f"{path} has format {self.facts.get('format')!r} and this spraylab reads {FORMAT}; "
+                "upgrade spraylab"
+            )
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return self._read_json("summary.json")
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        text = (self.path / "scenario.yaml").read_text(encoding="utf-8")
+        return Scenario.model_validate(yaml.safe_load(text))
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        """A table, unread, for queries on runs too large for memory."""
+        if name not in TABLES:
+            raise SpraylabError(f"no table {name!r}; {suggest(name, TABLES)}")
+        return pl.scan_parquet(self.path / f"{name}.parquet", glob=False, hive_partitioning=False)
+
+    def table(self, name: str) -> pl.DataFrame:
+        return self.scan(name).collect()
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        _write_json(self.path / "summary.json", summary)
+
+    def _read_json(self, name: str) -> dict[str, Any]:
+        try:
+            data = json.loads((self.path / name).read_text(encoding="utf-8"))
+        except (OSError, ValueError):
+            data = None
+        if not isinstance(data, dict):
+            raise SpraylabError(f"{self.path} is not a finished run: it has no readable {name}")
+        return data
+
+
+def _claim(path: Path) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        if any(path.iterdir()):
+            raise FileExistsError
+        # Of two runs that race for one folder, only one can make this.
+        (path / "partial").mkdir()
+    except FileExistsError:
+        raise SpraylabError(f"{path} is already in use; name a new or empty folder") from None
+    except OSError as error:
+        raise SpraylabError(f"cannot write the run to {path}: {error.strerror}") from None
+    return path
+
+
+def _claim_new(label: str) -> Path:
+    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    while True:
+        path = Path("runs", next(names))
+        try:
+            path.mkdir(parents=True)
+        except OSError as error:
+            if path.exists():
+                continue
+            raise SpraylabError(f"cannot make {path}: {error.strerror}; choose --out") from None
+        return _claim(path)
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _write_json(path: Path, data: dict[str, Any]) -> None:
+    fresh = path.with_suffix(".partial")
+    fresh.write_text(json.dumps(data, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    fresh.replace(path)

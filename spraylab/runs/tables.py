@@ -1,0 +1,160 @@
+"""Turns a run's spool into its Parquet tables."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from spraylab.fabric.topology import Node, Role, Topology, link_name
+from spraylab.runs.spool import SAMPLE_COLUMNS, Spool
+from spraylab.scenario.experiment import Experiment
+from spraylab.values import records
+from spraylab.values.records import Event
+
+TABLES = ("packets", "events", "flows", "collectives", "ports", "links", "hosts")
+
+_FRAME_TYPE = np.dtype([(name, "<" + code) for name, code in records.FRAME_COLUMNS.items()])
+_ROWS_AT_ONCE = 1 << 18
+_EVENT_SCHEMA = pl.Schema(
+    {"host": pl.Int64}
+    | dict.fromkeys(Event._fields, pl.Int64)
+    | {"time_us": pl.Float64, "kind": pl.String, "detail": pl.String, "sent_us": pl.Float64}
+)
+_HOST_COUNTERS = (
+    "data_sent", "data_resent", "data_received", "trims_received",
+    "bytes_delivered", "bytes_corrupt", "bytes_placed_twice",
+)  # fmt: skip
+
+
+def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
+    hosts = spool.hosts()
+    counters = {host: json.loads(spool.host_file(host, "counters").read_text()) for host in hosts}
+    events = pl.DataFrame(
+        [[host, *row] for host in hosts for row in _lines(spool.host_file(host, "events"))],
+        schema=_EVENT_SCHEMA,
+        orient="row",
+    ).sort("time_us", maintain_order=True)
+    tables = {
+        "packets": _packets(spool, hosts),
+        "events": events.filter(~pl.col("kind").str.contains("^(write|phase)_"))
+        .drop("phase", "message", "bytes")
+        .lazy(),
+        "flows": _flows(events).lazy(),
+        "collectives": _collectives(events, [phase.name for phase in experiment.phases]).lazy(),
+        "ports": _ports(spool),
+        "links": _links(spool, counters, experiment.topology).lazy(),
+        "hosts": _hosts(counters).lazy(),
+    }
+    for name, table in tables.items():
+        table.sink_parquet(folder / f"{name}.parquet")
+
+
+def _lines(path: Path) -> Iterator[Any]:
+    if path.exists():
+        with path.open() as file:
+            # A process that was killed may have left half a line.
+            yield from (json.loads(line) for line in file if line.endswith("\n"))
+
+
+def _packets(spool: Spool, hosts: Sequence[int]) -> pl.LazyFrame:
+    """Converted a piece at a time, so that a long run needs no more memory than a short one."""
+    parts: list[Path] = []
+    batch = [_frame_rows(0, b"")]
+
+    def save() -> None:
+        parts.append(spool.folder / f"packets-{len(parts)}.parquet")
+        pl.concat(batch).write_parquet(parts[-1], compression="lz4")
+        del batch[1:]
+
+    rows = 0
+    for host in hosts:
+        path = spool.host_file(host, "frames")
+        if not path.exists():
+            continue
+        with path.open("rb") as file:
+            while data := file.read(_ROWS_AT_ONCE * _FRAME_TYPE.itemsize):
+                batch.append(_frame_rows(host, data))
+                rows += batch[-1].height
+                if rows >= _ROWS_AT_ONCE:
+                    save()
+                    rows = 0
+    save()
+    sent_data = (pl.col("event") == "sent") & (pl.col("kind") == "data")
+    return pl.scan_parquet(parts, glob=False).with_columns(
+        message=pl.when(sent_data).then("message"),
+        timestamp=pl.when(pl.col("kind") == "data").then("timestamp"),
+    )
+
+
+def _frame_rows(host: int, data: bytes) -> pl.DataFrame:
+    rows = np.frombuffer(data, _FRAME_TYPE, len(data) // _FRAME_TYPE.itemsize)
+    columns = {name: pl.Series(rows[name].copy()) for name in records.FRAME_COLUMNS}
+    for name, labels in (("event", records.FRAME_EVENTS), ("kind", records.FRAME_KINDS)):
+        columns[name] = pl.Series(labels, dtype=pl.Enum(labels)).gather(columns[name])
+    table = pl.DataFrame({"host": np.full(len(rows), host), **columns})
+    return table.with_columns(pl.col(pl.UInt8, pl.UInt16, pl.UInt32).cast(pl.Int64))
+
+
+def _flows(events: pl.DataFrame) -> pl.DataFrame:
+    key = ["source", "destination", "message"]
+
+    def of(kind: str, time: str, *extra: str, at_source: bool = True) -> pl.DataFrame:
+        source, destination = ("host", "peer") if at_source else ("peer", "host")
+        return events.filter(kind=kind).select(
+            pl.col(source).alias("source"),
+            pl.col(destination).alias("destination"),
+            "message",
+            *extra,
+            pl.col("time_us").alias(time),
+        )
+
+    return (
+        of("write_posted", "posted_us", "phase", "bytes")
+        .join(of("write_received", "delivered_us", at_source=False), key, how="left")
+        .join(of("write_acknowledged", "acknowledged_us"), key, how="left")
+        .sort("posted_us", *key)
+    )
+
+
+def _collectives(events: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    started = events.filter(kind="phase_started").select("host", "phase", start_us="time_us")
+    finished = events.filter(kind="phase_finished").select("host", "phase", end_us="time_us")
+    table = started.join(finished, ["host", "phase"], how="left").sort("phase", "host")
+    return table.insert_column(2, pl.Series("name", names).gather(table["phase"]))
+
+
+def _ports(spool: Spool) -> pl.LazyFrame:
+    schema = pl.Schema(
+        {"time_us": pl.Float64, "port": pl.String} | dict.fromkeys(SAMPLE_COLUMNS, pl.Int64)
+    )
+    if not spool.samples.exists():
+        return pl.LazyFrame(schema=schema)
+    return pl.scan_csv(spool.samples, has_header=False, schema=schema, glob=False)
+
+
+def _links(spool: Spool, hosts: dict[int, dict[str, Any]], topology: Topology) -> pl.DataFrame:
+    """A row for each end of each link. A host's end has only the counters that a NIC has."""
+    rows = list(_lines(spool.totals))
+    for host, counters in hosts.items():
+        ports = zip(
+            *(counters[f"frames_{k}"] for k in ("sent", "received", "refused")), strict=True
+        )
+        for plane, (sent, received, refused) in enumerate(ports):
+            name = link_name((Node(Role.HOST, plane, host), topology.leaf_of(host, plane)))
+            rows.append(
+                {"port": name, "rx": received, "tx": sent - refused, "drop_fault_out": refused}
+            )
+    columns = dict.fromkeys((*records.PORT_COUNTERS, "dequeued_bytes"), pl.Int64)
+    return pl.DataFrame(rows, schema=pl.Schema({"port": pl.String} | columns)).sort("port")
+
+
+def _hosts(hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:
+    rows = [
+        [host, *(counters[name] for name in _HOST_COUNTERS), sum(counters["garbage"].values())]
+        for host, counters in hosts.items()
+    ]
+    schema = dict.fromkeys(("host", *_HOST_COUNTERS, "garbage"), pl.Int64)
+    return pl.DataFrame(rows, schema=schema, orient="row")

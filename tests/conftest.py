@@ -1,0 +1,49 @@
+import itertools
+import shutil
+from functools import cache
+
+import pytest
+import yaml
+
+from spraylab import api
+from spraylab.engines.emulate.bmv2 import Bmv2Unusable, find_bmv2
+from spraylab.switch.compiler import COMPILER
+
+
+@cache
+def why_no_bmv2():
+    try:
+        find_bmv2()
+    except Bmv2Unusable as reason:
+        return str(reason)
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("bmv2") and why_no_bmv2():
+        pytest.skip(why_no_bmv2())
+    if item.get_closest_marker("p4c") and not shutil.which(COMPILER):
+        pytest.skip(f"{COMPILER} is not on PATH")
+
+
+@pytest.fixture
+def write_scenario(tmp_path):
+    """Writes a scenario file: a 2 MB permutation on four planes, except for the keys given."""
+    numbers = itertools.count()
+
+    def write(**keys):
+        base = {"topology": "four-planes", "traffic": {"pattern": "permutation", "size": "2MB"}}
+        path = tmp_path / f"scenario-{next(numbers)}.yaml"
+        path.write_text(yaml.safe_dump(base | keys))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def simulate(write_scenario):
+    def run(*settings, **keys):
+        path = write_scenario(**keys)
+        return api.simulate(api.load_scenario(path, settings), path.with_suffix(""))
+
+    return run

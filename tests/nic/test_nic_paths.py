@@ -1,0 +1,126 @@
+import random
+from collections import Counter
+
+import pytest
+
+from spraylab.fabric.addresses import make_ev
+from spraylab.nic.verbs import Failure
+from spraylab.wire import frames, mrc
+from tests.nic.pair import ONE_WAY_US, Pair, is_write, mark, trim
+
+DEAD = make_ev(1, 2)
+
+
+def losing(lost):
+    return lambda sender, packet, frame, now: (
+        [] if lost(sender, packet, now) else [(ONE_WAY_US, frame)]
+    )
+
+
+def data_times(side, wanted):
+    return [t for t, plane, packet in side.sent if is_write(packet) and wanted(plane, packet)]
+
+
+def test_a_silent_path_is_retired_probed_and_restored():
+    pair = Pair(losing(lambda sender, packet, now: packet.ev == DEAD and now < 100), planes=2)
+    pair.write(4_000_000)
+    pair.run().write(150_000)
+    pair.run(until=400).write(40_000)
+    pair.write(0)
+    pair.run()
+    [bad], [restored] = pair.a.events("path_bad"), pair.a.events("path_restored")
+    assert bad.ev == restored.ev == DEAD
+    used = data_times(pair.a, lambda plane, packet: packet.ev == DEAD)
+    assert not [time for time in used if bad.time_us < time < restored.time_us]
+    assert max(used) > restored.time_us
+    probes = [(t, p) for t, _, p in pair.a.sent if p.opcode == mrc.PROBE]
+    assert {(p.ev, p.dscp) for _, p in probes} == {(DEAD, frames.DSCP_TRIMMABLE)}
+    assert len([time for time, _ in probes if time >= 100]) == pair.config.probe_successes
+    assert probes[1][0] - probes[0][0] == pytest.approx(4 * pair.config.base_rtt, abs=0.4)
+
+
+def test_a_lossy_path_is_retired_and_no_other():
+    rng = random.Random(1)
+    pair = Pair(losing(lambda sender, packet, now: packet.ev == DEAD and rng.random() < 0.2))
+    pair.write(4_000_000)
+    assert {(event.ev, event.detail) for event in pair.run().a.events("path_bad")} == {
+        (DEAD, "lossy")
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "avoided"),
+    [(mark, True), (trim, True), (lambda frame: trim(frame, last_hop=True), False)],
+)
+def test_congestion_moves_traffic_unless_it_is_on_the_last_hop(change, avoided):
+    def channel(sender, packet, frame, now):
+        return [(ONE_WAY_US, change(frame) if is_write(packet) and packet.ev == DEAD else frame)]
+
+    pair = Pair(channel)
+    pair.write(4_000_000)
+    uses = Counter(p.ev for _, _, p in pair.run().a.sent if is_write(p))
+    assert (uses[DEAD] < 0.8 * uses[make_ev(1, 0)]) == avoided
+    assert not pair.a.events("path_bad")
+
+
+def test_feedback_finds_its_own_way_back():
+    # No path works in both directions, so mirroring the data's path would never get through.
+    def lost(sender, packet, now):
+        return packet.ev % 2 == sender
+
+    pair = Pair(losing(lost))
+    pair.write(4_000_000)
+    assert pair.run().a.done == [None]
+    late = [p for t, _, p in pair.b.sent if p.opcode == mrc.SACK and t > pair.now * 0.8]
+    assert sum(lost(1, packet, 0) for packet in late) < 0.1 * len(late)
+
+
+def test_carrier_loss_stops_a_plane_at_both_ends_until_it_returns():
+    down = []
+    pair = Pair(losing(lambda sender, packet, now: packet.ev >> 16 in down))
+    pair.write(3_500_000)
+    pair.write(3_500_000, sender=1)
+    pair.run(until=20)
+    down.append(1)
+    pair.a.nic.set_carrier(1, False, pair.now)
+    pair.run(until=50)
+    down.clear()
+    pair.a.nic.set_carrier(1, True, pair.now)
+    pair.run()
+    [told], [relieved] = pair.b.events("peer_port_down"), pair.b.events("peer_port_up")
+    assert told.time_us == pytest.approx(20 + ONE_WAY_US, abs=0.4)
+    for side, start, end in ((pair.a, 20, 50), (pair.b, told.time_us, relieved.time_us)):
+        times = [time for time, plane, _ in side.sent if plane == 1]
+        assert not [time for time in times if start < time < end]
+        assert max(times) > end + 10
+        assert side.done == [None]
+        assert not side.events("path_bad")
+
+
+def test_port_status_is_repeated_until_answered_and_old_news_is_ignored():
+    late = []
+
+    def channel(sender, packet, frame, now):
+        if now < 1:
+            late.append(frame)
+        return [] if now < 10 else [(ONE_WAY_US, frame)]
+
+    pair = Pair(channel)
+    pair.a.nic.set_carrier(0, False, 0)
+    pair.run(until=100)
+    assert len(pair.b.events("peer_port_down")) == 1
+    assert len(pair.a.sent) == 2 * 3
+    pair.a.nic.set_carrier(0, True, pair.now)
+    pair.run(until=200).inject(1, late[0])
+    assert [event.kind for event in pair.b.log.events] == ["peer_port_down", "peer_port_up"]
+
+
+@pytest.mark.parametrize(("returns_at", "outcome"), [(300, None), (9000, Failure.NO_USABLE_PLANE)])
+def test_losing_every_port_is_survived_only_for_a_while(returns_at, outcome):
+    pair = Pair(planes=2)
+    for plane in (0, 1):
+        pair.a.nic.set_carrier(plane, False, 0)
+    pair.write(10_000)
+    pair.run(until=returns_at)
+    pair.a.nic.set_carrier(1, True, pair.now)
+    assert pair.run().a.done == [outcome]

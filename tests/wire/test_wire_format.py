@@ -1,0 +1,130 @@
+"""Frames against a second reading of the format: Scapy for IPv6, and field lists for MRC."""
+
+import ipaddress
+import zlib
+
+import pytest
+from scapy.layers.inet import UDP
+from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
+from scapy.layers.l2 import Ether
+
+from spraylab.fabric import addresses
+from spraylab.fabric.topology import Topology
+from spraylab.wire import frames, mrc
+
+TOPOLOGY = Topology(4, 8, 4, 4, 100e9, 1.0)
+EV = addresses.make_ev(1, 3)
+
+
+def bits(layout, **values):
+    """Packs `name:width` fields, most significant first."""
+    number = total = 0
+    for field in layout.split():
+        name, width = field.split(":")
+        number = number << int(width) | values.pop(name, 0) % (1 << int(width))
+        total += int(width)
+    assert not values
+    return number.to_bytes(total // 8, "big")
+
+
+def seal(encoding="usid", body=b"abcde"):
+    envelope = addresses.envelope(TOPOLOGY, 0, 6, EV, encoding, 4791)
+    return envelope.seal(frames.DSCP_TRIMMABLE, mrc.WRITE_ONLY, 0x123456, 0xB0, 0xABCDEF, body)
+
+
+def test_the_stack_with_usids():
+    frame = seal()
+    outer = Ether(frame)[IPv6]
+    inner = outer.payload
+    assert (outer.dst, outer.nh, outer.tc) == ("fcbb:bb01:1000:2003:1001:e002::", 41, 4 << 2 | 2)
+    assert (inner.src, inner.dst, inner.fl) == ("fd00::1", "fd00::7", 1)
+    assert (inner[UDP].sport, inner[UDP].dport, inner[UDP].chksum) == (0xC003, 4791, 0)
+    assert (outer.plen, inner.plen, inner[UDP].len) == (72, 32, 32)
+    assert frame[102:-4] == b"".join(
+        [
+            bits("opcode:8 se:1 m:1 pad:2 tver:4 p_key:16", opcode=0xCA, pad=3, p_key=0xFFFF),
+            bits("r:8 dqp:24", dqp=0x123456),
+            bits("ack:1 r:1 rtx:1 ts:1 r:4 psn:24", ack=1, rtx=1, ts=1, psn=0xABCDEF),
+            b"abcde\0\0\0",
+        ]
+    )
+
+
+def test_the_segment_list_holds_the_same_path_last_hop_first():
+    outer = Ether(seal("srh"))[IPv6]
+    srh = outer[IPv6ExtHdrSegmentRouting]
+    assert (outer.dst, outer.nh) == ("fcbb:bb01:1000::", 43)
+    assert (srh.nh, srh.segleft, srh.lastentry) == (41, 3, 3)
+    usids = [ipaddress.ip_address(address).exploded[10:14] for address in srh.addresses]
+    assert usids == ["e002", "1001", "2003", "1000"]
+    assert frames.open_frame(seal("srh"), 4791) == frames.open_frame(seal(), 4791)
+
+
+def test_the_icrc_covers_the_inner_packet_with_its_variable_fields_masked():
+    frame = seal()
+    masked = IPv6(frame[54:-4])
+    masked.tc, masked.fl, masked.hlim, masked[UDP].chksum = 0xFF, 0xFFFFF, 0xFF, 0xFFFF
+    covered = bytearray(bytes(masked))
+    covered[48 + 4] = 0xFF
+    assert frame[-4:] == zlib.crc32(b"\xff" * 8 + covered).to_bytes(4, "little")
+
+
+def test_a_frame_without_its_outer_header_is_accepted():
+    frame = seal()
+    packet = frames.open_frame(frame[:14] + frame[54:], 4791)
+    assert (packet.ev, packet.qp, packet.psn, packet.body) == (EV, 0x123456, 0xABCDEF, b"abcde")
+
+
+@pytest.mark.parametrize("size", [0, 1, 4, 4096])
+@pytest.mark.parametrize(("encoding", "segments"), [("usid", 0), ("srh", 4)])
+def test_frame_sizes(size, encoding, segments):
+    assert len(seal(encoding, bytes(size))) == frames.frame_bytes(size, segments)
+
+
+TSETH = "stamp:16 tsr:1 r:11 ftype:4"
+HEADERS = [
+    (
+        mrc.Sack(2, True, -3, 0x1C003, 0x101, 0x102, 0xFEDCBA, -5, 2**63 + 1, 9, 11, 13, 17, True),
+        bits(
+            "r:9 m:2 r:3 pr:1 r:1 ack:16 ev:32 sp:16 dp:16 r:8 cack:24 cc:4 fl:4 mpr:8 offset:16 "
+            "map:64 stamp:16 r:1 ooo:15 restore:1 penalty:7 received:24",
+            m=2, pr=1, ack=-3, ev=0x1C003, sp=0x101, dp=0x102, cack=0xFEDCBA, offset=-5,
+            map=2**63 + 1, stamp=9, ooo=11, received=13, penalty=17, restore=1,
+        ),
+    ),
+    (
+        mrc.Nack(2, 0x1C003, 0x101, 0x102, 0xFEDCBA, 9),
+        bits(
+            "r:16 reason:8 vendor:8 ev:32 sp:16 dp:16 r:8 psn:24 cc:4 fl:4 r:8 stamp:16",
+            reason=2, ev=0x1C003, sp=0x101, dp=0x102, psn=0xFEDCBA, cc=2, stamp=9,
+        ),
+    ),
+    (mrc.Ack(0x1F, 0x30201), bits("syndrome:8 msn:24", syndrome=0x1F, msn=0x30201)),
+    (
+        mrc.EndpointRequest(1, 0b1101, 9),
+        bits(f"r:14 op:2 r:8 vendor:8 mask:32 r:32 {TSETH}", op=1, mask=0b1101, stamp=9, ftype=1),
+    ),
+    (mrc.EndpointResponse(1, 9), bits("r:12 op:2 r:18 r:192 stamp:16 r:48", op=1, stamp=9)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("header", "expected"), HEADERS, ids=lambda value: type(value).__name__)
+def test_control_headers(header, expected):
+    assert header.pack() == expected
+    assert type(header).unpack(expected) == header
+
+
+def test_probe_and_write_headers():
+    layout = f"r:24 vendor:8 id:16 r:16 sp:16 dp:16 {TSETH}"
+    assert mrc.Probe(5, 6, 7, 9).pack() == bits(layout, id=5, sp=6, dp=7, stamp=9, ftype=1)
+    write = mrc.WriteBody(1, 2, 9, 2**40, 3, 4, 5, b"data")
+    layout = f"rqmsn:16 msn:16 {TSETH} va:64 key:32 length:32 immediate:32"
+    header = bits(layout, rqmsn=1, msn=2, stamp=9, ftype=1, va=2**40, key=3, length=4, immediate=5)
+    assert write.pack() == header + b"data"
+    untimed = header[:4] + header[8:] + b"data"
+    assert mrc.WriteBody.unpack(untimed, 0xCB, timed=False) == write._replace(timestamp=0)
+
+
+def test_an_rtt_survives_the_timestamps_wrap():
+    wrap = 2**16 * 0.128
+    assert mrc.elapsed(mrc.timestamp(wrap - 4), wrap + 6) == pytest.approx(10, abs=0.128)
