@@ -41,6 +41,7 @@ class Codec:
         self.schema = schema
         self.tables = _top_level("a table", (t.preamble for t in p4info.tables))
         self.counters = _top_level("a counter", (c.preamble for c in p4info.counters))
+        self.counter_units = {c.preamble.name: c.spec.unit for c in p4info.counters}
         self.profiles = _top_level("a profile", (p.preamble for p in p4info.action_profiles))
         self._actions = _top_level("an action", (a.preamble for a in p4info.actions))
         self._keys = {
@@ -56,7 +57,18 @@ class Codec:
             for table in p4info.tables
             for ref in table.action_refs
         }
+        self._optional = {
+            (table.preamble.name, key.name)
+            for table in p4info.tables
+            for key in table.match_fields
+            if key.match_type == p4i.MatchField.OPTIONAL
+        }
         self._check_agreement()
+
+    def _key(self, table: TableSchema, name: str) -> Key:
+        """The JSON calls an optional key ternary."""
+        key = table.keys[name]
+        return key._replace(kind="optional") if (table.name, name) in self._optional else key
 
     def _check_agreement(self) -> None:
         unknown = self.counters.of.keys() - self.schema.counters.keys()
@@ -77,12 +89,13 @@ class Codec:
     def decode_match(self, table: TableSchema, fields: Iterable[p4r.FieldMatch]) -> Matches:
         names = self._keys[table.name]
         named = [(names.name(field.field_id), field) for field in fields]
-        return _unique([(name, _decode_key(name, table.keys[name], f)) for name, f in named])
+        return _unique([(name, _decode_key(name, self._key(table, name), f)) for name, f in named])
 
     def encode_key(self, table: TableSchema, match: Matches, priority: int) -> p4r.TableEntry:
         """An entry with no action yet. P4Runtime writes a wildcard by leaving its key out."""
         entry = p4r.TableEntry(table_id=self.tables.of[table.name], priority=priority)
-        for name, key in table.keys.items():
+        for name in table.keys:
+            key = self._key(table, name)
             if name in match and (field := _encode_key(name, key, match[name])) is not None:
                 field.field_id = self._keys[table.name].of[name]
                 entry.match.append(field)
@@ -146,8 +159,6 @@ def _unique(pairs: list[tuple[str, _T]]) -> dict[str, _T]:
 
 
 def _number(data: bytes) -> int:
-    if not data:
-        raise RequestError("a value needs at least one byte")
     return int.from_bytes(data, "big")
 
 

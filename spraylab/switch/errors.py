@@ -9,7 +9,6 @@ Status = Literal[
     "FAILED_PRECONDITION",
     "INVALID_ARGUMENT",
     "NOT_FOUND",
-    "OUT_OF_RANGE",
     "PERMISSION_DENIED",
     "RESOURCE_EXHAUSTED",
     "UNIMPLEMENTED",
@@ -29,7 +28,11 @@ class UnsupportedFeatureError(ProgramError):
 
 
 class RequestError(SpraylabError):
-    """A refused read or write. `status` names the gRPC code that P4Runtime answers with."""
+    """A refused read or write.
+
+    `status` names the gRPC code that BMv2 gives, which is often UNKNOWN where the P4Runtime
+    specification has a better one.
+    """
 
     def __init__(self, message: str, status: Status = "INVALID_ARGUMENT") -> None:
         super().__init__(message)

@@ -52,7 +52,7 @@ class Pipeline:
     def check_cell(self, name: str, index: int) -> None:
         size = find(self.schema.counters, name, "a counter", "NOT_FOUND").size
         if not 0 <= index < size:
-            status: Status = "INVALID_ARGUMENT" if index < 0 else "OUT_OF_RANGE"
+            status: Status = "INVALID_ARGUMENT" if index < 0 else "UNKNOWN"
             raise RequestError(f"{name} has cells 0 to {size - 1}, not {index}", status)
 
     def _cells(self, name: str, index: int) -> dict[int, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from spraylab.switch.errors import RequestError
+from spraylab.switch.errors import RequestError, Status
 from spraylab.switch.schema import Call
 from spraylab.switch.tables import ActionSet, Group, Member, Table, Target
 
@@ -17,7 +17,6 @@ class Profile:
 
     def expand(self, target: Target) -> list[Call]:
         """The calls that a hash chooses among, each as often as its weight."""
-        self.check_exists(target)
         if isinstance(target, Member):
             return [self.members[target.id]]
         if isinstance(target, Group):
@@ -49,12 +48,12 @@ class Profile:
         users += [table.default for table in self.tables if table.default]
         users += [Member(member) for group in self.groups.values() for member in group]
         if target in users:
-            raise RequestError(f"{target} of {self.name} is in use", "FAILED_PRECONDITION")
+            raise RequestError(f"{target} of {self.name} is in use", "UNKNOWN")
         del (self.members if isinstance(target, Member) else self.groups)[target.id]
 
-    def check_exists(self, target: Target) -> None:
+    def check_exists(self, target: Target, status: Status = "NOT_FOUND") -> None:
         if isinstance(target, Member | Group) and not self._has(target):
-            raise RequestError(f"{self.name} has no {target}", "NOT_FOUND")
+            raise RequestError(f"{self.name} has no {target}", status)
 
     def check_weights(self, weights: list[int]) -> None:
         if any(weight < 1 for weight in weights):

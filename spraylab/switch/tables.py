@@ -83,7 +83,7 @@ class Table:
             raise RequestError(message, "ALREADY_EXISTS")
         if len(self.entries) >= self.schema.size:
             message = f"{self.schema.name} is full at {self.schema.size} entries"
-            raise RequestError(message, "RESOURCE_EXHAUSTED")
+            raise RequestError(message, "UNKNOWN")
         self._add(pattern, Entry(dict(match), target))
         return self.entries[pattern]
 
@@ -156,4 +156,4 @@ class Table:
     def _check_writable(self) -> None:
         if self.schema.constant_entries:
             message = f"the entries of {self.schema.name} are constant"
-            raise RequestError(message, "PERMISSION_DENIED")
+            raise RequestError(message, "UNKNOWN")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from finsy.proto import p4r
+from finsy.proto import p4i, p4r
 
 from spraylab.switch.codec import Codec
 from spraylab.switch.errors import RequestError
@@ -55,7 +55,7 @@ class Writer:
         target = self._codec.decode_target(table.schema, message)
         if table.schema.profile:
             profile = self._pipeline.profiles[table.schema.profile]
-            profile.check_exists(target)
+            profile.check_exists(target, "INVALID_ARGUMENT")
             if isinstance(target, ActionSet):
                 profile.check_weights([weight for _, weight in target.calls])
         return target
@@ -109,6 +109,11 @@ class Writer:
         name, count = self._codec.counters.name(message.counter_id), _count(message.data)
         if not message.HasField("index"):
             raise RequestError(f"a write to {name} needs an index", "UNIMPLEMENTED")
+        unit = self._codec.counter_units[name]
+        count = Count(
+            0 if unit == p4i.CounterSpec.BYTES else count.packets,
+            0 if unit == p4i.CounterSpec.PACKETS else count.bytes,
+        )
         return partial(self._pipeline.write_counter, name, message.index.index, count)
 
     def _direct_counter(self, key: p4r.TableEntry, data: p4r.CounterData) -> Change:
