@@ -6,6 +6,7 @@ backs off for seconds, whereas an experiment must hear at once that a switch has
 
 import asyncio
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -54,11 +55,17 @@ class SwitchClient:
         self._address = address
         self._device_id = device_id
         self._election_id = 1
+        self._writing = asyncio.Lock()  # so that two writes never bid against each other
 
     async def __aenter__(self) -> "SwitchClient":
+        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or gRPC logs each switch that stops
         config, self._codec = _bundled()
         self._channel = grpc.aio.insecure_channel(self._address, _CHANNEL_OPTIONS)
         self._stub: Any = p4r_grpc.P4RuntimeStub(self._channel)
+        # Both kinds of switch answer a read with one response, and a stream costs more to receive.
+        self._read = self._channel.unary_unary(
+            "/p4.v1.P4Runtime/Read", p4r.ReadRequest.SerializeToString, p4r.ReadResponse.FromString
+        )
         try:
             with self._explaining("connecting"):
                 await asyncio.wait_for(self._become_primary(), CONNECT_DEADLINE_S)
@@ -82,27 +89,18 @@ class SwitchClient:
         """Apply updates in order. If another client has become primary, outbid it first."""
         with self._explaining("writing"):
             messages = [self._encode(update) for update in updates]
-        for start in range(0, len(updates), _BATCH):
-            batch = slice(start, start + _BATCH)
-            with self._explaining("writing", updates[batch]):
-                try:
-                    await self._write(messages[batch])
-                except grpc.aio.AioRpcError as error:
-                    if error.code() != grpc.StatusCode.PERMISSION_DENIED:
-                        raise
-                    await asyncio.wait_for(self._become_primary(), CALL_DEADLINE_S)
-                    await self._write(messages[batch])
+        async with self._writing:
+            for start in range(0, len(updates), _BATCH):
+                with self._explaining("writing", updates[start : start + _BATCH]):
+                    await self._write_as_primary(messages[start : start + _BATCH])
 
     async def read_counters(self, cells: Sequence[Cell]) -> list[Count]:
-        counts = {}
         with self._explaining("reading counters"):
             request, keys = _counter_query(self._device_id, tuple(cells))
-            async for response in self._stub.Read(request, timeout=CALL_DEADLINE_S):
-                for entity in response.entities:
-                    cell = entity.counter_entry
-                    count = Count(cell.data.packet_count, cell.data.byte_count)
-                    counts[cell.counter_id, cell.index.index] = count
-        return [counts[key] for key in keys]
+            response = await self._read(request, timeout=CALL_DEADLINE_S)
+        entries = [entity.counter_entry for entity in response.entities]
+        data = {(entry.counter_id, entry.index.index): entry.data for entry in entries}
+        return [Count(data[key].packet_count, data[key].byte_count) for key in keys]
 
     async def _become_primary(self) -> None:
         """Bid on a new stream, which must stay open for as long as this client is to write."""
@@ -125,6 +123,15 @@ class SwitchClient:
                 return
             self._election_id = U128.decode(answer.arbitration.election_id)
             self._stream.cancel()
+
+    async def _write_as_primary(self, messages: Sequence[p4r.Update]) -> None:
+        try:
+            await self._write(messages)
+        except grpc.aio.AioRpcError as error:
+            if error.code() != grpc.StatusCode.PERMISSION_DENIED:
+                raise
+            await asyncio.wait_for(self._become_primary(), CALL_DEADLINE_S)
+            await self._write(messages)
 
     async def _write(self, messages: Sequence[p4r.Update]) -> None:
         request = p4r.WriteRequest(
@@ -152,6 +159,8 @@ class SwitchClient:
             raise SwitchError(f"{where}: {error}") from None
         except asyncio.TimeoutError:
             raise SwitchError(f"{where}: no answer") from None
+        except asyncio.InvalidStateError:  # gRPC's word for writing to a stream that has ended
+            raise SwitchError(f"{where}: it closed the stream") from None
         except grpc.RpcError as error:
             raise SwitchError(f"{where}: {_describe(error, updates)}") from None
 
