@@ -47,3 +47,8 @@ def simulate(write_scenario):
         return api.simulate(api.load_scenario(path, settings), path.with_suffix(""))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def default_simulation(tmp_path_factory):
+    return api.simulate(api.load_scenario(), tmp_path_factory.mktemp("default"))

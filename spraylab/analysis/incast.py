@@ -58,12 +58,10 @@ def _queues_by_phase(
         pl.col("until") > pl.col("until").cum_max().shift(fill_value=-1).over("trunk")
     )
     queued = samples.filter(pl.col("queue_bytes") > 0)
-    trunks = {
-        port: numbers.get(topology.trunk(topology.find_link(port)), -1)
-        for port in queued["port"].unique()
-    }
+    ports = queued["port"].unique()
+    trunks = [numbers.get(topology.trunk(topology.find_link(port))) for port in ports]
     return (
-        queued.with_columns(trunk=pl.col("port").replace_strict(trunks, return_dtype=pl.Int64))
+        queued.join(pl.DataFrame([ports, pl.Series("trunk", trunks, pl.Int64)]), "port")
         .sort("time_us")
         .join_asof(
             uses.sort("until"),

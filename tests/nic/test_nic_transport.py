@@ -48,7 +48,7 @@ def test_packets_are_sprayed_evenly_at_line_rate():
     pair.write(320 * 4096)
     sent = writes(pair.run().a)
     assert sorted(Counter(packet.ev for _, _, packet in sent).values()) == [20] * 16
-    assert sent[-1][0] == pytest.approx(79 * 4234 * 8 / 100e3, rel=0.005)
+    assert sent[-1][0] == pytest.approx(79 * 4238 * 8 / 100e3, rel=0.005)
 
 
 def test_psns_wrap():

@@ -15,7 +15,7 @@ from spraylab.runs.spool import Spool
 from spraylab.wire import frames
 
 _STATUS_SECONDS = 0.25
-_SPOOL_SECONDS = 1.0
+_SPOOL_SECONDS = 0.5
 
 
 class Agent:

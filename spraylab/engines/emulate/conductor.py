@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from spraylab.control.p4runtime import SwitchClient
+from spraylab.control.p4runtime import SwitchClient, SwitchError
 from spraylab.engines import injection
 from spraylab.engines.emulate import dilation as dilations
 from spraylab.engines.emulate import messages
@@ -35,6 +35,7 @@ _Result = TypeVar("_Result")
 # Long enough for every agent to hear of the start before it comes.
 _LEAD_SECONDS = 0.2
 _WATCH_SECONDS = 0.1
+_DYING_SECONDS = 4
 _TRIAL_LIMIT_SECONDS = 60
 _TRIAL_SAMPLES = 3
 
@@ -100,16 +101,22 @@ class Conductor:
     def _children(self) -> list[Child]:
         return [*self._switches.children, *self._agents.values()]
 
+    def _check_children(self) -> None:
+        for child in self._children():
+            child.check()
+
     async def _guard(self, work: Awaitable[_Result]) -> _Result:
         """Do some work, unless a process dies first. A death explains any error that it causes."""
         task = asyncio.ensure_future(work)
         try:
             while not task.done():
                 await asyncio.wait([task], timeout=_WATCH_SECONDS)
-                if task.done() and task.exception():
+                self._check_children()
+            if isinstance(task.exception(), SwitchError):
+                # A process closes its connections well before it can be seen to have died.
+                for _ in range(round(_DYING_SECONDS / _WATCH_SECONDS)):
                     await asyncio.sleep(_WATCH_SECONDS)
-                for child in self._children():
-                    child.check()
+                    self._check_children()
             return task.result()
         finally:
             task.cancel()

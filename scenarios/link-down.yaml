@@ -1,0 +1,5 @@
+description: A steady permutation in which one NIC link fails and returns.
+topology: four-planes
+traffic: {pattern: permutation, size: 8MB}
+faults:
+  - {kind: link-down, target: h0-p1l0, at: 30us, until: 120us}

@@ -1,0 +1,5 @@
+description: A steady permutation in which a spine stops forwarding and tells nobody.
+topology: four-planes
+traffic: {pattern: permutation, size: 8MB}
+faults:
+  - {kind: switch-down, target: p2s1, at: 30us}

@@ -1,0 +1,3 @@
+from spraylab.cli.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""Real packets over Mininet. Timing is compared only where the run itself vouches for it."""
+
+import pytest
+
+from spraylab import api
+from tests.engines.checks import assert_default_story, assert_intact
+
+SWITCHES = ["embedded", pytest.param("bmv2", marks=pytest.mark.bmv2)]
+SMALL = {"planes": 2, "hosts": 4, "hosts_per_leaf": 2}
+
+
+def assert_agrees(run, simulation, within):
+    if not run.summary["trusted"]:
+        pytest.skip(f"the machine was too busy to compare times: {run.summary['warnings'][0]}")
+    expected = simulation.summary["completion_us"]
+    assert run.summary["completion_us"] == pytest.approx(expected, rel=within)
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_the_default_scenario_agrees_with_simulation(switch, default_simulation, tmp_path):
+    run = api.emulate(api.load_scenario(), tmp_path, switch=switch)
+    assert run.summary["engine"] == switch
+    assert_default_story(run)
+    assert_agrees(run, default_simulation, 0.1)
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_a_healthy_all_to_all_with_segment_lists(switch, simulate, tmp_path):
+    simulation = simulate(
+        topology=SMALL, traffic={"pattern": "all-to-all", "size": "2MB"}, srv6="srh"
+    )
+    run = api.emulate(simulation.scenario, tmp_path / "emulated", switch=switch)
+    assert_intact(run.summary)
+    assert run.summary["packets"]["lost"] == 0
+    assert_agrees(run, simulation, 0.1)
+    assert run.summary["paths_marked_bad"] == 0
+
+
+def test_a_job_that_cannot_finish_names_its_connection(write_scenario, tmp_path):
+    path = write_scenario(
+        topology={"hosts": 2, "hosts_per_leaf": 1},
+        faults=[{"kind": "switch-down", "target": "p0s0", "at": "20us"}],
+        nic={"linear_retries": 0, "exponential_retries": 0},
+    )
+    summary = api.emulate(api.load_scenario(path), tmp_path / "out").summary
+    assert summary["stopped"].endswith("retries exhausted")
+    assert summary["unfinished"] == ["h0>h1", "h1>h0"]
+    assert summary["bytes"]["delivered"] > 0
+    assert summary["packets"]["unaccounted"] == 0

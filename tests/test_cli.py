@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def spraylab(tmp_path):
+    def run(*arguments, path=os.environ["PATH"]):
+        done = subprocess.run(
+            [sys.executable, "-m", "spraylab", *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+        )
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+def test_a_run_prints_its_story_and_writes_a_new_folder(spraylab, tmp_path):
+    done = spraylab("simulate", "link-down", "--set", "traffic.size=2MB", "--seed", 7)
+    assert done.returncode == 0
+    for words in (
+        "link-down h0-p1l0",
+        "failover time",
+        "hot port",
+        "Completed in",
+        "0 unaccounted",
+    ):
+        assert words in done.stdout
+    [folder] = (tmp_path / "runs").iterdir()
+    assert {path.suffix for path in folder.iterdir()} == {".json", ".yaml", ".parquet"}
+    assert "seed: 7" in (folder / "scenario.yaml").read_text()
+
+
+def test_an_unfinished_job_exits_with_1(spraylab):
+    done = spraylab("simulate", "incast", "--set", "time_limit=5us")
+    assert done.returncode == 1
+    assert "Did not finish: the time limit" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["simulate", "incats"], "did you mean 'incast'?"),
+        (["simulate", "--set", "[bold]\x1b[2J=1"], "[bold]\\x1b[2J=1"),
+        (["emulate", "--dilation", "0"], "out of range"),
+        (["emulate", "--switch", "bmv2"], "simple_switch_grpc is not on PATH"),
+        (["record", "some/model", "--text", "absent.txt", "--out", "x.json"], "absent.txt"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(spraylab, tmp_path, arguments, message):
+    done = spraylab(*arguments, path="/nowhere")
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_earlier_results_are_never_overwritten(spraylab, tmp_path):
+    (tmp_path / "summary.json").write_text("mine")
+    done = spraylab("simulate", "--out", tmp_path)
+    assert (done.returncode, "already in use" in done.stderr) == (2, True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_doctor_names_what_is_missing_with_its_fix(spraylab):
+    assert spraylab("doctor").returncode == 0
+    done = spraylab("doctor", path="/nowhere")
+    assert done.returncode == 2
+    assert "--no-install-recommends mininet" in done.stdout
+    assert "will use the embedded switch" in done.stdout
+
+
+@pytest.mark.parametrize("module", ["spraylab.cli.main", "spraylab.engines.emulate.agent"])
+def test_help_and_agents_import_nothing_heavy(module):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "polars", "pydantic", "grpc", "scapy", "yaml", "mininet"} & set(loaded)
