@@ -3,4 +3,4 @@ topology: four-planes
 traffic: moe-step
 faults:
   - {kind: link-down, target: h2-p1l0, at: 20us, until: 150us}
-  - {kind: switch-down, target: p2s1, at: 250us}
+  - {kind: switch-down, target: p2s1, at: 220us}
