@@ -50,8 +50,11 @@ class Switch:
         return self._pipeline
 
     def set_program(self, program: Program) -> None:
-        """Start afresh, with no entries and all counters and registers at zero."""
+        """Start afresh, with no entries, nothing queued, and all counters and registers at zero."""
         self._pipeline = Pipeline(program, self._rng)
+        for port in self._ports.values():
+            port.queues.clear()
+            port.backlog = 0
 
     def add_port(self, port: int, bytes_per_us: float) -> None:
         """Add a port, or change its rate from the next frame on."""
@@ -90,7 +93,8 @@ class Switch:
     def release(self, port: int, time: float) -> None:
         """Start the next slot of a port, at the time that `wake` named."""
         out = self._ports[port]
-        if not out.backlog:
+        # The request may be from before a restart.
+        if not out.backlog or time < out.free_at:
             return
         for queue in reversed(out.queues):
             if queue and queue[0][0] <= time:
