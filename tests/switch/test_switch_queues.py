@@ -79,11 +79,13 @@ def test_a_frame_for_an_unknown_port_is_dropped(bench):
     assert bench.send(frame(port=99)) is None
 
 
-def test_waiting_frames_survive_a_new_program(bench):
+def test_a_new_program_starts_with_empty_queues(bench):
     for tag in range(2):
         bench.switch.receive(frame(tag), 0, 0.0)
-    bench.switch.set_program(program("parsing"))
-    assert schedule(bench) == [(0, 0, 10), (1, 10, 20)]
+    bench.switch.set_program(program("queueing"))
+    for tag in (2, 3):
+        bench.switch.receive(frame(tag), 0, 1.0)
+    assert schedule(bench) == [(0, 0, 10), (2, 10, 20), (3, 20, 30)]
 
 
 def test_a_switch_without_a_program_drops_frames_and_says_so_when_asked():
