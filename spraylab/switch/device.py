@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from spraylab.switch.errors import RequestError
 from spraylab.switch.pipeline import Pipeline
-from spraylab.switch.program import Egress, Packet, Program
+from spraylab.switch.program import Packet, Program
 from spraylab.values.entries import Count, Update
 
-# When it was queued, how many were ahead of it, and the egress of the program that admitted it.
-_Waiting = tuple[float, int, Packet, Egress]
+# When it was queued, and how many were ahead of it.
+_Waiting = tuple[float, int, Packet]
 
 
 class _Port:
@@ -20,7 +20,7 @@ class _Port:
         self.bytes_per_us = bytes_per_us
         self.free_at = float("-inf")
         self.backlog = 0
-        self.queues: list[deque[_Waiting]] = []  # by priority, each made when first needed
+        self.queues: list[deque[_Waiting]] = []  # highest priority first, made when first needed
 
 
 class Switch:
@@ -75,15 +75,15 @@ class Switch:
         packet = pipeline.ingress(frame, port, now)
         if packet is None:
             return
-        number = packet[0]
+        number, egress = packet[0], packet[2]
         out = self._ports.get(number)
         if out is None:
             # As in BMv2, egress still runs, so the program's own bookkeeping stays balanced.
-            pipeline.egress(packet, now, now, 0, 0)
+            egress(packet, now, now, 0, 0)
         elif out.backlog or out.free_at > now:
-            self._enqueue(out, packet, now, pipeline.egress)
+            self._enqueue(out, packet, now)
         else:
-            sent = pipeline.egress(packet, now, now, 0, 0)
+            sent = egress(packet, now, now, 0, 0)
             if isinstance(sent, bytes):
                 out.free_at = end = now + len(sent) / out.bytes_per_us
                 self._emit(number, sent, now, end)
@@ -96,16 +96,16 @@ class Switch:
         # The request may be from before a restart.
         if not out.backlog or time < out.free_at:
             return
-        for queue in reversed(out.queues):
+        for queue in out.queues:
             if queue and queue[0][0] <= time:
                 break
         else:
             # A late driver has already handed in frames from after this slot. None leaves early.
             self._wake(min(queue[0][0] for queue in out.queues if queue), port)
             return
-        queued_at, ahead, packet, egress = queue.popleft()
+        queued_at, ahead, packet = queue.popleft()
         out.backlog -= 1
-        sent = egress(packet, time, queued_at, ahead, len(queue))
+        sent = packet[2](packet, time, queued_at, ahead, len(queue))
         length = len(sent) if isinstance(sent, bytes) else sent
         out.free_at = end = time + length / out.bytes_per_us
         if out.backlog:
@@ -113,12 +113,12 @@ class Switch:
         if isinstance(sent, bytes):
             self._emit(port, sent, time, end)
 
-    def _enqueue(self, out: _Port, packet: Packet, now: float, egress: Egress) -> None:
-        priority = packet[1]
-        while len(out.queues) <= priority:
-            out.queues.append(deque())
-        queue = out.queues[priority]
-        queue.append((now, len(queue), packet, egress))
+    def _enqueue(self, out: _Port, packet: Packet, now: float) -> None:
+        queues, priority = out.queues, packet[1]
+        while len(queues) <= priority:
+            queues.insert(0, deque())
+        queue = queues[~priority]
+        queue.append((now, len(queue), packet))
         out.backlog += 1
         if out.backlog == 1:
             self._wake(out.free_at, packet[0])

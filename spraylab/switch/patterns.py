@@ -39,9 +39,10 @@ def pattern_of(table: TableSchema, match: Matches, priority: int) -> Pattern:
     if not table.has_priorities and priority:
         raise RequestError(f"an entry of {table.name} takes no priority")
     for name in match:
-        find(table.keys, name, f"a key of {table.name}")
+        if name not in table.keys:
+            find(table.keys, name, f"a key of {table.name}")
     value, mask, spans = 0, 0, []
-    shift = sum(key.width for key in table.keys.values())
+    shift = table.key_width
     for name, key in table.keys.items():
         shift -= key.width
         if name not in match:
@@ -50,9 +51,9 @@ def pattern_of(table: TableSchema, match: Matches, priority: int) -> Pattern:
         elif key.kind == "range":
             spans += _span(name, key, match[name], shift)
         else:
-            part = ternary_of(name, key, match[name])
-            value |= part.value << shift
-            mask |= part.mask << shift
+            key_value, key_mask = _value_and_mask(name, key, match[name])
+            value |= key_value << shift
+            mask |= key_mask << shift
     return Pattern(value, mask, tuple(spans), priority)
 
 
@@ -69,22 +70,27 @@ def _span(name: str, key: Key, given: Match | Range, shift: int) -> list[Span]:
 
 
 def ternary_of(name: str, key: Key, given: Match | Range) -> Ternary:
+    return Ternary(*_value_and_mask(name, key, given))
+
+
+def _value_and_mask(name: str, key: Key, given: Match | Range) -> tuple[int, int]:
     whole = (1 << key.width) - 1
     if isinstance(given, int):
-        given = Ternary(given, whole)
+        value, mask = given, whole
     elif isinstance(given, Prefix) and key.kind == "lpm":
-        if not 0 <= given.length <= key.width:
-            raise RequestError(f"a prefix of {name} is 0 to {key.width} bits, not {given.length}")
-        given = Ternary(given.value, whole ^ whole >> given.length)
-    elif not isinstance(given, Ternary) or key.kind not in ("ternary", "optional"):
+        value, length = given
+        if not 0 <= length <= key.width:
+            raise RequestError(f"a prefix of {name} is 0 to {key.width} bits, not {length}")
+        mask = whole ^ whole >> length
+    elif isinstance(given, Ternary) and key.kind in ("ternary", "optional"):
+        value, mask = given
+        check_width(mask, key.width, name)
+    else:
         raise _wrong_kind(name, key, given)
-    check_width(given.value, key.width, name)
-    check_width(given.mask, key.width, name)
-    if given.value & ~given.mask:
-        raise RequestError(
-            f"{given.value:#x} has bits that the mask or prefix of {name} leaves out"
-        )
-    return given
+    check_width(value, key.width, name)
+    if value & ~mask:
+        raise RequestError(f"{value:#x} has bits that the mask or prefix of {name} leaves out")
+    return value, mask
 
 
 def _wrong_kind(name: str, key: Key, given: object) -> RequestError:

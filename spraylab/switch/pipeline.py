@@ -1,7 +1,6 @@
 """A program together with one switch's entries, counters and registers."""
 
 import random
-from collections import defaultdict
 
 from spraylab.switch.errors import RequestError, Status
 from spraylab.switch.profiles import Profile
@@ -9,6 +8,8 @@ from spraylab.switch.program import Program
 from spraylab.switch.schema import find, to_count, to_tally
 from spraylab.switch.tables import Table
 from spraylab.values.entries import Count, Update
+
+_UNUSED = Count(0, 0)
 
 
 class Pipeline:
@@ -22,10 +23,10 @@ class Pipeline:
             if profile:
                 profile.tables.append(self.tables[name])
         # Only the cells in use exist, so that thousands of switches stay small.
-        self._counters: list[dict[int, int]] = [defaultdict(int) for _ in schema.counters]
+        self._counters: dict[str, dict[int, int]] = {name: {} for name in schema.counters}
         registers: list[dict[int, int]] = [{} for _ in schema.registers]
-        self.ingress, self.egress = program.bind(
-            list(self.tables.values()), self._counters, registers, rng.randrange
+        self.ingress = program.bind(
+            list(self.tables.values()), list(self._counters.values()), registers, rng.randrange
         )
 
     def apply(self, update: Update) -> None:
@@ -40,21 +41,22 @@ class Pipeline:
             raise RequestError(f"an update is an insert, a modify or a delete, not {verb!r}")
 
     def read_counter(self, name: str, index: int) -> Count:
-        return to_count(self._cells(name, index).get(index, 0))
+        cells = self._counters.get(name)
+        if cells and index in cells:
+            return to_count(cells[index])
+        self.check_cell(name, index)
+        return _UNUSED
 
     def copy_counters(self) -> dict[str, dict[int, int]]:
         """The tally of every cell in use."""
-        return dict(zip(self.schema.counters, map(dict, self._counters), strict=True))
+        return {name: dict(cells) for name, cells in self._counters.items()}
 
     def write_counter(self, name: str, index: int, count: Count) -> None:
-        self._cells(name, index)[index] = to_tally(count)
+        self.check_cell(name, index)
+        self._counters[name][index] = to_tally(count)
 
     def check_cell(self, name: str, index: int) -> None:
         size = find(self.schema.counters, name, "a counter", "NOT_FOUND").size
         if not 0 <= index < size:
             status: Status = "INVALID_ARGUMENT" if index < 0 else "UNKNOWN"
             raise RequestError(f"{name} has cells 0 to {size - 1}, not {index}", status)
-
-    def _cells(self, name: str, index: int) -> dict[int, int]:
-        self.check_cell(name, index)
-        return self._counters[self.schema.counters[name].number]

@@ -12,22 +12,20 @@ from spraylab.switch.schema import Schema
 from spraylab.switch.translate.assemble import refuse_unsupported_sections, translate
 from spraylab.values import bundle
 
-# The egress port, the priority, then whatever else egress needs.
+# The egress port, the priority, the egress function, then whatever else that needs. It takes the
+# packet, when its slot starts, when it was queued, and how many packets its queue held then and
+# holds now. It gives the frame, or only its length if it was dropped.
 Packet = tuple[Any, ...]
 
 # Frame, port and time; None for a drop.
 Ingress = Callable[[bytes, int, float], Packet | None]
-
-# The packet, when its slot starts, when it was queued, and how many packets its queue held then
-# and holds now. Gives the frame, or only its length if it was dropped.
-Egress = Callable[[Packet, float, float, int, int], bytes | int]
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     schema: Schema
     source: str = field(repr=False)  # the generated Python
-    bind: Callable[..., tuple[Ingress, Egress]]
+    bind: Callable[..., Ingress]
 
 
 @lru_cache(maxsize=8)

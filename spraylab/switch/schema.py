@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from spraylab.switch.errors import RequestError, Status, UnsupportedFeatureError
@@ -13,16 +14,17 @@ NO_ACTION = -1  # the position of the action that does nothing, where a table ha
 
 # A counter's cell is one number, so that counting is one addition: bytes above, packets below.
 BYTES_SHIFT = 44
+_MOST_PACKETS = (1 << BYTES_SHIFT) - 1
 
 _T = TypeVar("_T")
 
 
 def to_count(tally: int) -> Count:
-    return Count(tally % (1 << BYTES_SHIFT), tally >> BYTES_SHIFT)
+    return Count(tally & _MOST_PACKETS, tally >> BYTES_SHIFT)
 
 
 def to_tally(count: Count) -> int:
-    return count.bytes << BYTES_SHIFT | count.packets % (1 << BYTES_SHIFT)
+    return count.bytes << BYTES_SHIFT | count.packets & _MOST_PACKETS
 
 
 def find(known: Mapping[str, _T], name: str, what: str, status: Status = "INVALID_ARGUMENT") -> _T:
@@ -43,6 +45,10 @@ Matches = Mapping[str, Match | Range]
 class Call(NamedTuple):
     action: str
     arguments: tuple[int, ...]
+
+
+# A large fabric repeats a few calls very often. Sharing them spares memory and the collector.
+_shared_call = lru_cache(maxsize=4096)(Call)
 
 
 class Key(NamedTuple):
@@ -75,6 +81,7 @@ class TableSchema:
     number: int
     size: int
     keys: dict[str, Key]
+    key_width: int  # of all the keys together
     actions: dict[str, ActionSchema]
     default: Call | None
     default_is_constant: bool
@@ -84,12 +91,18 @@ class TableSchema:
     has_priorities: bool
 
     def call(self, action: str, params: Mapping[str, int]) -> Call:
-        widths = find(self.actions, action, f"an action of {self.name}").params
-        for name, value in params.items():
-            check_width(value, find(widths, name, f"a parameter of {action}"), name)
-        if missing := [name for name in widths if name not in params]:
+        known = self.actions.get(action) or find(self.actions, action, f"an action of {self.name}")
+        widths = known.params
+        if params.keys() != widths.keys():
+            for name in params:
+                find(widths, name, f"a parameter of {action}")
+            missing = [name for name in widths if name not in params]
             raise RequestError(f"{action} needs a value for {', '.join(missing)}")
-        return Call(action, tuple(params[name] for name in widths))
+        arguments = []
+        for name, width in widths.items():
+            check_width(params[name], width, name)
+            arguments.append(params[name])
+        return _shared_call(known.name, tuple(arguments))
 
 
 def check_width(value: int, width: int, name: str) -> None:
@@ -159,6 +172,7 @@ def _table(program: Json, spec: Json, number: int) -> TableSchema:
         number=number,
         size=natural(spec["max_size"]),
         keys=keys,
+        key_width=sum(key.width for key in keys.values()),
         actions=actions,
         default=call(default) if default else None,
         default_is_constant=bool(default and default.get("action_const")),

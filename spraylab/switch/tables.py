@@ -46,7 +46,8 @@ class Table:
     """Generated code masks a key with `relevant_bits`, tries `decisions`, then calls `decide`.
 
     Remembering decisions makes every kind of match cost one dictionary lookup. Masking first
-    keeps them few: addresses that differ only beyond the longest prefix share one.
+    keeps them few: addresses that differ only beyond the longest prefix share one. While no bit
+    matters, as in an empty table, `sole_decision` saves even the lookup.
     """
 
     __slots__ = (
@@ -58,6 +59,7 @@ class Table:
         "entries",
         "relevant_bits",
         "schema",
+        "sole_decision",
     )
 
     def __init__(
@@ -68,6 +70,7 @@ class Table:
         self.default: Target | None = schema.default
         self.entries: dict[Pattern, Entry] = {}
         self.decisions: dict[int, Decision] = {}
+        self.sole_decision: Decision | None = None
         self.relevant_bits = 0
         self._expand = expand
         self._masks: list[int] = []  # longest prefix first
@@ -84,8 +87,9 @@ class Table:
         if len(self.entries) >= self.schema.size:
             message = f"{self.schema.name} is full at {self.schema.size} entries"
             raise RequestError(message, "UNKNOWN")
-        self._add(pattern, Entry(dict(match), target))
-        return self.entries[pattern]
+        entry = Entry(dict(match), target)
+        self._add(pattern, entry)
+        return entry
 
     def modify(self, match: Matches, priority: int, target: Target) -> Entry:
         self._check_writable()
@@ -115,7 +119,8 @@ class Table:
 
     def forget_decisions(self) -> None:
         self.decisions.clear()
-        self._ranked = []
+        self.sole_decision = None
+        self._ranked.clear()
 
     def decide(self, bits: int) -> Decision:
         entry = self._search(bits)
@@ -130,6 +135,8 @@ class Table:
         if len(self.decisions) >= _MAX_REMEMBERED:
             self.decisions.clear()
         self.decisions[bits] = decision
+        if not (self.relevant_bits and self.entries):
+            self.sole_decision = decision
         return decision
 
     def _decision(self, call: Target | None, entry: Entry | None) -> Decision:
@@ -148,7 +155,9 @@ class Table:
 
     def _add(self, pattern: Pattern, entry: Entry) -> None:
         self.entries[pattern] = entry
-        self.relevant_bits |= pattern.mask | sum(span.mask for span in pattern.spans)
+        self.relevant_bits |= pattern.mask
+        for span in pattern.spans:
+            self.relevant_bits |= span.mask
         if not self.schema.has_priorities and pattern.mask not in self._masks:
             self._masks = sorted([*self._masks, pattern.mask], reverse=True)
         self.forget_decisions()

@@ -32,6 +32,15 @@ def test_every_write_takes_effect_on_the_next_frame(bench):
     assert seen == [0, 1, 2, 3, 1]
 
 
+def test_a_table_that_empties_and_fills_again_is_consulted(bench):
+    entry = mark("by_prefix", {"b": 1, "a": Prefix(0x80, 1)}, 1)
+    seen = []
+    for verb in ("insert", "delete", "insert"):
+        bench.switch.apply(Update(verb, entry))
+        seen.append([result(bench, PREFIX, a=a) for a in (0x0F, 0x8F)])
+    assert seen == [[0, 1], [0, 0], [0, 1]]
+
+
 def test_the_higher_priority_wins_whenever_it_was_written(bench):
     bench.insert(mark("by_priority", {}, 5, priority=5), mark("by_priority", {"a": 1}, 4, 4))
     assert result(bench, PRIORITY) == 5

@@ -123,7 +123,8 @@ class Actions:
     def _count(self, array: Json, index: Json) -> Code:
         counter = self._schema.counters[array["value"]]
         at = self._operands.value(index)
-        return when(f"{at} < {counter.size}", [f"counter{counter.number}[{at}] += tick"])
+        cells = f"counter{counter.number}"
+        return when(f"{at} < {counter.size}", [f"{cells}[{at}] = {cells}.get({at}, 0) + tick"])
 
     def _read_register(self, target: Json, array: Json, index: Json) -> Code:
         register = self._schema.registers[array["value"]]

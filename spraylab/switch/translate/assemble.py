@@ -1,4 +1,4 @@
-"""Puts the stages in v1model's order and makes two functions of them, split at the queue."""
+"""Puts the stages in v1model's order and makes functions of them, split at the queue."""
 
 import ast
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from spraylab.switch.schema import BYTES_SHIFT, Schema
 from spraylab.switch.translate.actions import DROP_PORT, Actions
 from spraylab.switch.translate.calculations import Calculations
 from spraylab.switch.translate.controls import Controls
+from spraylab.switch.translate.folding import Folder
 from spraylab.switch.translate.headers import Headers
 from spraylab.switch.translate.optimiser import Body, Propagator, prune
 from spraylab.switch.translate.parser import Parser
@@ -22,6 +23,7 @@ _UNSUPPORTED_SECTIONS = {
 }
 
 _UNCUT = ones(30)
+_TO_QUEUE = "to_queue"  # stands for the packet that ingress returns, until egress's needs are known
 
 # The variables that every stage may use, beside `frame`.
 _PACKET_VARIABLES = {
@@ -34,7 +36,7 @@ _PACKET_VARIABLES = {
 
 
 class Translation(NamedTuple):
-    """`source` defines `bind`, which closes ingress and egress over one switch's state."""
+    """`source` defines `bind`, which takes one switch's state and gives its ingress."""
 
     source: str
     globals: dict[str, object]
@@ -59,13 +61,14 @@ def translate(program: Json, schema: Schema) -> Translation:
     if deparser.get("primitives"):
         raise UnsupportedFeatureError("statements other than emit in the deparser")
 
-    ingress = [
-        *_on_arrival(headers),
-        *Parser(program, headers, actions, names).translate(),
+    after_parser = [
         *calculations.verify_checksums(),
         *controls.translate("ingress"),
         *when(f"{headers.standard('egress_spec').bits} == {DROP_PORT}", ["return None"]),
+        f"return {_TO_QUEUE}",
     ]
+    parser = Parser(program, headers, actions, names)
+    ingress = [*_on_arrival(headers), *parser.translate(after_parser)]
     egress = [
         *_on_leaving_queue(headers),
         *controls.translate("egress"),
@@ -107,30 +110,35 @@ def _on_leaving_queue(headers: Headers) -> Code:
 
 
 def _deparse(deparser: Json, headers: Headers) -> Code:
-    pieces = "".join(f"{headers.instances[name].emitted()}, " for name in deparser["order"])
+    pieces = [headers.instances[name].emitted() for name in deparser["order"]]
     return [
-        f"out = b''.join(({pieces}frame[offset:],))",
+        f"out = {' + '.join([*pieces, 'frame[offset:]'])}",
         f"return out if cut == {_UNCUT} else out[:cut]",
     ]
 
 
 def _split_at_queue(ingress: Code, egress: Code, headers: Headers, names: Names) -> Code:
-    """Ingress ends by packing the port, the priority and whatever egress still needs."""
+    """Each way into the queue gets an egress of its own, and packs only what that one needs."""
     propagator = Propagator(names.ceilings)
-    before, facts = propagator.run(_parse(ingress), {})
-    after, _ = propagator.run(_parse(egress), facts or {})
-    after, needed = prune(after, set(), set())
-    carried = sorted(needed & {"frame", "port", "now", *_PACKET_VARIABLES, *names.initial})
+    before, _ = propagator.run(_parse(ingress), {})
+    variables = {"frame", "port", "now", *_PACKET_VARIABLES, *names.initial}
     port, priority = (headers.standard(name).variable for name in ("egress_spec", "priority"))
-    packet = ", ".join([port, priority, *(n for n in carried if n not in (port, priority))])
-    before, _ = prune(before + _parse([f"return {packet}"]), set(), set())
-    return [
-        *block("def ingress(frame, port, now)", _unparse(before)),
-        *block(
-            "def egress(packet, start, queued_at, ahead, behind)",
-            [f"{packet} = packet", *_unparse(after)],
-        ),
-    ]
+    functions: Code = []
+    for number, (end, facts) in enumerate(propagator.at_returns.items()):
+        if not (isinstance(end.value, ast.Name) and end.value.id == _TO_QUEUE):
+            continue
+        after, _ = Propagator(names.ceilings).run(_parse(egress), facts)
+        after, needed = prune(after, set(), set())
+        carried = sorted(needed & variables - {port, priority})
+        name = f"egress{number}"
+        packet = ast.parse(", ".join([port, priority, name, *carried]), mode="eval").body
+        end.value = Folder(names.ceilings, facts).visit(packet)
+        functions += block(
+            f"def {name}(packet, start, queued_at, ahead, behind)",
+            [f"{', '.join([port, priority, '_', *carried])} = packet", *_unparse(after)],
+        )
+    before, _ = prune(before, set(), set())
+    return [*block("def ingress(frame, port, now)", _unparse(before)), *functions]
 
 
 def _bind(schema: Schema, functions: Code) -> Code:
@@ -144,7 +152,7 @@ def _bind(schema: Schema, functions: Code) -> Code:
         for kind, count in counts.items()
         for number in range(count)
     ]
-    body = [*unpack, *functions, "return ingress, egress"]
+    body = [*unpack, *functions, "return ingress"]
     return block("def bind(tables, counters, registers, randrange)", body)
 
 

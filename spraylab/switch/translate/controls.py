@@ -88,10 +88,11 @@ class Controls:
             mask = int(key["mask"], 16) if key.get("mask") else -1
             parts.append((f"({field.bits} & {mask})", field.width))
         name, bits = f"table{table.number}", self._names.variable()
-        code = [
+        look_up = [
             f"{bits} = {concatenate(parts)} & {name}.relevant_bits",
             f"{decision} = {name}.decisions.get({bits}) or {name}.decide({bits})",
         ]
+        code = [f"{decision} = {name}.sole_decision", *when(f"not {decision}", look_up)]
         if table.counter:
             code += when(f"{decision}[1]", [f"{decision}[2].tally += tick"])
         if table.profile:

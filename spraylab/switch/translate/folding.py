@@ -37,6 +37,31 @@ def _filled(value: int) -> int:
     return (1 << value.bit_length()) - 1
 
 
+def _without_empty_bytes(joined: ast.BinOp) -> ast.expr:
+    for side, other in ((joined.left, joined.right), (joined.right, joined.left)):
+        if isinstance(side, ast.Constant) and side.value == b"":
+            return other
+    return joined
+
+
+def _as_membership(node: ast.BoolOp) -> ast.expr | None:
+    """`x == 1 or x == 2` as `x in (1, 2)`, which works `x` out once."""
+    subjects: list[ast.expr] = []
+    choices: list[ast.expr] = []
+    for test in node.values:
+        match node.op, test:
+            case ast.Or(), ast.Compare(subject, [ast.Eq()], [ast.Constant() as choice]):
+                choices.append(choice)
+            case ast.Or(), ast.Compare(subject, [ast.In()], [ast.Tuple(several)]):
+                choices += several
+            case _:
+                return None
+        subjects.append(subject)
+    if len(set(map(ast.dump, subjects))) > 1:
+        return None
+    return ast.Compare(subjects[0], [ast.In()], [ast.Tuple(choices, ast.Load())])
+
+
 class Folder(ast.NodeTransformer):
     """Generated expressions have no side effects that matter, so any part may be dropped."""
 
@@ -69,7 +94,7 @@ class Folder(ast.NodeTransformer):
             return node.left
         if left == 0 and op in (ast.Add, ast.BitOr):
             return node.right
-        return node
+        return _without_empty_bytes(node) if op is ast.Add else node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
@@ -87,9 +112,11 @@ class Folder(ast.NodeTransformer):
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         self.generic_visit(node)
-        first = number(node.values[0])
-        if first is None or len(node.values) != 2:
+        if len(node.values) != 2:
             return node
+        first = number(node.values[0])
+        if first is None:
+            return _as_membership(node) or node
         return node.values[bool(first) == isinstance(node.op, ast.And)]
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.expr:

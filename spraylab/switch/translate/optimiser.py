@@ -30,12 +30,35 @@ def _forgetting(facts: Facts, changed: set[str]) -> Facts:
     return {n: fact for n, fact in facts.items() if n not in changed and fact not in changed}
 
 
+def _settle(facts: Facts | None, kept: Facts | None) -> Body:
+    """Assign the constants that are about to be forgotten."""
+    by_value: dict[int | bytes, list[ast.expr]] = {}
+    for name, fact in (facts or {}).items():
+        if not isinstance(fact, str) and name not in (kept or {}):
+            by_value.setdefault(fact, []).append(ast.Name(name, ast.Store()))
+    return [ast.Assign(targets, ast.Constant(value)) for value, targets in by_value.items()]
+
+
+class _BreakSettler(ast.NodeTransformer):
+    def __init__(self, at_breaks: Mapping[ast.stmt, Facts], kept: Facts | None) -> None:
+        self._at_breaks = at_breaks
+        self._kept = kept
+
+    def visit_Break(self, node: ast.Break) -> Body:
+        return [*_settle(self._at_breaks.get(node), self._kept), node]
+
+
 class Propagator:
-    """Rewrites statements with what is known before them. Unreachable points have no facts."""
+    """Rewrites statements with what is known before them. Unreachable points have no facts.
+
+    A constant is assigned not where the program says so, but where paths that disagree about it
+    meet. So a packet pays nothing for the variables of headers and actions that it never had.
+    """
 
     def __init__(self, ceilings: Mapping[str, int]) -> None:
+        self.at_returns: dict[ast.Return, Facts] = {}
         self._ceilings = ceilings
-        self._at_breaks: list[Facts] = []
+        self._at_breaks: dict[ast.stmt, Facts] = {}
 
     def run(self, body: Body, facts: Facts | None) -> tuple[Body, Facts | None]:
         result: Body = []
@@ -57,21 +80,28 @@ class Propagator:
             return self.run(statement.body if known else statement.orelse, facts)
         body, if_true = self.run(statement.body, facts)
         orelse, if_false = self.run(statement.orelse, facts)
-        return [ast.If(test, body, orelse)], _common([if_true, if_false])
+        after = _common([if_true, if_false])
+        body += _settle(if_true, after)
+        orelse += _settle(if_false, after)
+        return [ast.If(test, body, orelse)], after
 
     def _loop(self, statement: ast.While, facts: Facts) -> tuple[Body, Facts | None]:
-        if not isinstance(statement.body[-1], ast.Break):
-            facts = _forgetting(facts, _names(statement, ast.Store))
-        outer, self._at_breaks = self._at_breaks, []
-        body, _ = self.run(statement.body, facts)
-        after, self._at_breaks = _common(self._at_breaks), outer
-        return [ast.While(statement.test, body, [])], after
+        repeats = not isinstance(statement.body[-1], ast.Break)
+        each_turn = _forgetting(facts, _names(statement, ast.Store)) if repeats else facts
+        outer, self._at_breaks = self._at_breaks, {}
+        body, at_end = self.run(statement.body, each_turn)
+        at_breaks, self._at_breaks = self._at_breaks, outer
+        after = _common(at_breaks.values())
+        loop = ast.While(statement.test, body + _settle(at_end, each_turn), [])
+        return [*_settle(facts, each_turn), _BreakSettler(at_breaks, after).visit(loop)], after
 
     def _simple(self, statement: ast.stmt, facts: Facts) -> tuple[Body, Facts | None]:
         statement = Folder(self._ceilings, facts).visit(statement)
         if isinstance(statement, ast.Break):
-            self._at_breaks.append(facts)
-        if isinstance(statement, ast.Break | ast.Return):
+            self._at_breaks[statement] = facts
+            return [statement], None
+        if isinstance(statement, ast.Return):
+            self.at_returns[statement] = facts
             return [statement], None
         learned: Facts = {}
         match statement:
@@ -80,9 +110,7 @@ class Propagator:
                     return [], facts
                 learned[name] = source
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(int() | bytes() as v)):
-                if facts.get(name) == v:
-                    return [], facts
-                learned[name] = v
+                return [], _forgetting(facts, {name}) | {name: v}
         return [statement], _forgetting(facts, _names(statement, ast.Store)) | learned
 
 
@@ -102,9 +130,16 @@ def prune(body: Body, needed: set[str], after_loop: set[str]) -> tuple[Body, set
         elif not isinstance(statement, ast.Pass):
             assigned = _names(statement, ast.Store)
             if not assigned or assigned & needed:
-                kept.append(statement)
+                kept.append(_without_dead_targets(statement, needed))
                 needed = needed - assigned | _names(statement, ast.Load)
     return kept[::-1], needed
+
+
+def _without_dead_targets(statement: ast.stmt, needed: set[str]) -> ast.stmt:
+    if not isinstance(statement, ast.Assign) or len(statement.targets) == 1:
+        return statement
+    live = [target for target in statement.targets if _names(target, ast.Store) & needed]
+    return ast.Assign(live, statement.value)
 
 
 def _prune_branch(node: ast.If, needed: set[str], after_loop: set[str]) -> tuple[Body, set[str]]:

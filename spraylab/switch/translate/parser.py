@@ -23,6 +23,10 @@ from spraylab.switch.translate.source import (
 # A loop that consumes nothing would otherwise hang the switch.
 _MAX_TURNS = 10_000
 
+# Limits on writing the rest of the pipeline out again for each way of accepting a packet.
+_MAX_COPIES = 4
+_MAX_COPIED_LINES = 4000
+
 
 class Parser:
     def __init__(self, program: Json, headers: Headers, actions: Actions, names: Names) -> None:
@@ -38,20 +42,27 @@ class Parser:
         for state in self._states.values():
             ways_in.update(transition["next_state"] for transition in state["transitions"])
         self._shared = [name for name in self._states if ways_in[name] > 1]
+        self._sequels: list[Code] = []
 
-    def translate(self) -> Code:
-        """Code that fills the headers and leaves `offset` at the payload."""
+    def translate(self, sequel: Code) -> Code:
+        """Code that fills the headers, leaves `offset` at the payload, and goes on to `sequel`.
+
+        That must end by returning. The first ways of accepting a packet each get a copy of it, in
+        which the optimiser knows which headers are valid and that there was no error.
+        """
+        self._sequels = [sequel] * min(_MAX_COPIES, _MAX_COPIED_LINES // len(sequel))
         code = [*self._set_error(str(self._errors["NoError"])), *self._enter(self._start)]
+        self._sequels.clear()  # little is known inside the loop
         if self._shared:
             turn = [f"{self._turns} = {self._turns} + 1"]
             turn += self._require(f"{self._turns} < {_MAX_TURNS}", "ParserTimeout")
             cases = [(f"{self._state} == {n}", self._body(s)) for n, s in enumerate(self._shared)]
             code += block("while True", turn + first_of(cases))
-        return breakable(code)
+        return breakable(code) + sequel
 
     def _enter(self, name: str | None) -> Code:
         if name is None:
-            return ["break"]
+            return self._sequels.pop() if self._sequels else ["break"]
         if name in self._shared:
             return [f"{self._state} = {self._shared.index(name)}"]
         return self._body(name)
