@@ -6,24 +6,25 @@ run = api.simulate(api.load_scenario("default", ["topology.planes=8"]))
 run.summary["completion_us"], run.table("flows")
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
-from spraylab.analysis.summary import summarise
+from spraylab.analysis.summary import analyse
+from spraylab.engines import simulate as simulation
 from spraylab.engines.interrupts import catch_interrupts
 from spraylab.engines.progress import OnProgress, Progress
-from spraylab.engines.simulate import Simulation
+from spraylab.fabric.design import Design, describe
 from spraylab.runs.facts import EngineFacts
 from spraylab.runs.folder import Run, RunWriter
 from spraylab.scenario.experiment import Experiment
-from spraylab.scenario.loading import load_scenario
+from spraylab.scenario.loading import load_scenario, load_topology
 from spraylab.scenario.schema import Scenario
 from spraylab.values.errors import SpraylabError
 
 __all__ = [
-    "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError",
-    "emulate", "load_scenario", "open_run", "simulate",
+    "Design", "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError",
+    "describe_topology", "emulate", "load_scenario", "open_run", "simulate",
 ]  # fmt: skip
 
 
@@ -46,7 +47,7 @@ def simulate(
     experiment = Experiment(scenario)
 
     def engine(writer: RunWriter, interrupted: Callable[[], bool]) -> EngineFacts:
-        return Simulation(experiment, writer.spool, on_progress).run(interrupted)
+        return simulation.run(experiment, writer.spool, on_progress, interrupted)
 
     return _run(experiment, out, "simulate", engine)
 
@@ -68,6 +69,11 @@ def emulate(
     return _run(experiment, out, launcher.engine, launcher.run)
 
 
+def describe_topology(name: str | Path, settings: Iterable[str] = ()) -> Design:
+    """The parts, paths and failure costs of a topology, without building it."""
+    return describe(load_topology(name, settings))
+
+
 def open_run(path: str | Path) -> Run:
     return Run(Path(path))
 
@@ -86,7 +92,7 @@ def _run(
             writer.discard()
             raise
         run = writer.finish(facts)
-        run.write_summary(summarise(run))
+        run.write_analysis(*analyse(run))
         if interrupted():
             raise RunInterrupted(run)
     return run

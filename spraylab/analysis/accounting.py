@@ -1,24 +1,47 @@
 """Checks that every frame went somewhere, from the counters at both ends of every link."""
 
-from collections import Counter
+from typing import NamedTuple
+
+import polars as pl
 
 from spraylab.runs.folder import Run
 from spraylab.values.records import DROP_COUNTERS
+from spraylab.values.summary import Drops
 
 
-def unexplained_frames(run: Run) -> dict[str, int]:
-    """The links and switches that frames entered, and neither left nor were counted as dropped."""
-    ports = {row["port"]: row for row in run.table("links").fill_null(0).iter_rows(named=True)}
-    missing: Counter[str] = Counter()
-    for name, row in ports.items():
-        near, far = name.split("-")
-        missing[name] = row["tx"] - ports.get(f"{far}-{near}", {"rx": 0})["rx"]
-        if not near.startswith("h"):
-            missing[near] += row["rx"] - row["tx"] - sum(row[reason] for reason in DROP_COUNTERS)
-    return {place: abs(count) for place, count in missing.items() if count}
+class Accounts(NamedTuple):
+    drops: Drops
+    # The links and switches that frames entered, and neither left nor were counted as dropped.
+    unexplained: dict[str, int]
 
 
-def drops(run: Run) -> dict[str, int]:
-    """Frames of every kind, by the reason that they were dropped."""
-    totals = run.table("links").select(DROP_COUNTERS).sum().row(0, named=True)
-    return {reason.removeprefix("drop_"): count for reason, count in totals.items()}
+def settle(run: Run) -> Accounts:
+    ends = pl.col("port").str.split("-")
+    ports = (
+        run.table("links").fill_null(0).with_columns(near=ends.list.get(0), far=ends.list.get(1))
+    )
+    opposite = ports.select(
+        near="far", far="near", far_rx="rx", far_tx="tx", far_rebooted="rebooted"
+    )
+    ports = ports.join(opposite, ["near", "far"], how="left").fill_null(0).fill_null(False)
+    dropped = pl.sum_horizontal(DROP_COUNTERS)
+    steady = ports.filter(~pl.col("rebooted"))
+    on_links = steady.filter(~pl.col("far_rebooted")).select(
+        "port", pl.col("tx") - pl.col("far_rx")
+    )
+    in_switches = (
+        steady.filter(~pl.col("near").str.starts_with("h"))
+        .group_by("near")
+        .agg((pl.col("rx") - pl.col("tx") - dropped).sum())
+    )
+    unexplained = {place: abs(n) for place, n in sorted(on_links.rows() + in_switches.rows()) if n}
+
+    # A killed switch loses its last counts, so what went in and never came out is the reboot's.
+    rebooted = ports.filter("rebooted")
+    inflow = rebooted.filter(~pl.col("far_rebooted")).select(pl.col("far_tx") - pl.col("far_rx"))
+    swallowed = inflow.sum().item() - rebooted.select(dropped).sum().item()
+    if swallowed < 0:
+        unexplained["a rebooted switch"] = -swallowed
+    totals = ports.select(DROP_COUNTERS).sum().row(0, named=True)
+    reasons = {name.removeprefix("drop_"): count for name, count in totals.items()}
+    return Accounts(Drops(**reasons, reboot=max(0, swallowed)), unexplained)

@@ -1,143 +1,174 @@
 """What each fault cost, and when the NICs noticed, told their peers and recovered."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 import polars as pl
 
+from spraylab.analysis.goodput import goodputs
 from spraylab.analysis.journeys import journeys
+from spraylab.analysis.statistics import spread
 from spraylab.fabric.addresses import split_ev
 from spraylab.fabric.topology import Node, Role
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.faults import Outage
+from spraylab.values.summary import Evidence, FaultReport, Goodput, OutageReport, Proof, Spread
 
 Row = dict[str, Any]
 
-_PACKET = ["source", "destination", "message", "psn"]
+_ROUTE = ["source", "destination", "ev"]
 
 
-class Failovers:
-    def __init__(self, run: Run, experiment: Experiment) -> None:
+def fault_reports(run: Run, experiment: Experiment, losses: pl.DataFrame) -> list[FaultReport]:
+    reports = [
+        FaultReport(
+            fault.kind, fault.target, fault.at, fault.until, Spread(0), Goodput(), Evidence(), []
+        )
+        for fault in experiment.scenario.faults
+    ]
+    if experiment.scenario.packet_log:
+        for index, report in enumerate(reports):
+            _Story(run, experiment, index, losses.filter(fault=index).to_dicts()).tell(report)
+    return reports
+
+
+class _Story:
+    """Of one fault."""
+
+    def __init__(self, run: Run, experiment: Experiment, fault: int, losses: list[Row]) -> None:
+        self._run = run
         self._experiment = experiment
+        self._losses = losses
+        self._outages = {n: o for n, o in enumerate(experiment.outages) if o.fault == fault}
+        spans = list(self._outages.values())
+        self._first, self._last = spans[0], spans[-1]
         self._events = run.table("events")
-        self._journeys = journeys(run)
-        self._losses: dict[Outage, list[Row]] = defaultdict(list)
-        placed = self._journeys.filter(fate="placed").select(*_PACKET, placed_us="arrived_us")
-        lost = self._journeys.filter(fate="lost").join(placed, _PACKET, how="left")
-        for row in lost.sort("sent_us", *_PACKET).collect().iter_rows(named=True):
-            if outage := self._culprit(row):
-                self._losses[outage].append(row)
+        sent = run.scan("packets").filter(kind="data", event="sent")
+        routes = sent.select(source="host", destination="peer", ev="ev").unique().collect()
+        crosses = [self._crosses(*route) for route in routes.iter_rows()]
+        self._crossing = routes.filter(pl.Series(crosses, dtype=pl.Boolean))
 
-    def _path(self, source: int, destination: int, ev: int) -> list[Node]:
-        return self._experiment.topology.path(source, destination, *split_ev(ev))
+    def _crosses(self, source: int, destination: int, ev: int) -> bool:
+        path = self._experiment.topology.path(source, destination, *split_ev(ev))
+        return self._first.region.first_hop(path) is not None
 
-    def _culprit(self, loss: Row) -> Outage | None:
-        """The first outage along the path that was active when the packet could have met it."""
-        path = self._path(loss["source"], loss["destination"], loss["ev"])
-        sent = loss["sent_us"]
-        hop_time = self._experiment.settings.longest_hop
-        suspects = [
-            (outage.loss < 1, hop, outage.start, index)
-            for index, outage in enumerate(self._experiment.outages)
-            if sent < outage.end
-            and (hop := outage.first_hop(path)) is not None
-            and outage.start <= sent + (hop + 2) * hop_time
+    def tell(self, report: FaultReport) -> None:
+        losses, evidence = self._losses, report.evidence
+        report.packets_lost = len(losses)
+        report.packets_unrepaired = sum(row["placed_us"] is None for row in losses)
+        if losses:
+            evidence.first_loss, evidence.last_loss = _sent(losses[0]), _sent(losses[-1])
+            report.first_loss_us, report.last_loss_us = losses[0]["sent_us"], losses[-1]["sent_us"]
+        report.detected_us, evidence.detected = self._detected()
+        if told := self._peers_told():
+            evidence.peers_told, report.peers_told_us = told, told.time_us
+        if (needed := _needing_repair(losses)) and not report.packets_unrepaired:
+            evidence.repaired = _placed(max(needed, key=lambda row: row["placed_us"]))
+            report.repaired_us = evidence.repaired.time_us
+        if restored := self._restored():
+            evidence.restored, report.restored_us = restored, restored.time_us
+        self._tell_failovers(report)
+        edges = [0, self._first.start, report.until_us or math.inf, math.inf]
+        pairs = set(self._crossing.select("source", "destination").iter_rows())
+        rates = goodputs(self._run, self._experiment, pairs, list(pairwise(edges)))
+        report.goodput_gbps = Goodput(*rates)
+
+    def _tell_failovers(self, report: FaultReport) -> None:
+        by_outage: dict[int, list[Row]] = defaultdict(list)
+        for row in self._losses:
+            by_outage[row["outage"]].append(row)
+        every_time = []
+        for index, outage in self._outages.items():
+            losses = by_outage[index]
+            repaired = all(row["placed_us"] is not None for row in losses)
+            times = _per_connection(losses) if repaired and report.kind != "link-loss" else []
+            every_time += times
+            until = outage.end if math.isfinite(outage.end) else None
+            report.outages.append(
+                OutageReport(outage.start, until, len(losses), max(times, default=None))
+            )
+        if not report.packets_unrepaired:
+            report.connection_failover_us = spread(every_time)
+            report.failover_us = report.connection_failover_us.max
+
+    def _carrier_events(self, kind: str, owner: str) -> Iterator[tuple[Outage, Row]]:
+        """Events about a port that this fault took down. News of it may come after it is back."""
+        topology, grace = self._experiment.topology, self._experiment.settings.nic.base_rtt
+        for event in self._events.filter(kind=kind).iter_rows(named=True):
+            if self._first.takes_carrier(Node(Role.HOST, event["plane"], event[owner]), topology):
+                begun = [o for o in self._outages.values() if o.start <= event["time_us"]]
+                if begun and event["time_us"] <= begun[-1].end + grace:
+                    yield begun[-1], event
+
+    def _detected(self) -> tuple[float | None, Proof | None]:
+        """The first NIC to lose its carrier, or to give up on a packet that this fault took."""
+        found = [
+            (e["time_us"], Proof(e["host"], e["time_us"], e["kind"], None, e["plane"], None, None))
+            for _, e in islice(self._carrier_events("port_down", "host"), 1)
         ]
-        return self._experiment.outages[min(suspects)[-1]] if suspects else None
-
-    def report(self, index: int) -> Row:
-        fault = self._experiment.scenario.faults[index]
-        timelines = [self._timeline(o) for o in self._experiment.outages if o.fault == index]
-
-        def across(key: str) -> list[float]:
-            return [timeline[key] for timeline in timelines if timeline[key] is not None]
-
-        unrepaired = sum(across("packets_unrepaired"))
-        has_failover = fault.kind != "link-loss" and not unrepaired
-        return {
-            "kind": fault.kind,
-            "target": fault.target,
-            "at_us": fault.at,
-            "until_us": fault.until,
-            "packets_lost": sum(across("packets_lost")),
-            "packets_unrepaired": unrepaired,
-            "first_loss_us": min(across("first_loss_us"), default=None),
-            "detected_us": min(across("detected_us"), default=None),
-            "peers_told_us": min(across("peers_told_us"), default=None),
-            "last_loss_us": max(across("last_loss_us"), default=None),
-            "repaired_us": None if unrepaired else max(across("repaired_us"), default=None),
-            "restored_us": timelines[-1]["restored_us"],
-            "failover_us": max(across("failover_us"), default=None) if has_failover else None,
-        }
-
-    def _timeline(self, outage: Outage) -> Row:
-        losses = self._losses[outage]
-        unrepaired = [row for row in losses if row["placed_us"] is None]
-        # A lost copy of a packet that had arrived already needs no repair.
-        repaired = [row for row in losses if (row["placed_us"] or 0) > row["sent_us"]]
-        return {
-            "packets_lost": len(losses),
-            "packets_unrepaired": len(unrepaired),
-            "first_loss_us": losses[0]["sent_us"] if losses else None,
-            "detected_us": self._detected(outage),
-            "peers_told_us": self._peers_told(outage),
-            "last_loss_us": losses[-1]["sent_us"] if losses else None,
-            "repaired_us": max((row["placed_us"] for row in repaired), default=None),
-            "restored_us": self._restored(outage),
-            "failover_us": max(_per_connection(repaired), default=None),
-        }
-
-    def _during(self, outage: Outage, kind: str) -> Iterable[Row]:
-        """Events that this outage could have caused. News of it may come after it has ended."""
-        latest = outage.end + self._experiment.settings.nic.base_rtt
-        events = self._events.filter(pl.col("time_us").is_between(outage.start, latest), kind=kind)
-        return events.iter_rows(named=True)
-
-    def _detected(self, outage: Outage) -> float | None:
-        """The first NIC to lose its carrier, or to give up on a packet that this outage took."""
-        times = [
-            event["time_us"]
-            for event in self._during(outage, "port_down")
-            if Node(Role.HOST, event["plane"], event["host"]) in outage.carriers
-        ]
-        taken = {
-            (r["source"], r["destination"], r["ev"], r["sent_us"]) for r in self._losses[outage]
-        }
+        taken = {(*(row[key] for key in _ROUTE), row["sent_us"]): row for row in self._losses}
         declared = self._events.filter(kind="loss").select(
             "time_us", "host", "peer", "ev", "sent_us"
         )
-        times += [time for time, *packet in declared.iter_rows() if tuple(packet) in taken]
-        return min(times, default=None)
+        for time, *packet in declared.iter_rows():
+            if row := taken.get(tuple(packet)):
+                found.append((time, _sent(row)))
+                break
+        return min(found, key=lambda pair: pair[0]) if found else (None, None)
 
-    def _peers_told(self, outage: Outage) -> float | None:
-        """When the last peer heard."""
-        heard: dict[tuple[int, int], float] = {}
-        for event in self._during(outage, "peer_port_down"):
-            if Node(Role.HOST, event["plane"], event["peer"]) in outage.carriers:
-                heard.setdefault((event["host"], event["peer"]), event["time_us"])
-        return max(heard.values(), default=None)
-
-    def _restored(self, outage: Outage) -> float | None:
-        """When the first data packet was sent that crossed the repaired link or switch."""
-        crossings = (
-            self._journeys.filter(pl.col("sent_us") >= outage.end, pl.col("fate") != "lost")
-            .group_by("source", "destination", "ev")
-            .agg(pl.col("sent_us").min())
-            .sort("sent_us")
-            .collect()
-        )
-        for source, destination, ev, sent in crossings.iter_rows():
-            if outage.first_hop(self._path(source, destination, ev)) is not None:
-                return float(sent)
+    def _peers_told(self) -> Proof | None:
+        """The port status that reached the last peer to hear, in the first outage that any did."""
+        news = self._carrier_events("peer_port_down", "peer")
+        for _, group in groupby(news, key=lambda pair: pair[0]):
+            *_, (_, last) = group
+            where = {key: last[key] for key in ("host", "peer", "time_us")}
+            frames = self._run.scan("packets").filter(kind="port_status", event="received", **where)
+            for row in frames.head(1).collect().iter_rows(named=True):
+                return Proof(**{field.name: row[field.name] for field in fields(Proof)})
         return None
+
+    def _restored(self) -> Proof | None:
+        """The first data packet that was sent across the target after the fault, and arrived."""
+        if not math.isfinite(self._last.end):
+            return None
+        after = journeys(self._run).filter(
+            pl.col("sent_us") >= self._last.end, pl.col("fate") != "lost"
+        )
+        first = after.join(self._crossing.lazy(), _ROUTE).sort("sent_us", *_ROUTE).head(1)
+        return next(map(_sent, first.collect(engine="streaming").to_dicts()), None)
+
+
+def _sent(row: Row) -> Proof:
+    return Proof(
+        row["source"],
+        row["sent_us"],
+        "data",
+        row["destination"],
+        row["plane"],
+        row["ev"],
+        row["psn"],
+    )
+
+
+def _placed(row: Row) -> Proof:
+    plane, ev = row["placed_plane"], row["placed_ev"]
+    return Proof(row["destination"], row["placed_us"], "data", row["source"], plane, ev, row["psn"])
+
+
+def _needing_repair(losses: Iterable[Row]) -> list[Row]:
+    """A lost copy of a packet that had arrived already needs none."""
+    return [row for row in losses if (row["placed_us"] or 0) > row["sent_us"]]
 
 
 def _per_connection(losses: Iterable[Row]) -> list[float]:
     """From sending each connection's first lost packet until all its lost packets were placed."""
     by_connection: dict[tuple[int, int], list[Row]] = defaultdict(list)
-    for row in losses:
+    for row in _needing_repair(losses):
         by_connection[row["source"], row["destination"]].append(row)
     return [
         max(row["placed_us"] for row in rows) - min(row["sent_us"] for row in rows)

@@ -2,36 +2,52 @@
 
 import math
 from collections import Counter, defaultdict
-from typing import Any
 
 import polars as pl
 
+from spraylab.analysis.statistics import jain_fairness, spread
+from spraylab.fabric.names import find_link
 from spraylab.fabric.topology import Trunk
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
+from spraylab.values.summary import PhaseReport, Spread
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import mrc
 from spraylab.wire.frames import frame_bytes
 
-Row = dict[str, Any]
+_FLOW_TIME = pl.col("delivered_us") - pl.col("posted_us")
 
 
-def phase_reports(run: Run, experiment: Experiment) -> list[Row]:
-    flows = run.table("flows")
+def phase_reports(run: Run, experiment: Experiment) -> list[PhaseReport]:
+    flows, topology = run.table("flows"), experiment.topology
     by_phase = flows.partition_by("phase", as_dict=True)
     ranks = run.table("collectives").partition_by("phase", as_dict=True)
     hot_ports = _hot_ports(_queues_by_phase(run.table("ports"), flows, experiment))
     reports = []
     for index, phase in enumerate(run.facts["phases"]):
-        report = {**phase, "start_us": None, "end_us": None, "bound_us": None}
-        if (index,) in by_phase:
-            own, ends = by_phase[index,], ranks[index,]["end_us"]
-            report["start_us"] = own["posted_us"].min()
-            all_posted = own["bytes"].sum() == phase["bytes"]
-            if all_posted and not ends.has_nulls() and not own["delivered_us"].has_nulls():
-                report |= {"end_us": ends.max(), "bound_us": wire_bound(own, experiment)}
-        reports.append(report | hot_ports.get(index, {"hot_port": None, "peak_queue": 0}))
+        own = by_phase.get((index,), flows.clear())
+        report = PhaseReport(phase["name"], phase["bytes"], completion_times(own))
+        reports.append(report)
+        if own.is_empty():
+            continue
+        report.start_us = start = min(own["posted_us"])
+        ends = ranks[index,]["end_us"]
+        all_posted = own["bytes"].sum() == report.bytes
+        if all_posted and not ends.has_nulls() and not own["delivered_us"].has_nulls():
+            report.end_us, report.bound_us = max(ends), wire_bound(own, experiment)
+            report.over_bound = (max(ends) - start) / report.bound_us
+            rates = own.filter(pl.col("bytes") > 0).select(pl.col("bytes") / _FLOW_TIME)
+            report.fairness = jain_fairness(rates.to_series().to_list())
+        if index in hot_ports:
+            report.hot_port, report.peak_queue = hot_ports[index]
+            trunk = topology.trunk(find_link(topology, report.hot_port))
+            pairs = own.select("source", "destination").unique().iter_rows()
+            report.fan_in = len({pair[0] for pair in pairs if trunk in topology.trunks(*pair)})
     return reports
+
+
+def completion_times(flows: pl.DataFrame) -> Spread:
+    return spread(flows.select(_FLOW_TIME).drop_nulls().to_series())
 
 
 def _queues_by_phase(
@@ -59,7 +75,7 @@ def _queues_by_phase(
     )
     queued = samples.filter(pl.col("queue_bytes") > 0)
     ports = queued["port"].unique()
-    trunks = [numbers.get(topology.trunk(topology.find_link(port))) for port in ports]
+    trunks = [numbers.get(topology.trunk(find_link(topology, port))) for port in ports]
     return (
         queued.join(pl.DataFrame([ports, pl.Series("trunk", trunks, pl.Int64)]), "port")
         .sort("time_us")
@@ -75,7 +91,7 @@ def _queues_by_phase(
     )
 
 
-def _hot_ports(queues: pl.DataFrame) -> dict[int, Row]:
+def _hot_ports(queues: pl.DataFrame) -> dict[int, tuple[str, int]]:
     """For each phase in which anything queued, the port whose data queue was deepest on average."""
     depths = (
         queues.group_by("phase", "port")
@@ -83,9 +99,7 @@ def _hot_ports(queues: pl.DataFrame) -> dict[int, Row]:
         .sort("total", "port", descending=[True, False])
         .unique("phase", keep="first")
     )
-    return {
-        phase: {"hot_port": port, "peak_queue": peak} for phase, port, _, peak in depths.iter_rows()
-    }
+    return {phase: (port, peak) for phase, port, _, peak in depths.iter_rows()}
 
 
 def wire_bound(flows: pl.DataFrame, experiment: Experiment) -> float:
@@ -94,10 +108,9 @@ def wire_bound(flows: pl.DataFrame, experiment: Experiment) -> float:
     load: Counter[Trunk] = Counter()
     for source, destination, size in flows.select("source", "destination", "bytes").iter_rows():
         trunks = topology.trunks(source, destination)
-        segments = len(trunks) if experiment.scenario.srv6 == "srh" else 0
+        segments = experiment.segments(source, destination)
         full = max(0, size - 1) // mtu
         tail = mrc.WRITE_HEADER_BYTES + mrc.IMMEDIATE_BYTES + size - full * mtu
         wire = full * frame_bytes(mrc.WRITE_HEADER_BYTES + mtu, segments)
         load.update(dict.fromkeys(trunks, wire + frame_bytes(tail, segments)))
-    busiest = max(size / topology.trunk_links(trunk) for trunk, size in load.items())
-    return busiest / bytes_per_us(topology.link_rate)
+    return max(size / bytes_per_us(topology.trunk_rate(trunk)) for trunk, size in load.items())

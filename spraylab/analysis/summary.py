@@ -1,61 +1,73 @@
-"""`summary.json`, worked out from the run folder alone."""
+"""`summary.json` and the table of losses, worked out from the run folder alone."""
 
+from dataclasses import asdict
 from typing import Any
 
 import polars as pl
 
 from spraylab.analysis import accounting, trust
-from spraylab.analysis.failover import Failovers
-from spraylab.analysis.incast import phase_reports
+from spraylab.analysis.failover import fault_reports
+from spraylab.analysis.incast import completion_times, phase_reports
+from spraylab.analysis.losses import lost_packets
+from spraylab.analysis.statistics import spread_of_counts
 from spraylab.fabric.topology import host_name
 from spraylab.runs.folder import Run
+from spraylab.scenario import expectations
 from spraylab.scenario.experiment import Experiment
+from spraylab.values.summary import Bytes, Packets, Summary
 
-_COPIED_FACTS = ("format", "spraylab", "engine", "switch", "switch_note", "dilation", "wall_s")
+_COPIED_FACTS = (
+    "format", "spraylab", "engine", "switch", "switch_note", "dilation", "wall_s", "stopped", "lag",
+)  # fmt: skip
 
 
-def summarise(run: Run) -> dict[str, Any]:
+def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     experiment = Experiment(run.scenario)
-    facts = run.facts
     hosts = run.table("hosts").sum().row(0, named=True)
     phases = phase_reports(run, experiment)
-    completed = facts["stopped"] is None and all(phase["end_us"] is not None for phase in phases)
-    unexplained = accounting.unexplained_frames(run)
+    ends = [phase.end_us for phase in phases if phase.end_us is not None]
+    completed = run.facts["stopped"] is None and len(ends) == len(phases)
+    drops, unexplained = accounting.settle(run)
     doubts = trust.doubts(run, experiment, unexplained)
-    transmissions = hosts["data_sent"] + hosts["data_resent"]
-    faults = range(len(run.scenario.faults))
-    failovers = Failovers(run, experiment) if faults else None
-    summary = {
-        **{key: facts[key] for key in _COPIED_FACTS},
-        "seed": run.scenario.seed,
-        "completed": completed,
-        "completion_us": max(phase["end_us"] for phase in phases) if completed else None,
-        "stopped": facts["stopped"],
-        "unfinished": _unfinished(run),
-        "trusted": not doubts,
-        "warnings": doubts + trust.cautions(run, experiment),
-        "lag": facts["lag"],
-        "base_rtt_us": experiment.settings.nic.base_rtt,
-        "bytes": {
-            "offered": sum(phase["bytes"] for phase in phases),
-            "delivered": hosts["bytes_delivered"],
-            "corrupt": hosts["bytes_corrupt"],
-            "placed_twice": hosts["bytes_placed_twice"],
-        },
-        "packets": {
-            "data": hosts["data_sent"],
-            "retransmitted": hosts["data_resent"],
-            "trimmed": hosts["trims_received"],
-            "lost": max(0, transmissions - hosts["data_received"] - hosts["trims_received"]),
-            "garbage": hosts["garbage"],
-            "unaccounted": sum(unexplained.values()),
-        },
-        "drops": accounting.drops(run),
-        "paths_marked_bad": run.table("events").filter(kind="path_bad").height,
-        "faults": [failovers.report(index) for index in faults] if failovers else [],
-        "phases": phases,
-    }
-    return {key: _rounded(value) for key, value in summary.items()}
+    logged = hosts["data_received"] + hosts["trims_received"]
+    lost = max(0, hosts["data_sent"] + hosts["data_resent"] - logged)
+    losses = lost_packets(run, experiment, lost > 0)
+    depths = run.table("reordering").group_by("depth").agg(pl.col("packets").sum())
+    summary = Summary(
+        **{key: run.facts[key] for key in _COPIED_FACTS},
+        seed=run.scenario.seed,
+        completed=completed,
+        completion_us=max(ends) if completed else None,
+        unfinished=_unfinished(run),
+        trusted=not doubts,
+        warnings=doubts + trust.cautions(run, experiment),
+        base_rtt_us=experiment.settings.nic.base_rtt,
+        bytes=Bytes(
+            offered=sum(phase.bytes for phase in phases),
+            delivered=hosts["bytes_delivered"],
+            corrupt=hosts["bytes_corrupt"],
+            placed_twice=hosts["bytes_placed_twice"],
+        ),
+        packets=Packets(
+            data=hosts["data_sent"],
+            retransmitted=hosts["data_resent"],
+            trimmed=hosts["trims_received"],
+            marked=run.scan("links").select(pl.sum("marked")).collect().item(),
+            lost=lost,
+            garbage=hosts["garbage"],
+            unaccounted=sum(unexplained.values()),
+        ),
+        drops=drops,
+        paths_marked_bad=run.table("events").filter(kind="path_bad").height,
+        flow_completion_us=completion_times(run.table("flows")),
+        reordering=spread_of_counts(dict(depths.iter_rows())),
+        faults=fault_reports(run, experiment, losses),
+        phases=phases,
+        expectations=[],
+    )
+    # Checked as it will be written, so that the file never contradicts its own verdicts.
+    summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
+    return _rounded(asdict(summary)), losses
 
 
 def _unfinished(run: Run) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from spraylab.runs.facts import LAG_LIMITS
+from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
 
@@ -47,15 +47,22 @@ def _advice(dilation: float, calibrated: float, overrun: float) -> str:
 
 
 def cautions(run: Run, experiment: Experiment) -> list[str]:
-    """Known limits of the engine that this run has touched."""
-    if run.facts["engine"] != "bmv2":
-        return []
-    totals = run.table("links").select("dequeued", "dequeued_bytes").sum()
-    packets, size = totals.row(0)
+    """Known limits that this run has touched."""
+    found = []
+    if experiment.scenario.faults and not experiment.scenario.packet_log:
+        found.append("the packet log was off, so the faults have no timeline")
+    if run.facts["engine"] != "bmv2" or not run.facts["dilation"]:
+        return found
+    packets, size = run.table("links").select("dequeued", "dequeued_bytes").sum().row(0)
     wasted = 1 - size / (packets * experiment.settings.full_frame) if packets else 0
-    if wasted <= _WASTED_SLOTS:
-        return []
-    return [
-        f"short packets wasted {wasted:.1%} of BMv2's slots, which are all the size of a full "
-        "frame; a real switch would have been that much faster at its busy ports"
-    ]
+    if wasted > _WASTED_SLOTS:
+        found.append(
+            f"short packets wasted {wasted:.1%} of BMv2's slots, which are all the size of a full "
+            "frame; a real switch would have been that much faster at its busy ports"
+        )
+    error = experiment.rate_rounding(run.facts["dilation"])
+    if error > RATE_TOLERANCE:
+        found.append(
+            f"BMv2 takes only whole packets a second, which put a link's rate out by {error:.0%}"
+        )
+    return found

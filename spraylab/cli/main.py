@@ -76,6 +76,33 @@ def simulate(
 
 
 @app.command()
+def topology(
+    names: Annotated[
+        list[str],
+        typer.Argument(help="Files or bundled names; a second is compared with the first."),
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a key of the first, as in planes=8."
+        ),
+    ] = None,
+) -> None:
+    """Count a fabric's parts and paths, and what one failure costs."""
+    from spraylab import api
+    from spraylab.report.designs import print_designs
+
+    if len(names) > 2:
+        raise SpraylabError("name one topology, or two to compare")
+    designs = [
+        api.describe_topology(names[0], settings or ()),
+        *map(api.describe_topology, names[1:]),
+    ]
+    print_designs(names, designs, as_json)
+
+
+@app.command()
 def record(
     model: Annotated[str, typer.Argument(help="A Hugging Face MoE model: its name, or a folder.")],
     text: Annotated[Path, typer.Option(help="The text to run the model over.")],

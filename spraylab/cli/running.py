@@ -26,5 +26,6 @@ def run_and_print(engine: Callable[[OnProgress], api.Run]) -> None:
         print_run(interruption.run, Console())
         raise typer.Exit(_EXIT_INTERRUPTED) from None
     print_run(run, Console())
-    if not run.summary["completed"]:
+    summary = run.summary
+    if not (summary["completed"] and all(check["passed"] for check in summary["expectations"])):
         raise typer.Exit(_EXIT_FAILED)

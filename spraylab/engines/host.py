@@ -2,9 +2,11 @@
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spraylab.fabric import addresses
+from spraylab.fabric.region import Denial
 from spraylab.fabric.topology import Topology
 from spraylab.nic.config import NicConfig, PeerSetup, Route
 from spraylab.nic.mrc import MrcNic
@@ -29,13 +31,15 @@ class HostPlan:
     paths: int
     start_psn: int | None
     carrier_delay: float
+    denials: Sequence[Denial]
+    packet_log: bool
     seed: int
 
 
 class Host:
     def __init__(self, plan: HostPlan) -> None:
         self._plan = plan
-        self.log = HostLog(plan.topology.planes)
+        self.log = HostLog(plan.topology.planes, plan.packet_log)
         memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
         self.nic = MrcNic(plan.nic, memory, random.Random(f"{plan.seed} nic {plan.host}"), self.log)
         for peer in peers(plan.program):
@@ -44,12 +48,17 @@ class Host:
             plan.host, plan.program, seed=plan.seed, nic=self.nic, memory=memory, log=self.log
         )
         self._ports_ready_at: dict[int, float] = {}
+        edges = {time for denial in plan.denials for time in (denial.start, denial.end)}
+        self._denial_changes = sorted(edges, reverse=True)
+        # When a port or a denial next needs attention.
+        self._chores_at = min(edges, default=math.inf)
         self.deadline = 0.0
 
     def set_carrier(self, port: int, up: bool, now: float) -> None:
         """A port that has regained carrier is used once it has held it for a moment."""
         if up:
             self._ports_ready_at[port] = now + self._plan.carrier_delay
+            self._chores_at = now
         else:
             self._ports_ready_at.pop(port, None)
             self.nic.set_carrier(port, False, now)
@@ -57,11 +66,14 @@ class Host:
     def advance(self, now: float) -> list[tuple[int, bytes]]:
         """Call at `deadline` and after every input. Returns the frames that start now."""
         nic, rank = self.nic, self.rank
-        ports_at = self._settle_ports(now) if self._ports_ready_at else math.inf
+        if now >= self._chores_at:
+            self._chores_at = min(self._settle_ports(now), self._obey_denials(now))
         if nic.completions or now >= rank.deadline:
             rank.advance(now)
         frames = nic.transmit(now)
-        self.deadline = now if nic.completions else min(nic.deadline, rank.deadline, ports_at)
+        self.deadline = (
+            now if nic.completions else min(nic.deadline, rank.deadline, self._chores_at)
+        )
         return frames
 
     def _settle_ports(self, now: float) -> float:
@@ -70,6 +82,23 @@ class Host:
                 del self._ports_ready_at[port]
                 self.nic.set_carrier(port, True, now)
         return min(self._ports_ready_at.values(), default=math.inf)
+
+    def _obey_denials(self, now: float) -> float:
+        plan, changes = self._plan, self._denial_changes
+        if changes and changes[-1] <= now:
+            while changes and changes[-1] <= now:
+                changes.pop()
+            regions = [denial.region for denial in plan.denials if denial.start <= now < denial.end]
+            for peer in peers(plan.program):
+                evs = addresses.draw_evs(plan.topology, plan.host, peer, plan.paths, plan.seed)
+                paths = {
+                    ev: plan.topology.path(plan.host, peer, *addresses.split_ev(ev)) for ev in evs
+                }
+                denied = {
+                    ev for ev in evs if any(r.first_hop(paths[ev]) is not None for r in regions)
+                }
+                self.nic.set_denied(peer, denied, now)
+        return changes[-1] if changes else math.inf
 
 
 def peer_setup(plan: HostPlan, peer: int) -> PeerSetup:

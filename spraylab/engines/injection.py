@@ -1,17 +1,19 @@
-"""Turns outages into timed changes to the switches' fault tables and the hosts' carriers."""
+"""Turns outages into timed changes to fault tables, carriers, link rates and whole switches."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from spraylab.fabric.topology import Node, Role
+from spraylab.fabric.topology import Link, Node, Role
 from spraylab.fabric.wiring import Wiring
+from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.faults import Outage
 from spraylab.values.entries import TableEntry, Ternary, Update
 
 _CERTAIN = 1 << 24
 _PORT_MASK = 0x1FF
+_Key = TypeVar("_Key")
 
 
 class TableChange(NamedTuple):
@@ -26,7 +28,20 @@ class CarrierChange(NamedTuple):
     up: bool
 
 
-Change = TableChange | CarrierChange
+class RateChange(NamedTuple):
+    time: float
+    link: Link
+    rate: float
+
+
+class Reboot(NamedTuple):
+    """The switch dies and starts again blank. A later table change brings it back into service."""
+
+    time: float
+    switch: Node
+
+
+Change = TableChange | CarrierChange | RateChange | Reboot
 
 
 class _Site(NamedTuple):
@@ -42,73 +57,127 @@ class _Site(NamedTuple):
         return TableEntry(table, match, action, {"share": share}, priority=1 if match else 2)
 
 
-def schedule(outages: Sequence[Outage], wiring: Wiring, carrier_delay: float) -> list[Change]:
+def schedule(experiment: Experiment) -> list[Change]:
     """In time order. While a carrier is down a table drops too, so every loss is counted."""
-    changes: list[Change] = [
-        *_carrier_changes(outages, wiring, carrier_delay),
-        *_table_changes(outages, wiring),
-    ]
+    reboots = _group(
+        (switch, outage)
+        for outage in experiment.outages
+        if outage.reboots
+        for switch in outage.region.switches & experiment.wiring.switches.keys()
+    )
+    changes: list[Change] = [*_carrier_changes(experiment), *_rate_changes(experiment)]
+    updates = _fault_updates(experiment, reboots)
+    for switch, own in reboots.items():
+        for time, active in _toggles(own):
+            if active:
+                changes.append(Reboot(time, switch))
+            else:
+                entries = experiment.controller.entries(switch)
+                updates[time, switch] += [Update("insert", entry) for entry in entries]
+    changes += [TableChange(time, switch, batch) for (time, switch), batch in updates.items()]
     return sorted(changes, key=lambda change: change.time)
 
 
+def _group(pairs: Iterator[tuple[_Key, Outage]]) -> dict[_Key, list[Outage]]:
+    groups: dict[_Key, list[Outage]] = defaultdict(list)
+    for key, outage in pairs:
+        groups[key].append(outage)
+    return groups
+
+
+def _built_links(outage: Outage, wiring: Wiring) -> list[Link]:
+    """The directions that an outage names, of the links that this run has built."""
+    planes = outage.region.planes
+    links = sorted(link for link in outage.region.links if wiring.has(link))
+    whole = [link for link in wiring.links if link[0].plane in planes] if planes else []
+    return links + whole + [link[::-1] for link in whole]
+
+
 def _sites(outage: Outage, wiring: Wiring) -> Iterator[_Site]:
-    for switch in sorted(outage.switches & wiring.switches.keys()):
-        yield _Site(switch, "Ingress", None)
-        yield _Site(switch, "Egress", None)
-    for sender, receiver in sorted(outage.links):
+    region = outage.region
+    if outage.loss == 1 and not region.links:
+        for switch in wiring.switches:
+            if switch in region.switches or switch.plane in region.planes:
+                yield from (_Site(switch, stage, None) for stage in ("Ingress", "Egress"))
+        return
+    for sender, receiver in _built_links(outage, wiring):
         # At the far end of the link, unless that is a host, which has no table.
         if receiver.role is Role.HOST:
-            switch, stage, neighbour = sender, "Egress", receiver
+            yield _Site(sender, "Egress", wiring.port(sender, receiver))
         else:
-            switch, stage, neighbour = receiver, "Ingress", sender
-        if neighbour in wiring.switches.get(switch, ()):
-            yield _Site(switch, stage, wiring.port(switch, neighbour))
+            yield _Site(receiver, "Ingress", wiring.port(receiver, sender))
 
 
-def _table_changes(outages: Sequence[Outage], wiring: Wiring) -> Iterator[TableChange]:
-    by_site: dict[_Site, list[Outage]] = defaultdict(list)
-    for outage in outages:
-        for site in _sites(outage, wiring):
-            by_site[site].append(outage)
+def _fault_updates(
+    experiment: Experiment, reboots: dict[Node, list[Outage]]
+) -> dict[tuple[float, Node], list[Update]]:
+    by_site = _group(
+        (site, outage)
+        for outage in experiment.outages
+        if outage.loss and not outage.reboots
+        for site in _sites(outage, experiment.wiring)
+    )
     updates: dict[tuple[float, Node], list[Update]] = defaultdict(list)
     for site, own in by_site.items():
         share = 0
-        for time, active in _sweep([(outage.start, outage.end) for outage in own]):
-            survival = math.prod(1 - own[index].loss for index in active)
+        for time, active in _sweep(own + reboots.get(site.switch, [])):
+            if any(outage.reboots for outage in active):
+                share = 0
+                continue
+            survival = math.prod(1 - outage.loss for outage in active)
             before, share = share, round((1 - survival) * _CERTAIN)
             if share and share != before:
                 update = Update("modify" if before else "insert", site.entry(share))
                 updates[time, site.switch].append(update)
             elif before and not share:
                 updates[time, site.switch].append(Update("delete", site.entry(before)))
-    return (TableChange(time, switch, batch) for (time, switch), batch in updates.items())
+    return updates
 
 
-def _carrier_changes(
-    outages: Sequence[Outage], wiring: Wiring, delay: float
-) -> Iterator[CarrierChange]:
-    spans: dict[Node, list[tuple[float, float]]] = defaultdict(list)
-    hosts = set(wiring.hosts)
-    for outage in outages:
+def _carrier_changes(experiment: Experiment) -> Iterator[CarrierChange]:
+    delay = experiment.scenario.nic.carrier_delay
+    by_port = _group(
+        (port, outage)
+        for outage in experiment.outages
         # A NIC takes a moment to notice, and so misses an outage shorter than that.
-        if outage.start + delay < outage.end:
-            for port in sorted(port for port in outage.carriers if port.number in hosts):
-                spans[port].append((outage.start + delay, outage.end))
-    for port, own in spans.items():
-        up = True
+        if outage.drops_carrier and outage.start + delay < outage.end
+        for port, _ in _built_links(outage, experiment.wiring)
+        if port.role is Role.HOST
+    )
+    for port, own in by_port.items():
+        for time, active in _toggles(own, delay):
+            yield CarrierChange(time, port, not active)
+
+
+def _rate_changes(experiment: Experiment) -> Iterator[RateChange]:
+    by_link = _group(
+        (link, outage)
+        for outage in experiment.outages
+        if outage.slowdown > 1
+        for link in _built_links(outage, experiment.wiring)
+    )
+    for link, own in by_link.items():
         for time, active in _sweep(own):
-            if up == bool(active):
-                up = not up
-                yield CarrierChange(time, port, up)
+            slowdown = math.prod(outage.slowdown for outage in active)
+            yield RateChange(time, link, experiment.topology.rate(link) / slowdown)
 
 
-def _sweep(spans: Sequence[tuple[float, float]]) -> Iterator[tuple[float, list[int]]]:
-    """Each instant at which a span starts or ends, with the spans that are open just after it."""
+def _sweep(outages: Sequence[Outage], delay: float = 0) -> Iterator[tuple[float, list[Outage]]]:
+    """Each instant at which an outage starts or ends, with those that are active just after it."""
     edges: dict[float, set[int]] = defaultdict(set)
-    for index, span in enumerate(spans):
-        for time in span:
-            edges[time].add(index)
+    for index, outage in enumerate(outages):
+        edges[outage.start + delay].add(index)
+        edges[outage.end].add(index)
     active: set[int] = set()
     for time in sorted(edges.keys() - {math.inf}):
         active ^= edges[time]
-        yield time, sorted(active)
+        yield time, [outages[index] for index in sorted(active)]
+
+
+def _toggles(outages: Sequence[Outage], delay: float = 0) -> Iterator[tuple[float, bool]]:
+    """Each instant at which the first of some overlapping outages starts, or the last ends."""
+    state = False
+    for time, active in _sweep(outages, delay):
+        if state != bool(active):
+            state = not state
+            yield time, state

@@ -1,7 +1,11 @@
 """Cuts an experiment into the part that each host may know."""
 
+from dataclasses import replace
+
 from spraylab.engines.host import HostPlan
+from spraylab.fabric.topology import Node, Role, Topology
 from spraylab.scenario.experiment import Experiment
+from spraylab.values.units import bytes_per_us
 
 
 def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
@@ -11,12 +15,20 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
             host=host,
             program=experiment.programs.get(host, []),
             topology=experiment.topology,
-            nic=experiment.settings.nic,
+            nic=replace(experiment.settings.nic, port_rates=_port_rates(experiment.topology, host)),
             encoding=scenario.srv6,
             paths=scenario.nic.paths,
             start_psn=scenario.nic.start_psn,
             carrier_delay=scenario.nic.carrier_delay,
+            denials=experiment.denials,
+            packet_log=scenario.packet_log,
             seed=scenario.seed,
         )
         for host in experiment.wiring.hosts
     }
+
+
+def _port_rates(topology: Topology, host: int) -> tuple[float, ...]:
+    planes = range(topology.planes)
+    links = ((Node(Role.HOST, plane, host), topology.leaf_of(host, plane)) for plane in planes)
+    return tuple(bytes_per_us(topology.rate(link)) for link in links)

@@ -18,7 +18,7 @@ MAX_NUMBER = 0xFFF  # of a switch in its plane, or of a downlink on its leaf
 
 _LOCATOR = 0xFCBBBB00
 _HOST_PREFIX = bytes.fromhex("fd00") + bytes(10)
-_ROLE_DIGITS = {Role.LEAF: 0x1000, Role.SPINE: 0x2000, Role.HOST: 0xE000}
+_ROLE_DIGITS = {Role.LEAF: 0x1000, Role.SPINE: 0x2000, Role.CORE: 0x3000, Role.HOST: 0xE000}
 _FIRST_SOURCE_PORT = 0xC000
 _SID_BITS = 48
 
@@ -26,6 +26,10 @@ _SID_BITS = 48
 def host_address(host: int) -> bytes:
     """The NIC's own IPv6 address, the same in every plane."""
     return _HOST_PREFIX + (host + 1).to_bytes(4, "big")
+
+
+def host_of(address: bytes) -> int:
+    return int.from_bytes(address[len(_HOST_PREFIX) : 16], "big") - 1
 
 
 def mac_address(node: Node) -> bytes:
@@ -63,6 +67,8 @@ def draw_evs(topology: Topology, source: int, destination: int, most: int, seed:
     """One EV for each of a connection's paths: all of them, or an equal sample of each plane's."""
     choices = range(topology.paths_per_plane(source, destination))
     count = min(len(choices), max(1, most // topology.planes))
+    if count == len(choices):
+        return [make_ev(plane, choice) for plane in range(topology.planes) for choice in choices]
     rng = random.Random(f"{seed} paths {source} {destination}")
     return [
         make_ev(plane, choice)

@@ -1,8 +1,7 @@
-"""A fabric's shape: identical leaf-spine planes, with one port of every host in each."""
+"""A fabric's shape: identical Clos planes, with one port of every host in each."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,9 +11,10 @@ class Role(str, Enum):
     HOST = "h"
     LEAF = "l"
     SPINE = "s"
+    CORE = "c"
 
 
-_TIERS = tuple(Role)
+_TIERS = {role: tier for tier, role in enumerate(Role)}
 
 
 class Node(NamedTuple):
@@ -34,7 +34,7 @@ Link = tuple[Node, Node]
 
 
 class Trunk(NamedTuple):
-    """The links, in all planes and one direction, that join a host or a leaf to the tier above.
+    """The links, in all planes and one direction, that join a host, leaf or pod to the tier above.
 
     Whichever path a packet takes between two hosts, it crosses the same trunks.
     """
@@ -52,97 +52,110 @@ def link_name(link: Link) -> str:
     return f"{link[0]}-{link[1]}"
 
 
+def lower_first(link: Link) -> Link:
+    return link if _TIERS[link[0].role] < _TIERS[link[1].role] else (link[1], link[0])
+
+
 @dataclass(frozen=True)
 class Topology:
+    """With `cores`, a plane is a three-tier fat tree of pods, each with `spines` of its own."""
+
     planes: int
     hosts: int
     hosts_per_leaf: int
     spines: int
     link_rate: float
     link_delay: float
+    leaves_per_pod: int = 0
+    cores: int = 0
+    # The links that differ from `link_rate`, each with its lower end first.
+    link_rates: Mapping[Link, float] = field(default_factory=dict)
 
     @property
     def leaves(self) -> int:
         return -(-self.hosts // self.hosts_per_leaf)
 
     @property
+    def pods(self) -> int:
+        return -(-self.leaves // self.leaves_per_pod) if self.cores else 1
+
+    @property
     def longest_path_links(self) -> int:
-        return 2 if self.leaves == 1 else 4
+        return 2 if self.leaves == 1 else 4 if self.pods == 1 else 6
+
+    def count(self, role: Role) -> int:
+        """In one plane."""
+        return (self.hosts, self.leaves, self.pods * self.spines, self.cores)[_TIERS[role]]
+
+    def rate(self, link: Link) -> float:
+        return self.link_rates.get(lower_first(link), self.link_rate)
 
     def leaf_of(self, host: int, plane: int) -> Node:
         return Node(Role.LEAF, plane, host // self.hosts_per_leaf)
 
+    def _pod_of(self, leaf: int) -> int:
+        return leaf // self.leaves_per_pod if self.cores else 0
+
+    def above(self, node: Node) -> list[Node]:
+        """A node's neighbours in the next tier up."""
+        if node.role is Role.HOST:
+            return [self.leaf_of(node.number, node.plane)]
+        if node.role is Role.LEAF:
+            first = self._pod_of(node.number) * self.spines
+            return [Node(Role.SPINE, node.plane, first + n) for n in range(self.spines)]
+        if node.role is Role.SPINE:
+            numbers = range(node.number % self.spines, self.cores, self.spines)
+            return [Node(Role.CORE, node.plane, number) for number in numbers]
+        return []
+
+    def joins(self, lower: Node, upper: Node) -> bool:
+        if lower.role is Role.LEAF and upper.role is Role.SPINE:
+            same_pod = self._pod_of(lower.number) == upper.number // self.spines
+            return same_pod and lower.plane == upper.plane
+        return upper in self.above(lower)
+
     def links(self) -> Iterator[Link]:
-        """Every link once, its end nearer the hosts first."""
+        """Every link once, its lower end first."""
         for plane in range(self.planes):
-            for host in range(self.hosts):
-                yield Node(Role.HOST, plane, host), self.leaf_of(host, plane)
-            for leaf in range(self.leaves):
-                for spine in range(self.spines):
-                    yield Node(Role.LEAF, plane, leaf), Node(Role.SPINE, plane, spine)
+            for role in Role:
+                for number in range(self.count(role)):
+                    node = Node(role, plane, number)
+                    yield from ((node, upper) for upper in self.above(node))
 
     def paths_per_plane(self, source: int, destination: int) -> int:
-        return 1 if self.leaf_of(source, 0) == self.leaf_of(destination, 0) else self.spines
+        first, last = source // self.hosts_per_leaf, destination // self.hosts_per_leaf
+        if first == last:
+            return 1
+        return self.spines if self._pod_of(first) == self._pod_of(last) else self.cores
 
     def path(self, source: int, destination: int, plane: int, choice: int) -> list[Node]:
         """The nodes of one path, both hosts included. `choice` is below `paths_per_plane`."""
         first, last = self.leaf_of(source, plane), self.leaf_of(destination, plane)
-        switches = [first] if first == last else [first, Node(Role.SPINE, plane, choice), last]
+        switches = [first]
+        if first != last:
+            up, down = (
+                Node(
+                    Role.SPINE,
+                    plane,
+                    self._pod_of(leaf.number) * self.spines + choice % self.spines,
+                )
+                for leaf in (first, last)
+            )
+            switches += (
+                [up, last] if up == down else [up, Node(Role.CORE, plane, choice), down, last]
+            )
         return [Node(Role.HOST, plane, source), *switches, Node(Role.HOST, plane, destination)]
 
     def trunk(self, link: Link) -> Trunk:
-        upward = _TIERS.index(link[0].role) < _TIERS.index(link[1].role)
-        lower = link[0] if upward else link[1]
-        return Trunk(lower.role, lower.number, upward)
+        lower = lower_first(link)[0]
+        number = lower.number // self.spines if lower.role is Role.SPINE else lower.number
+        return Trunk(lower.role, number, lower == link[0])
 
     def trunks(self, source: int, destination: int) -> list[Trunk]:
         return [self.trunk(link) for link in pairwise(self.path(source, destination, 0, 0))]
 
-    def trunk_links(self, trunk: Trunk) -> int:
-        return self.planes * (1 if trunk.role is Role.HOST else self.spines)
-
-    def find_plane(self, name: str) -> int:
-        match = re.fullmatch(r"p(\d+)", name)
-        if not match or int(match[1]) >= self.planes:
-            raise ValueError(f"no plane {name!r}; planes are p0 to p{self.planes - 1}")
-        return int(match[1])
-
-    def find_switch(self, name: str) -> Node:
-        counts = {Role.LEAF: self.leaves, Role.SPINE: self.spines}
-        match = re.fullmatch(r"p(\d+)([ls])(\d+)", name)
-        if match:
-            node = Node(Role(match[2]), int(match[1]), int(match[3]))
-            if node.plane < self.planes and node.number < counts[node.role]:
-                return node
-        ranges = " and ".join(
-            f"{Node(role, 0, 0)} to {Node(role, self.planes - 1, count - 1)}"
-            for role, count in counts.items()
-            if count
-        )
-        raise ValueError(f"no switch {name!r}; switches are {ranges}")
-
-    def find_host(self, name: str) -> int:
-        match = re.fullmatch(r"h(\d+)", name)
-        if not match or int(match[1]) >= self.hosts:
-            raise ValueError(f"no host {name!r}; hosts are h0 to h{self.hosts - 1}")
-        return int(match[1])
-
-    def find_link(self, name: str) -> Link:
-        """A link by its two ends, in the order written."""
-        ends = [end.strip() for end in name.split("-")]
-        if len(ends) != 2 or all(end.startswith("h") for end in ends):
-            raise ValueError(f"{name!r} is not a link; name its two ends, as in h0-p0l0")
-        if ends[1].startswith("h"):
-            host, leaf = self.find_link(f"{ends[1]}-{ends[0]}")
-            return leaf, host
-        second = self.find_switch(ends[1])
-        if ends[0].startswith("h"):
-            first = Node(Role.HOST, second.plane, self.find_host(ends[0]))
-            own_leaf = self.leaf_of(first.number, first.plane)
-            if second != own_leaf:
-                raise ValueError(f"no link {name!r}; in that plane {first} is on {own_leaf}")
-        else:
-            first = self.find_switch(ends[0])
-            if first.plane != second.plane or first.role is second.role:
-                raise ValueError(f"no link {name!r}; links join a leaf and a spine of one plane")
-        return first, second
+    def trunk_rate(self, trunk: Trunk) -> float:
+        links = self.planes * (1, self.spines, self.cores)[_TIERS[trunk.role]]
+        upward = trunk._replace(upward=True)
+        odd = [rate for link, rate in self.link_rates.items() if self.trunk(link) == upward]
+        return (links - len(odd)) * self.link_rate + sum(odd)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from spraylab.fabric.topology import Link, Node, Role, Topology
+from spraylab.fabric.topology import Link, Node, Role, Topology, lower_first
 from spraylab.values.errors import SpraylabError
 
 # v1model's port numbers have nine bits; 511 means drop, and 0 is what an unset port reads as.
@@ -30,6 +30,10 @@ class Wiring:
                 raise SpraylabError(
                     f"switch {node} needs more than the {MAX_SWITCH_PORTS} ports that v1model has"
                 )
+
+    def has(self, link: Link) -> bool:
+        lower, upper = lower_first(link)
+        return lower in self.switches.get(upper, ())
 
     def port(self, node: Node, neighbour: Node) -> int:
         return node.plane if node.role is Role.HOST else self.switches[node][neighbour]

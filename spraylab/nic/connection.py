@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from spraylab.nic.config import NicConfig, PeerSetup
 from spraylab.nic.endpoint import Endpoint
@@ -44,7 +44,7 @@ class Connection:
             setup.peer, setup.routes, config, log, lambda path: watch(path, self._send_probe)
         )
         self.sender = Sender(setup, config, self.health, log, complete)
-        self.receiver = Receiver(setup, config, memory, self._reply, complete)
+        self.receiver = Receiver(setup, config, memory, log.counters, self._reply, complete)
         self._sprayer = Sprayer(self.health, rng, config.slot)
         self._reverse = ReversePaths(self.health, config, rng)
         self._endpoint = Endpoint(self.health, config, rng, self._request)
@@ -171,12 +171,21 @@ class Connection:
             self._endpoint.announce(now)
         self.schedule()
 
+    def set_denied(self, evs: Collection[int], now: float) -> None:
+        """What is already in flight on these paths is left to arrive."""
+        self.health.set_denied(evs, now)
+        self._note_cut_off(now)
+        self.schedule()
+
+    def _note_cut_off(self, now: float) -> None:
+        self._cut_off_at = math.inf if any(self.health.active) else min(self._cut_off_at, now)
+
     def _update_planes(self, now: float) -> None:
         planes = self._endpoint.local_ports & self._endpoint.peer_ports
         if planes == self.health.planes:
             return
         self.health.set_planes(planes, now)
-        self._cut_off_at = math.inf if planes else now
+        self._note_cut_off(now)
         dead = {path for path in self.health.paths.values() if not planes >> path.plane & 1}
         self.sender.abandon(dead)
         for port in self._ports:
@@ -199,11 +208,11 @@ class Connection:
         self._endpoint.expire(now)
         cut_off = self._cut_off_at != math.inf and self.sender.unfinished
         if cut_off and now >= self._cut_off_at + self._config.patience:
-            self.sender.fail(Failure.NO_USABLE_PLANE, now)
+            self.sender.fail(Failure.NO_USABLE_PATH, now)
         self.schedule()
 
     def _send_probe(self, path: Path, now: float) -> bool:
-        if not self.health.planes >> path.plane & 1 or self.sender.failure is not None:
+        if not self.health.may_use(path) or self.sender.failure is not None:
             return False
         self._probe_id = self._probe_id + 1 & 0xFFFF
         self.health.on_probe_sent(path, self._probe_id)

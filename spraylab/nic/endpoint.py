@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Final
 
 from spraylab.nic.config import NicConfig
-from spraylab.nic.health import Path, PathHealth
+from spraylab.nic.health import Path, PathHealth, PathState
 from spraylab.values import records
 from spraylab.wire import mrc
 from spraylab.wire.mrc import EndpointRequest, EndpointResponse
@@ -49,7 +49,9 @@ class Endpoint:
         for plane in range(len(self._config.port_rates)):
             if self.local_ports >> plane & 1:
                 paths = self._health.active[plane] or [
-                    path for path in self._health.paths.values() if path.plane == plane
+                    path
+                    for path in self._health.paths.values()
+                    if path.plane == plane and path.state is not PathState.DENIED
                 ]
                 if paths:
                     self._request(

@@ -1,6 +1,6 @@
 """What one connection believes about each of its paths and planes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from typing import Final
 
@@ -18,6 +18,7 @@ class PathState(Enum):
     GOOD = "good"
     SKIP = "skip"
     ASSUMED_BAD = "assumed bad"
+    DENIED = "denied"
 
 
 class Path:
@@ -58,8 +59,21 @@ class PathHealth:
         self.active: list[list[Path]] = []
         self._refresh()
 
+    def may_use(self, path: Path) -> bool:
+        return bool(self.planes >> path.plane & 1) and path.state is not PathState.DENIED
+
+    def set_denied(self, evs: Collection[int], now: float) -> None:
+        """Deny exactly these paths."""
+        for path in self.paths.values():
+            if (path.ev in evs) != (path.state is PathState.DENIED):
+                path.state = PathState.DENIED if path.ev in evs else PathState.GOOD
+                self._note(
+                    path, now, "path_denied" if path.ev in evs else "path_allowed", "operator"
+                )
+        self._refresh()
+
     def _refresh(self) -> None:
-        usable = [path for path in self.paths.values() if self.planes >> path.plane & 1]
+        usable = [path for path in self.paths.values() if self.may_use(path)]
         trusted = [path for path in usable if path.state is not PathState.ASSUMED_BAD]
         self.active = [[] for _ in self._config.port_rates]
         # With every path retired, trying them all beats sending nothing.
@@ -97,7 +111,7 @@ class PathHealth:
         return False
 
     def retire(self, path: Path, now: float, reason: str) -> bool:
-        if path.state is PathState.ASSUMED_BAD:
+        if path.state in (PathState.ASSUMED_BAD, PathState.DENIED):
             return False
         path.state = PathState.ASSUMED_BAD
         path.answers, path.probe_id = 0, None

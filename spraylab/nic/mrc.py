@@ -5,6 +5,7 @@ import math
 import random
 import struct
 from collections import deque
+from collections.abc import Collection
 from operator import attrgetter
 
 from spraylab.nic.config import NicConfig, PeerSetup
@@ -75,10 +76,11 @@ class MrcNic:
             reason = str(error) if isinstance(error, BadFrameError) else "truncated"
             log.counters.garbage[reason] = log.counters.garbage.get(reason, 0) + 1
             return
-        log.frames += FRAME_RECORD.pack(
-            now, fate, kind, connection.peer, port, packet.ev, packet.psn, stamp,
-            min(len(frame), 0xFFFF), packet.flags & frames.RETRANSMISSION, packet.congested, 0,
-        )  # fmt: skip
+        if log.keeps_frames:
+            log.frames += FRAME_RECORD.pack(
+                now, fate, kind, connection.peer, port, packet.ev, packet.psn, stamp,
+                min(len(frame), 0xFFFF), packet.flags & frames.RETRANSMISSION, packet.congested, 0,
+            )  # fmt: skip
         connection.schedule()
 
     def set_carrier(self, port: int, up: bool, now: float) -> None:
@@ -89,6 +91,13 @@ class MrcNic:
         self._ports[port].control.clear()
         for connection in self._connections.values():
             connection.set_local_ports(self._ports_up, now)
+
+    def set_rate(self, port: int, rate: float) -> None:
+        """The port's link has come up at another speed, in bytes a microsecond."""
+        self._ports[port].rate = rate
+
+    def set_denied(self, peer: int, evs: Collection[int], now: float) -> None:
+        self._connections[peer].set_denied(evs, now)
 
     def transmit(self, now: float) -> list[tuple[int, bytes]]:
         """Fire the timers that are due, and return a frame for each port that starts one now."""

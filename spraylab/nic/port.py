@@ -29,7 +29,7 @@ class DataSource(Protocol):
 class Port:
     def __init__(self, plane: int, rate: float, slot: float, log: HostLog) -> None:
         self.plane = plane
-        self._rate = rate
+        self.rate = rate
         self._slot = slot
         self._log = log
         self.control: deque[Control] = deque()
@@ -46,7 +46,7 @@ class Port:
         if frame is None:
             self.retry_at = now + self._slot
         else:
-            self.retry_at = self.free_at = now + len(frame) / self._rate
+            self.retry_at = self.free_at = now + len(frame) / self.rate
             self._log.counters.frames_sent[self.plane] += 1
         return frame
 
@@ -56,9 +56,10 @@ class Port:
 
     def _take_control(self, now: float) -> bytes:
         frame, kind, peer, ev, psn = self.control.popleft()
-        self._log.frames += FRAME_RECORD.pack(
-            now, records.SENT, kind, peer, self.plane, ev, psn, 0, len(frame), False, False, 0
-        )
+        if self._log.keeps_frames:
+            self._log.frames += FRAME_RECORD.pack(
+                now, records.SENT, kind, peer, self.plane, ev, psn, 0, len(frame), False, False, 0
+            )
         return frame
 
     def _take_data(self, now: float) -> bytes | None:

@@ -7,6 +7,7 @@ from typing import Final
 from spraylab.nic.config import NicConfig, PeerSetup
 from spraylab.nic.verbs import Completion, ImmediateReceived, Memory
 from spraylab.values import records
+from spraylab.values.records import HostCounters
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import Packet
 from spraylab.wire.mrc import Ack, Nack, NackReason, Probe, Sack, Syndrome, WriteBody
@@ -24,12 +25,14 @@ class Receiver:
         setup: PeerSetup,
         config: NicConfig,
         memory: Memory,
+        counters: HostCounters,
         reply: Reply,
         complete: Callable[[Completion], None],
     ) -> None:
         self._setup = setup
         self._config = config
         self._memory = memory
+        self._reordering = counters.reordering
         self._reply = reply
         self._complete = complete
         self.posted_receives = 0
@@ -68,6 +71,8 @@ class Receiver:
         if not duplicate:
             self._received_bytes += packet.nominal
             self._held |= 1 << position
+            depth = self._held.bit_length() - 1 - position
+            self._reordering[depth] = self._reordering.get(depth, 0) + 1
             if position == 0:
                 self._advance()
         self._note_arrival(packet, write, psn, now, urgent=duplicate)

@@ -32,7 +32,7 @@ class ReversePaths:
         while self._proven:
             self._turn += 1
             path = self._proven[self._turn % len(self._proven)]
-            if path.state is not PathState.ASSUMED_BAD and self._health.planes >> path.plane & 1:
+            if path.state is not PathState.ASSUMED_BAD and self._health.may_use(path):
                 return path
             self._proven.remove(path)
         return self._any()

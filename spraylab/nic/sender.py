@@ -151,10 +151,11 @@ class Sender:
         )
         log.counters.data_resent += resend
         log.counters.data_sent += not resend
-        log.frames += FRAME_RECORD.pack(
-            now, records.SENT, records.DATA, self._setup.peer, path.plane, path.ev,
-            psn & frames.PSN_MASK, stamp, len(frame), resend, False, message.number,
-        )  # fmt: skip
+        if log.keeps_frames:
+            log.frames += FRAME_RECORD.pack(
+                now, records.SENT, records.DATA, self._setup.peer, path.plane, path.ev,
+                psn & frames.PSN_MASK, stamp, len(frame), resend, False, message.number,
+            )  # fmt: skip
         return frame
 
     def on_sack(self, sack: Sack, path: Path, now: float) -> None:

@@ -22,7 +22,7 @@ class Memory(Protocol):
 
 class Failure(str, Enum):
     RETRIES_EXHAUSTED = "retries exhausted"
-    NO_USABLE_PLANE = "no usable plane"
+    NO_USABLE_PATH = "no usable path"
     INVALID_REQUEST = "the peer found the request invalid"
     ACCESS_ERROR = "the peer refused the memory access"
     NO_RECEIVE_POSTED = "the peer had no receive posted"

@@ -43,10 +43,21 @@ def _failover_table(faults: Sequence[Summary]) -> Table:
         [label, *(fault[key] for fault in faults)] for label, key in _TIMELINE.items()
     ]
     rows.append(["packets lost", *(fault["packets_lost"] for fault in faults)])
-    failovers = ["failover time", *(cell(fault["failover_us"]) for fault in faults)]
+    rows.append(
+        ["connections hit", *(fault["connection_failover_us"]["count"] for fault in faults)]
+    )
+    rows.append(
+        ["Gb/s before, during, after", *(_goodput(fault["goodput_gbps"]) for fault in faults)]
+    )
+    rows.append(["median failover", *(fault["connection_failover_us"]["p50"] for fault in faults)])
+    failovers = ["failover time, worst", *(cell(fault["failover_us"]) for fault in faults)]
     rows.append([plain(item, "bold") for item in failovers])
     headings = ["", *(f"{fault['kind']} {fault['target']}" for fault in faults)]
     return table("Failover (µs of fabric time)", headings, rows)
+
+
+def _goodput(rates: Summary) -> str:
+    return ", ".join("-" if rate is None else f"{rate:.0f}" for rate in rates.values())
 
 
 def _phase_table(phases: Sequence[Summary]) -> Table:
@@ -56,15 +67,15 @@ def _phase_table(phases: Sequence[Summary]) -> Table:
             phase["start_us"],
             phase["end_us"],
             phase["bound_us"],
-            format_size(phase["bytes"]),
             phase["hot_port"],
+            phase["fan_in"],
             format_size(phase["peak_queue"]) if phase["hot_port"] else None,
         ]
         for phase in phases[:_MOST_PHASES]
     ]
     if len(phases) > _MOST_PHASES:
         rows.append([f"and {len(phases) - _MOST_PHASES} more"])
-    headings = ["", "start", "end", "bound", "payload", "hot port", "peak queue"]
+    headings = ["", "start", "end", "bound", "hot port", "fan-in", "peak queue"]
     return table("Phases (µs of fabric time)", headings, rows)
 
 
@@ -95,5 +106,15 @@ def _verdict(summary: Summary) -> Iterable[Text]:
         f"Ran on {summary['switch']} switches ({clock}) in {summary['wall_s']:.0f} s; {trust}.",
         "" if summary["trusted"] else "bold red",
     )
+    if checks := summary["expectations"]:
+        yield plain(
+            f"Expectations: {sum(check['passed'] for check in checks)} of {len(checks)} met."
+        )
+    for check in checks:
+        if not check["passed"]:
+            yield plain(
+                f"Expected {check['key']} {check['expected']}, but it is {check['found']}.",
+                "bold red",
+            )
     for warning in summary["warnings"]:
         yield plain(f"Warning: {warning}.", "yellow")

@@ -6,6 +6,8 @@ INTERRUPTED = "interrupted"
 
 # In base RTTs: how late a trusted run may have acted one time in a hundred, and at worst.
 LAG_LIMITS = {"p99_us": 0.05, "max_us": 0.5}
+# How far a port's dilated rate may be from a whole number of frames a second.
+RATE_TOLERANCE = 0.01
 
 
 def time_limit_reached(limit: float) -> str:

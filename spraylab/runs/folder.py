@@ -53,7 +53,6 @@ class RunWriter:
             "wall_s": round(time.monotonic() - self._started, 2),
             **asdict(facts),
             "sha256": self._hashes,
-            "ranks": len(experiment.programs),
             "phases": [{"name": phase.name, "bytes": size} for phase, size in phases],
         }
         _write_json(self.path / "run.json", record)
@@ -97,7 +96,8 @@ class Run:
     def table(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()
 
-    def write_summary(self, summary: dict[str, Any]) -> None:
+    def write_analysis(self, summary: dict[str, Any], losses: pl.DataFrame) -> None:
+        losses.write_parquet(self.path / "losses.parquet")
         _write_json(self.path / "summary.json", summary)
 
     def _read_json(self, name: str) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """Raw records, appended to files while a run lasts. Agents use it, so it imports little."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from spraylab.values.records import HostLog
+from spraylab.values.records import PORT_COUNTERS, HostLog
 
 SAMPLE_COLUMNS = ("queue_bytes", "queue_packets", "bytes", "marked", "trimmed")
+TOTAL_COLUMNS = (*PORT_COUNTERS, "dequeued_bytes", "rebooted")
 
 _BATCH = 10_000
 
@@ -18,8 +18,8 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.samples = folder / "samples.csv"
-        self.totals = folder / "totals.jsonl"
-        self._rows: list[str] = []
+        self.totals = folder / "totals.csv"
+        self._rows: dict[Path, list[str]] = {self.samples: [], self.totals: []}
 
     def host_file(self, host: int, kind: str) -> Path:
         return self.folder / f"{host}.{kind}"
@@ -40,17 +40,21 @@ class Spool:
         fresh.replace(self.host_file(host, "counters"))
 
     def add_sample(self, time: float, port: str, values: tuple[int, ...]) -> None:
-        self._rows.append(f"{time},{port},{','.join(map(str, values))}\n")
-        if len(self._rows) >= _BATCH:
+        self._add(self.samples, (time, port, *values))
+
+    def add_totals(self, port: str, values: tuple[int, ...]) -> None:
+        self._add(self.totals, (port, *values))
+
+    def _add(self, path: Path, row: tuple[object, ...]) -> None:
+        rows = self._rows[path]
+        rows.append(",".join(map(str, row)) + "\n")
+        if len(rows) >= _BATCH:
             self.flush()
 
-    def add_totals(self, ports: Mapping[str, Mapping[str, int]]) -> None:
-        rows = "".join(json.dumps({"port": port, **row}) + "\n" for port, row in ports.items())
-        _append(self.totals, rows.encode())
-
     def flush(self) -> None:
-        _append(self.samples, "".join(self._rows).encode())
-        self._rows.clear()
+        for path, rows in self._rows.items():
+            _append(path, "".join(rows).encode())
+            rows.clear()
 
 
 def _append(path: Path, data: bytes | bytearray) -> None:

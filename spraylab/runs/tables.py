@@ -9,20 +9,34 @@ import numpy as np
 import polars as pl
 
 from spraylab.fabric.topology import Node, Role, Topology, link_name
-from spraylab.runs.spool import SAMPLE_COLUMNS, Spool
+from spraylab.runs.spool import SAMPLE_COLUMNS, TOTAL_COLUMNS, Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.values import records
 from spraylab.values.records import Event
 
-TABLES = ("packets", "events", "flows", "collectives", "ports", "links", "hosts")
+TABLES = (
+    "packets",
+    "events",
+    "flows",
+    "collectives",
+    "ports",
+    "links",
+    "hosts",
+    "reordering",
+    "losses",
+)
 
 _FRAME_TYPE = np.dtype([(name, "<" + code) for name, code in records.FRAME_COLUMNS.items()])
-_ROWS_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 1 << 15
 _EVENT_SCHEMA = pl.Schema(
     {"host": pl.Int64}
     | dict.fromkeys(Event._fields, pl.Int64)
     | {"time_us": pl.Float64, "kind": pl.String, "detail": pl.String, "sent_us": pl.Float64}
 )
+_SAMPLE_SCHEMA = pl.Schema(
+    {"time_us": pl.Float64, "port": pl.String} | dict.fromkeys(SAMPLE_COLUMNS, pl.Int64)
+)
+_TOTAL_SCHEMA = pl.Schema({"port": pl.String} | dict.fromkeys(TOTAL_COLUMNS, pl.Int64))
 _HOST_COUNTERS = (
     "data_sent", "data_resent", "data_received", "trims_received",
     "bytes_delivered", "bytes_corrupt", "bytes_placed_twice",
@@ -44,8 +58,9 @@ def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
         .lazy(),
         "flows": _flows(events).lazy(),
         "collectives": _collectives(events, [phase.name for phase in experiment.phases]).lazy(),
-        "ports": _ports(spool),
-        "links": _links(spool, counters, experiment.topology).lazy(),
+        "ports": _scan_csv(spool.samples, _SAMPLE_SCHEMA),
+        "links": _links(spool, counters, experiment.topology),
+        "reordering": _reordering(counters).lazy(),
         "hosts": _hosts(counters).lazy(),
     }
     for name, table in tables.items():
@@ -126,29 +141,34 @@ def _collectives(events: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return table.insert_column(2, pl.Series("name", names).gather(table["phase"]))
 
 
-def _ports(spool: Spool) -> pl.LazyFrame:
-    schema = pl.Schema(
-        {"time_us": pl.Float64, "port": pl.String} | dict.fromkeys(SAMPLE_COLUMNS, pl.Int64)
-    )
-    if not spool.samples.exists():
+def _scan_csv(path: Path, schema: pl.Schema) -> pl.LazyFrame:
+    if not path.exists():
         return pl.LazyFrame(schema=schema)
-    return pl.scan_csv(spool.samples, has_header=False, schema=schema, glob=False)
+    return pl.scan_csv(path, has_header=False, schema=schema, glob=False)
 
 
-def _links(spool: Spool, hosts: dict[int, dict[str, Any]], topology: Topology) -> pl.DataFrame:
+def _links(spool: Spool, hosts: dict[int, dict[str, Any]], topology: Topology) -> pl.LazyFrame:
     """A row for each end of each link. A host's end has only the counters that a NIC has."""
-    rows = list(_lines(spool.totals))
+    rows = []
     for host, counters in hosts.items():
-        ports = zip(
-            *(counters[f"frames_{k}"] for k in ("sent", "received", "refused")), strict=True
-        )
-        for plane, (sent, received, refused) in enumerate(ports):
+        ports = (counters[f"frames_{kind}"] for kind in ("sent", "received", "refused"))
+        for plane, (sent, received, refused) in enumerate(zip(*ports, strict=True)):
             name = link_name((Node(Role.HOST, plane, host), topology.leaf_of(host, plane)))
             rows.append(
                 {"port": name, "rx": received, "tx": sent - refused, "drop_fault_out": refused}
             )
-    columns = dict.fromkeys((*records.PORT_COUNTERS, "dequeued_bytes"), pl.Int64)
-    return pl.DataFrame(rows, schema=pl.Schema({"port": pl.String} | columns)).sort("port")
+    both = [_scan_csv(spool.totals, _TOTAL_SCHEMA), pl.LazyFrame(rows, schema=_TOTAL_SCHEMA)]
+    return pl.concat(both).with_columns(pl.col("rebooted").fill_null(0) > 0).sort("port")
+
+
+def _reordering(hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:
+    rows = [
+        (host, int(depth), packets)
+        for host, counters in hosts.items()
+        for depth, packets in counters["reordering"].items()
+    ]
+    schema = dict.fromkeys(("host", "depth", "packets"), pl.Int64)
+    return pl.DataFrame(rows, schema=schema, orient="row").sort("host", "depth")
 
 
 def _hosts(hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:

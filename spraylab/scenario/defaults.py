@@ -27,8 +27,12 @@ class Settings:
     @property
     def longest_hop(self) -> float:
         """The time that a full frame takes through a full queue and over the link behind it."""
-        wait = (self.queues.buffer + self.full_frame) / bytes_per_us(self.topology.link_rate)
+        wait = (self.queues.buffer + self.full_frame) / _slowest_rate(self.topology)
         return wait + self.topology.link_delay
+
+
+def _slowest_rate(topology: Topology) -> float:
+    return bytes_per_us(min([topology.link_rate, *topology.link_rates.values()]))
 
 
 def derive(scenario: Scenario) -> Settings:
@@ -42,7 +46,9 @@ def derive(scenario: Scenario) -> Settings:
     queues = _queue_policy(scenario, rate * base_rtt, full_frame)
     return Settings(
         topology,
-        _nic_config(scenario, topology, base_rtt, full_frame / rate, queues.buffer / rate),
+        _nic_config(
+            scenario, topology, base_rtt, full_frame / rate, queues.buffer / _slowest_rate(topology)
+        ),
         queues,
         full_frame,
         scenario.sample_interval or round(base_rtt / 4, 3),
@@ -101,7 +107,11 @@ def resolve(scenario: Scenario) -> Scenario:
     nic, topology = settings.nic, settings.topology
     timers = ("sack_delay", "loss_delay", "timeout", "probe_interval")
     nscc = scenario.nic.nscc.model_copy(update={"target_delay": nic.nscc.target_delay})
-    shape = {"hosts_per_leaf": topology.hosts_per_leaf, "spines": topology.spines}
+    shape = {
+        "hosts_per_leaf": topology.hosts_per_leaf,
+        "spines": topology.spines,
+        "cores": topology.cores or None,
+    }
     return scenario.model_copy(
         update={
             "topology": scenario.topology.model_copy(update=shape),

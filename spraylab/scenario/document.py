@@ -60,6 +60,8 @@ class Document:
             mark = error.problem_mark
             where = f"{source}:{mark.line + 1}" if mark and lines else source
             hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
+            if "block scalar" in str(error.context):
+                hint = " (put quotes round a value that starts with >)"
             raise SpraylabError(f"{where}: not valid YAML: {error.problem}{hint}") from None
         except (yaml.YAMLError, RecursionError):
             raise SpraylabError(f"{source}: not a YAML text") from None

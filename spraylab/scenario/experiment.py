@@ -1,29 +1,38 @@
 """Everything that follows from a scenario, worked out once for whichever engine runs it."""
 
 from functools import cached_property
+from itertools import pairwise
 
 from spraylab.control.app import ControllerApp, load_app
+from spraylab.fabric.addresses import draw_evs, split_ev
+from spraylab.fabric.region import Denial
+from spraylab.fabric.topology import Link, lower_first
 from spraylab.fabric.wiring import Wiring
-from spraylab.scenario import defaults, faults, traffic
+from spraylab.scenario import defaults, faults, placement, traffic
 from spraylab.scenario.faults import Outage
 from spraylab.scenario.schema import Scenario
-from spraylab.workload.job import Phase, Program, programs
+from spraylab.workload.job import Phase, Program, peers, programs
 
 
 class Experiment:
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, *, whole_fabric: bool = False) -> None:
+        """Unless `whole_fabric`, only the links that the job's paths cross are wired."""
+        self._whole_fabric = whole_fabric
         self.scenario = defaults.resolve(scenario)
         self.settings = defaults.derive(self.scenario)
         self.topology = self.settings.topology
+        self.hosts = placement.place(scenario, self.topology)
 
     @cached_property
     def phases(self) -> list[Phase]:
         specs = self.scenario.traffic
-        return [phase for spec in specs for phase in traffic.phases(spec, self.topology)]
+        return [
+            phase for spec in specs for phase in traffic.phases(spec, self.topology, self.hosts)
+        ]
 
     @cached_property
     def programs(self) -> dict[int, Program]:
-        return programs(self.phases, range(self.topology.hosts))
+        return programs(self.phases, self.hosts)
 
     @cached_property
     def phase_bytes(self) -> list[int]:
@@ -39,7 +48,40 @@ class Experiment:
 
     @cached_property
     def wiring(self) -> Wiring:
-        return Wiring(self.topology)
+        return Wiring(self.topology, None if self._whole_fabric else self._links_in_use())
+
+    def _links_in_use(self) -> list[Link]:
+        topology, scenario = self.topology, self.scenario
+        hops: set[Link] = set()
+        for host, program in self.programs.items():
+            for peer in peers(program):
+                for ev in draw_evs(topology, host, peer, scenario.nic.paths, scenario.seed):
+                    hops.update(pairwise(topology.path(host, peer, *split_ev(ev))))
+        return sorted({lower_first(hop) for hop in hops})
+
+    def segments(self, source: int, destination: int) -> int:
+        """How many entries the SRH has between two hosts; 0 when there is none."""
+        return len(self.topology.trunks(source, destination)) if self.scenario.srv6 == "srh" else 0
+
+    @cached_property
+    def link_rates(self) -> set[float]:
+        """Every rate at which some link runs at some time."""
+        topology = self.topology
+        slowed = (topology.rate(link) / o.slowdown for o in self.outages for link in o.region.links)
+        return {topology.link_rate, *topology.link_rates.values(), *slowed}
+
+    def frames_per_second(self, dilation: float, rate: float | None = None) -> float:
+        """How many full frames a port sends in a second of wall time."""
+        return (rate or self.topology.link_rate) / 8 / self.settings.full_frame / dilation
+
+    def rate_rounding(self, dilation: float) -> float:
+        """The largest relative error, should every port send a whole number of frames a second."""
+        exact = [self.frames_per_second(dilation, rate) for rate in self.link_rates]
+        return max(abs(max(1, round(frames)) / frames - 1) for frames in exact)
+
+    @cached_property
+    def denials(self) -> list[Denial]:
+        return [faults.denial(spec, self.topology) for spec in self.scenario.deny]
 
     @cached_property
     def controller(self) -> ControllerApp:

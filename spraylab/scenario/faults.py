@@ -1,57 +1,77 @@
-"""What each fault of a scenario takes out, and when."""
+"""What each fault or denial of a scenario covers, and when."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from spraylab.fabric.topology import Link, Node, Role, Topology
-from spraylab.scenario.schema import FaultSpec
+from spraylab.fabric import names
+from spraylab.fabric.region import Denial, Region
+from spraylab.fabric.topology import Node, Role, Topology
+from spraylab.scenario.schema import DenialSpec, FaultSpec
 
 MAX_FLAPS = 10_000
+EVERY_LINK = "all"
 
 
 @dataclass(frozen=True)
 class Outage:
-    """One stretch of time in which a fault loses frames. A flapping link has several."""
+    """One stretch of time in which a fault acts. A flapping link has several."""
 
     fault: int
     start: float
     end: float
+    region: Region
     loss: float
-    # Each link is a direction: from its first node to its second.
-    links: frozenset[Link] = frozenset()
-    switches: frozenset[Node] = frozenset()
-    # The host ports that lose carrier. Every other effect is silent.
-    carriers: frozenset[Node] = frozenset()
+    slowdown: float
+    reboots: bool
+    # Whether the NICs in the region lose carrier. Every other effect is silent.
+    drops_carrier: bool
 
-    def first_hop(self, path: Sequence[Node]) -> int | None:
-        """How far along a path this outage lies, or None if it is not on it."""
-        for position, hop in enumerate(pairwise(path)):
-            if hop in self.links or hop[1] in self.switches:
-                return position
-        return None
+    def takes_carrier(self, port: Node, topology: Topology) -> bool:
+        leaf = topology.leaf_of(port.number, port.plane)
+        return self.drops_carrier and port.role is Role.HOST and self.region.holds((leaf, port))
 
 
 def outages(index: int, fault: FaultSpec, topology: Topology) -> list[Outage]:
     """Raises ValueError when the target is not in the fabric."""
-    links: frozenset[Link] = frozenset()
-    switches: frozenset[Node] = frozenset()
-    carriers: frozenset[Node] = frozenset()
-    if fault.kind == "switch-down":
-        switches = frozenset([topology.find_switch(fault.target)])
+    if fault.kind.startswith("switch-"):
+        region = _switch(topology, fault.target)
     elif fault.kind == "plane-down":
-        plane = topology.find_plane(fault.target)
-        nodes = {node for link in topology.links() for node in link if node.plane == plane}
-        carriers = frozenset(node for node in nodes if node.role is Role.HOST)
-        switches = frozenset(nodes - carriers)
+        region = _plane(topology, fault.target)
+    elif fault.kind == "link-loss" and fault.target == EVERY_LINK and not fault.one_way:
+        region = Region(planes=frozenset(range(topology.planes)))
     else:
-        link = topology.find_link(fault.target)
-        links = frozenset([link] if fault.one_way else [link, link[::-1]])
-        if fault.kind != "link-loss" and not fault.one_way:
-            carriers = frozenset(node for node in link if node.role is Role.HOST)
-    loss = 1.0 if fault.rate is None else fault.rate
-    return [Outage(index, *span, loss, links, switches, carriers) for span in _spans(fault)]
+        region = _link(topology, fault.target, fault.one_way)
+    loss = {"link-loss": fault.rate or 0.0, "link-slow": 0.0}.get(fault.kind, 1.0)
+    reboots = fault.kind == "switch-reboot"
+    carrier = fault.kind in ("link-down", "link-flap", "plane-down") and not fault.one_way
+    return [
+        Outage(index, *span, region, loss, fault.factor or 1.0, reboots, carrier)
+        for span in _spans(fault)
+    ]
+
+
+def denial(spec: DenialSpec, topology: Topology) -> Denial:
+    """Raises ValueError when the target is not in the fabric."""
+    if "-" in spec.target:
+        region = _link(topology, spec.target, one_way=False)
+    elif spec.target[1:].isdecimal():
+        region = _plane(topology, spec.target)
+    else:
+        region = _switch(topology, spec.target)
+    return Denial(spec.at, math.inf if spec.until is None else spec.until, region)
+
+
+def _plane(topology: Topology, name: str) -> Region:
+    return Region(planes=frozenset([names.find_plane(topology, name)]))
+
+
+def _switch(topology: Topology, name: str) -> Region:
+    return Region(switches=frozenset([names.find_switch(topology, name)]))
+
+
+def _link(topology: Topology, name: str, one_way: bool) -> Region:
+    link = names.find_link(topology, name)
+    return Region(links=frozenset([link] if one_way else [link, link[::-1]]))
 
 
 def _spans(fault: FaultSpec) -> list[tuple[float, float]]:

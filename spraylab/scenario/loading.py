@@ -1,18 +1,21 @@
 """Loads a scenario with the files that it names, and says where any mistake was written."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
-from spraylab.scenario import defaults, faults, traffic
+from spraylab.fabric.topology import Topology
+from spraylab.scenario import defaults, expectations, faults, placement, traffic
 from spraylab.scenario.document import Document, KeyPath, normal_key
-from spraylab.scenario.schema import Scenario, UnknownKeyError
+from spraylab.scenario.schema import Scenario, Section, TopologySpec, UnknownKeyError
 from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError, suggest
 
+_Model = TypeVar("_Model", bound=Section)
 _SHELVES = {"topology": bundle.TOPOLOGIES, "traffic": bundle.TRAFFIC}
 
 
@@ -27,16 +30,34 @@ def load_scenario(name: str | Path = "default", settings: Iterable[str] = ()) ->
     for setting in settings:
         _apply(data, document, setting)
         _expand(data, document, Path())
-    try:
-        scenario = Scenario.model_validate(data)
-    except ValidationError as error:
-        raise document.error(*_explain(error.errors()[0])) from None
+    scenario = _validate(Scenario, data, document)
     _check(scenario, document)
     return scenario
 
 
+def load_topology(name: str | Path, settings: Iterable[str] = ()) -> Topology:
+    """Read a topology's file, a bundled topology, or the topology of a scenario's file."""
+    path = find(str(name), Path(), bundle.TOPOLOGIES, "topology")
+    document = Document()
+    data = document.read_file(path)
+    if isinstance(data, dict) and "topology" in data:
+        return load_scenario(path, (f"topology.{setting}" for setting in settings)).topology.build()
+    for setting in settings:
+        _apply(data, document, setting)
+    return _validate(TopologySpec, data, document).build()
+
+
+def _validate(model: type[_Model], data: object, document: Document) -> _Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise document.error(*_explain(error.errors()[0])) from None
+
+
 def dump_scenario(scenario: Scenario) -> str:
-    return yaml.safe_dump(scenario.model_dump(exclude_none=True), sort_keys=False)
+    return yaml.safe_dump(
+        scenario.model_dump(exclude_none=True), sort_keys=False, allow_unicode=True
+    )
 
 
 def find(name: str, folder: Path, shelf: Path, what: str) -> Path:
@@ -67,7 +88,7 @@ def _expand(data: dict[str, Any], document: Document, folder: Path) -> None:
             except SpraylabError as error:
                 raise document.error((key,), str(error)) from None
             data[key], folders[key] = document.read_file(path, (key,)), path.parent
-    for key in ("traffic", "faults"):
+    for key in ("traffic", "faults", "deny"):
         if isinstance(data.get(key), dict):
             data[key] = [data[key]]
             document.wrap((key,))
@@ -91,16 +112,23 @@ def _apply(data: dict[str, Any], document: Document, setting: str) -> None:
     if not equals or not name.strip():
         raise SpraylabError(f"{source}: write KEY=VALUE, such as topology.planes=8")
     parts = [normal_key(part) for part in name.replace("[", ".").replace("]", "").split(".")]
+    if parts[0] == "expect" and parts[1:]:
+        parts[1:] = [".".join(parts[1:])]
     keys: KeyPath = ()
     holder: Any = data
     while parts:
         key = _next_key(holder, parts, source)
         keys += (key,)
         if not parts:
-            holder[key] = document.read_text(text, source, keys)
+            holder[key] = document.read_text(_quote_condition(text), source, keys)
         elif isinstance(holder, dict) and holder.get(key) is None:
             holder[key] = document.read_text("{}", source, keys)
         holder = holder[key]
+
+
+def _quote_condition(text: str) -> str:
+    """A condition such as `> 0` would otherwise be YAML syntax."""
+    return json.dumps(text) if text.lstrip().startswith((">", "!=")) else text
 
 
 def _next_key(holder: object, parts: list[str], source: str) -> str | int:
@@ -142,8 +170,16 @@ def _check(scenario: Scenario, document: Document) -> None:
         for index, fault in enumerate(scenario.faults):
             keys = ("faults", index)
             faults.outages(index, fault, topology)
+        for index, denial in enumerate(scenario.deny):
+            keys = ("deny", index)
+            faults.denial(denial, topology)
+        keys = ("placement",) if "placement" in scenario.model_fields_set else ("ranks",)
+        hosts = placement.place(scenario, topology)
         for index, spec in enumerate(scenario.traffic):
             keys = ("traffic", index)
-            traffic.phases(spec, topology)
+            traffic.phases(spec, topology, hosts)
+        keys = ("expect",)
+        for key, condition in scenario.expect.items():
+            expectations.parse(key, condition)
     except (ValueError, SpraylabError) as error:
         raise document.error(keys, str(error)) from None

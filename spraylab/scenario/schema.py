@@ -1,5 +1,6 @@
 """The keys of a scenario file. A key left as None is derived from the fabric, in `defaults`."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -12,7 +13,9 @@ from pydantic import (
 )
 
 from spraylab.fabric.addresses import MAX_NUMBER, MAX_PLANES
-from spraylab.fabric.topology import Topology
+from spraylab.fabric.names import find_link
+from spraylab.fabric.topology import Role, Topology, lower_first
+from spraylab.scenario import expectations
 from spraylab.values import units
 from spraylab.values.errors import suggest
 from spraylab.wire.frames import ROCE_UDP_PORT
@@ -68,27 +71,62 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if value is not None}
 
 
+def _ratio(value: object) -> object:
+    return str(value).removesuffix(":1")
+
+
+Numbered = Annotated[Count, Field(le=MAX_NUMBER + 1)]
+
+
 class TopologySpec(Section):
     planes: Annotated[Count, Field(le=MAX_PLANES)] = 1
     hosts: Annotated[Int, Field(ge=2)]
-    hosts_per_leaf: Annotated[Count, Field(le=MAX_NUMBER + 1)] | None = None
+    hosts_per_leaf: Numbered | None = None
     spines: Annotated[Int, Field(ge=0, le=MAX_NUMBER + 1)] | None = None
+    oversubscription: Annotated[Number, Field(gt=0), BeforeValidator(_ratio)] | None = None
+    leaves_per_pod: Count | None = None
+    cores: Numbered | None = None
     link_rate: Rate = 100e9
     link_delay: Time = 1.0
+    link_rates: dict[Annotated[str, Word], Rate] = {}
 
     def build(self) -> Topology:
         per_leaf = self.hosts_per_leaf or self.hosts
-        non_blocking = per_leaf if per_leaf < self.hosts else 0
-        spines = non_blocking if self.spines is None else self.spines
-        return Topology(self.planes, self.hosts, per_leaf, spines, self.link_rate, self.link_delay)
+        spines = self._spines(per_leaf)
+        pod = self.leaves_per_pod or 0
+        cores = self.cores or pod * spines
+        shape = Topology(
+            self.planes, self.hosts, per_leaf, spines, self.link_rate, self.link_delay, pod, cores
+        )
+        rates = {lower_first(find_link(shape, name)): r for name, r in self.link_rates.items()}
+        return replace(shape, link_rates=rates)
+
+    def _spines(self, per_leaf: int) -> int:
+        if self.oversubscription is None:
+            non_blocking = per_leaf if per_leaf < self.hosts else 0
+            return non_blocking if self.spines is None else self.spines
+        uplinks = per_leaf / self.oversubscription
+        if not uplinks.is_integer():
+            raise ValueError(f"that oversubscription gives each leaf {uplinks:g} uplinks")
+        if self.spines not in (None, uplinks):
+            raise ValueError(
+                f"that oversubscription needs {uplinks:g} spines; give only one of them"
+            )
+        return int(uplinks)
 
     @model_validator(mode="after")
-    def _addressable(self) -> "TopologySpec":
-        topology = self.build()
-        if topology.leaves > 1 and not topology.spines:
+    def _buildable(self) -> "TopologySpec":
+        if self.cores and not self.leaves_per_pod:
+            raise ValueError("'cores' join pods, so give 'leaves_per_pod' too")
+        topology = self.model_copy(update={"link_rates": {}}).build()
+        if (topology.leaves > 1 or self.leaves_per_pod) and not topology.spines:
             raise ValueError(f"{topology.leaves} leaves need at least one spine to join them")
-        if max(topology.leaves, topology.hosts_per_leaf) > MAX_NUMBER + 1:
-            raise ValueError(f"uSIDs can name {MAX_NUMBER + 1} leaves, and as many hosts on each")
+        if topology.cores % (topology.spines or 1):
+            raise ValueError(f"'cores' must be a multiple of a pod's {topology.spines} spines")
+        tiers = [topology.count(role) for role in Role if role is not Role.HOST]
+        if max(topology.hosts_per_leaf, *tiers) > MAX_NUMBER + 1:
+            raise ValueError(f"uSIDs can name {MAX_NUMBER + 1} switches a tier, and hosts a leaf")
+        self.build()
         return self
 
 
@@ -124,29 +162,46 @@ class TrafficSpec(Section):
         return self
 
 
-class FaultSpec(Section):
-    kind: Annotated[
-        Literal["link-down", "link-loss", "link-flap", "switch-down", "plane-down"], Word
-    ]
+class DenialSpec(Section):
     target: Annotated[str, Word]
     at: Time = 0.0
     until: Time | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "DenialSpec":
+        if self.until is not None and self.until <= self.at:
+            raise ValueError("'until' must be later than 'at'")
+        return self
+
+
+FaultKind = Literal[
+    "link-down", "link-loss", "link-slow", "link-flap", "switch-down", "switch-reboot", "plane-down"
+]
+_FAULT_KEYS = {
+    "link-loss": {"rate": "a 'rate', such as 0.01"},
+    "link-slow": {"factor": "a 'factor', such as 4"},
+    "link-flap": {"down": "'down', how long it stays down", "up": "'up', how long it stays up"},
+}
+
+
+class FaultSpec(DenialSpec):
+    kind: Annotated[FaultKind, Word]
     one_way: bool = False
     rate: Share | None = None
+    factor: Annotated[Number, Field(gt=1, le=1000)] | None = None
     down: Interval | None = None
     up: Interval | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> "FaultSpec":
-        if self.until is not None and self.until <= self.at:
-            raise ValueError("'until' must be later than 'at'")
-        flap, loss = self.kind == "link-flap", self.kind == "link-loss"
-        keys = {"one_way": self.kind.startswith("link-"), "rate": loss, "down": flap, "up": flap}
-        _only_with(self, keys, self.kind)
-        if loss and self.rate is None:
-            raise ValueError("link-loss needs a 'rate', such as 0.01")
-        if flap and None in (self.down, self.up, self.until):
-            raise ValueError("link-flap needs 'down' and 'up', the lengths of each, and 'until'")
+        needed = _FAULT_KEYS.get(self.kind, {})
+        keys = {key: key in needed for own in _FAULT_KEYS.values() for key in own}
+        _only_with(self, keys | {"one_way": self.kind.startswith("link-")}, self.kind)
+        for key, description in needed.items():
+            if getattr(self, key) is None:
+                raise ValueError(f"{self.kind} needs {description}")
+        if self.kind == "link-flap" and self.until is None:
+            raise ValueError("link-flap needs 'until', when the flapping ends")
         return self
 
 
@@ -189,16 +244,25 @@ class NicSpec(Section):
     nscc: NsccSpec = NsccSpec()
 
 
+def _flatten(value: object) -> object:
+    return expectations.flatten(value) if isinstance(value, dict) else value
+
+
 class Scenario(Section):
     description: str = ""
     topology: TopologySpec
     traffic: Annotated[list[TrafficSpec], Field(min_length=1)]
+    ranks: Annotated[Int, Field(ge=2)] | None = None
+    placement: Annotated[str, Word] | list[Annotated[str, Word]] = "packed"
     transport: Annotated[Literal["mrc"], Word] = "mrc"
     controller: Annotated[Literal["static-srv6"], Word] = "static-srv6"
     srv6: Annotated[Literal["usid", "srh"], Word] = "usid"
     faults: list[FaultSpec] = []
+    deny: list[DenialSpec] = []
+    expect: Annotated[dict[str, str], BeforeValidator(_flatten)] = {}
     switch: SwitchSpec = SwitchSpec()
     nic: NicSpec = NicSpec()
     seed: Annotated[Int, Field(ge=0, lt=2**63)] = 1
     time_limit: Interval | None = None
     sample_interval: Interval | None = None
+    packet_log: bool = True

@@ -1,5 +1,6 @@
 """From a scenario's `traffic` to the phases of a job."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from spraylab.fabric.topology import Topology
@@ -20,13 +21,15 @@ def capture_path(name: str) -> Path:
     return bundle.TRAFFIC / name
 
 
-def phases(spec: TrafficSpec, topology: Topology) -> list[Phase]:
+def phases(spec: TrafficSpec, topology: Topology, hosts: Sequence[int]) -> list[Phase]:
     """Raises ValueError when the traffic does not fit the fabric."""
-    ranks = topology.hosts
+    ranks = len(hosts)
     each_rank = 1 if spec.pattern in ("permutation", "incast") else 2 * ranks
     _check_size(ranks * each_rank * spec.repeat)
     parts = (
-        _replay(spec, ranks) if spec.capture else [(str(spec.pattern), _pattern(spec, topology))]
+        _replay(spec, ranks)
+        if spec.capture
+        else [(str(spec.pattern), _pattern(spec, topology, hosts))]
     )
     result = []
     for round_number in range(1, spec.repeat + 1):
@@ -41,17 +44,16 @@ def _check_size(messages: int) -> None:
         raise ValueError(f"about {messages:,} messages; the limit is {MAX_MESSAGES:,}")
 
 
-def _pattern(spec: TrafficSpec, topology: Topology) -> Steps:
-    ranks, size = topology.hosts, spec.size or 0
+def _pattern(spec: TrafficSpec, topology: Topology, hosts: Sequence[int]) -> Steps:
+    ranks, size = len(hosts), spec.size or 0
     if spec.pattern == "permutation":
-        # Under a single leaf, a shift of one leaf would send every host to itself.
-        return patterns.permutation(
-            ranks, size, topology.hosts_per_leaf if topology.leaves > 1 else 1
-        )
+        leaves = [topology.leaf_of(host, 0) for host in hosts]
+        # Under a single leaf, a shift of one leaf would send every rank to itself.
+        return patterns.permutation(ranks, size, leaves.count(leaves[0]) % ranks or 1)
     if spec.pattern == "incast":
         senders = spec.senders or ranks - 1
         if senders >= ranks:
-            raise ValueError(f"{ranks} hosts have room for {ranks - 1} senders, not {senders}")
+            raise ValueError(f"{ranks} ranks have room for {ranks - 1} senders, not {senders}")
         return patterns.incast(ranks, size, senders)
     if spec.pattern == "all-reduce":
         return patterns.ring_all_reduce(ranks, size)

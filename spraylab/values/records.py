@@ -59,13 +59,16 @@ class HostCounters:
     bytes_delivered: int = 0
     bytes_corrupt: int = 0
     bytes_placed_twice: int = 0
+    # How many packets were placed so many PSNs behind the highest that had arrived.
+    reordering: dict[int, int] = field(default_factory=dict)
     garbage: dict[str, int] = field(default_factory=dict)
 
 
 class HostLog:
     """Collects one host's records in memory, until its engine moves them to disk."""
 
-    def __init__(self, ports: int) -> None:
+    def __init__(self, ports: int, keeps_frames: bool = True) -> None:
+        self.keeps_frames = keeps_frames
         self.frames = bytearray()
         self.events: list[Event] = []
         self.counters = HostCounters([0] * ports, [0] * ports, [0] * ports)

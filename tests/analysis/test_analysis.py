@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from spraylab import api
-from spraylab.analysis.summary import summarise
+from spraylab.analysis.summary import analyse
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def copy(default_simulation, tmp_path):
 
 def test_the_summary_follows_from_the_folder_alone(copy, default_simulation):
     (copy / "summary.json").unlink()
-    assert summarise(api.open_run(copy)) == default_simulation.summary
+    assert analyse(api.open_run(copy))[0] == default_simulation.summary
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_a_frame_that_no_counter_explains_clears_trust(copy, port, column, place
     links = pl.read_parquet(copy / "links.parquet")
     changed = links.with_columns(pl.col(column) - 3 * (pl.col("port") == port))
     changed.write_parquet(copy / "links.parquet")
-    summary = summarise(api.open_run(copy))
+    summary = analyse(api.open_run(copy))[0]
     assert summary["packets"]["unaccounted"] == 3 * places
     assert not summary["trusted"]
 
@@ -40,7 +40,7 @@ def test_lag_beyond_its_limits_clears_trust(copy, p99, worst, trusted):
     facts |= {"dilation": 5e4, "calibrated_dilation": 5e4}
     facts["lag"] = {"the agents": {"p99_us": p99, "max_us": worst}}
     (copy / "run.json").write_text(json.dumps(facts))
-    summary = summarise(api.open_run(copy))
+    summary = analyse(api.open_run(copy))[0]
     assert summary["trusted"] == trusted
     assert trusted or "--dilation 100000" in summary["warnings"][-1]
 

@@ -5,7 +5,7 @@ from spraylab.scenario.experiment import Experiment
 
 def changes(write_scenario, *faults):
     experiment = Experiment(api.load_scenario(write_scenario(faults=list(faults))))
-    return schedule(experiment.outages, experiment.wiring, carrier_delay=1)
+    return schedule(experiment)
 
 
 def test_overlapping_faults_share_one_entry(write_scenario):

@@ -154,7 +154,7 @@ def test_a_fault_after_the_job_never_happens(simulate):
     ("fault", "cause"),
     [
         ({"kind": "switch-down", "target": "p0s0"}, "retries exhausted"),
-        ({"kind": "plane-down", "target": "p0"}, "no usable plane"),
+        ({"kind": "plane-down", "target": "p0"}, "no usable path"),
     ],
 )
 def test_a_job_that_cannot_finish_says_why_and_keeps_its_results(simulate, fault, cause):

@@ -115,7 +115,7 @@ def test_port_status_is_repeated_until_answered_and_old_news_is_ignored():
     assert [event.kind for event in pair.b.log.events] == ["peer_port_down", "peer_port_up"]
 
 
-@pytest.mark.parametrize(("returns_at", "outcome"), [(300, None), (9000, Failure.NO_USABLE_PLANE)])
+@pytest.mark.parametrize(("returns_at", "outcome"), [(300, None), (9000, Failure.NO_USABLE_PATH)])
 def test_losing_every_port_is_survived_only_for_a_while(returns_at, outcome):
     pair = Pair(planes=2)
     for plane in (0, 1):

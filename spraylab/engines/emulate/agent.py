@@ -9,9 +9,11 @@ from multiprocessing.connection import Connection
 from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.clock import FabricClock, new_lag_log
 from spraylab.engines.emulate.sockets import LinkWatch, Poller, RawPort
-from spraylab.engines.emulate.transit import transit_time
+from spraylab.engines.emulate.transit import Transit
 from spraylab.engines.host import Host
+from spraylab.fabric.topology import Role
 from spraylab.runs.spool import Spool
+from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
 
 _STATUS_SECONDS = 0.25
@@ -29,6 +31,7 @@ class Agent:
         self._spool = Spool(order.spool) if order.spool else None
         self._conductor = conductor
         self._host = Host(order.plan)
+        self._transit = Transit(order.plan)
         self._ports = [RawPort(interface) for interface in order.interfaces]
         self._planes = {port.fileno(): plane for plane, port in enumerate(self._ports)}
         self._carriers = [True] * len(self._ports)
@@ -58,15 +61,23 @@ class Agent:
                     self._read(self._planes[descriptor], clock)
                 elif descriptor == self._links.fileno():
                     self._check_carriers(read_until)
+                elif isinstance(order := self._conductor.recv(), messages.LinkRate):
+                    self._set_rate(order)
                 else:
                     self._silent = True
-                    if isinstance(self._conductor.recv(), messages.Finish):
+                    if isinstance(order, messages.Finish):
                         return self._finish(clock)
             while (due := self._next_due()) <= read_until:
                 if not self._silent:
                     self._lags.append(clock.now() - due)
                 self._handle(due)
             self._report()
+
+    def _set_rate(self, order: messages.LinkRate) -> None:
+        self._transit.slowed[order.link] = order.rate
+        sender = order.link[0]
+        if sender.role is Role.HOST and sender.number == self._plan.host:
+            self._host.nic.set_rate(sender.plane, bytes_per_us(order.rate))
 
     def _next_due(self) -> float:
         deadline = math.inf if self._silent else max(self._now, self._host.deadline)
@@ -76,7 +87,7 @@ class Agent:
         for frame, arrived in self._ports[plane].read():
             if key := frames.control_key(frame):
                 self._arrivals.append((key, arrived))
-            due = clock.at(arrived) + (transit_time(frame, self._plan) if self._spool else 0)
+            due = clock.at(arrived) + (self._transit.time(frame) if self._spool else 0)
             heapq.heappush(self._held, (due, next(self._order), plane, frame))
 
     def _check_carriers(self, now: float) -> None:

@@ -17,7 +17,7 @@ from spraylab.values.errors import SpraylabError
 
 _REPLY_SECONDS = 60
 _SILENT_SECONDS = 10
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.005
 _Reply = TypeVar("_Reply")
 
 
@@ -55,7 +55,9 @@ class Child:
 
     def kill(self) -> None:
         self._process.kill()
-        self._process.wait()
+
+    async def ended(self) -> None:
+        await asyncio.to_thread(self._process.wait)
 
 
 class Worker(Child):

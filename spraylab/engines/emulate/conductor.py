@@ -6,28 +6,21 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from spraylab.control.p4runtime import SwitchClient, SwitchError
+from spraylab.control.p4runtime import SwitchError
 from spraylab.engines import injection
 from spraylab.engines.emulate import dilation as dilations
 from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.children import POLL_SECONDS, Child, Worker
 from spraylab.engines.emulate.clock import FabricClock, describe_lag
+from spraylab.engines.emulate.fleet import Fleet
 from spraylab.engines.emulate.network import Network
-from spraylab.engines.emulate.switches import (
-    Bmv2Switches,
-    EmbeddedSwitches,
-    Switches,
-    switch_plans,
-)
 from spraylab.engines.host import HostPlan
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
-from spraylab.engines.telemetry import SwitchTelemetry
-from spraylab.fabric.topology import Node, host_name
+from spraylab.fabric.topology import Role, host_name
 from spraylab.runs.facts import INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
-from spraylab.values.entries import Count, Update
 from spraylab.values.errors import SpraylabError
 
 _Result = TypeVar("_Result")
@@ -60,36 +53,24 @@ class Conductor:
 
         on_progress(Progress("building the network"))
         self._network = Network(wiring)
-        self._plans = switch_plans(wiring, self._network)
-        self._switches: Switches
-        if facts.engine == "bmv2":
-            self._switches = Bmv2Switches(self._plans, self._network, logs)
-        else:
-            frame, seed = experiment.settings.full_frame, experiment.scenario.seed
-            self._switches = EmbeddedSwitches(
-                self._plans, self._network, logs, full_frame=frame, seed=seed
-            )
+        self._fleet = Fleet(experiment, facts.engine, self._network, spool)
         self._agents = {
             host: Worker(f"agent {host_name(host)}", self._network, host, "agent", logs)
             for host in wiring.hosts
         }
-        self._clients: dict[Node, SwitchClient] = {}
-        self._telemetry = {node: SwitchTelemetry(node, wiring, spool) for node in wiring.switches}
         self._fault_lags: list[float] = []
 
     async def run(self) -> None:
         """Raises SpraylabError only while there are no results to keep."""
-        await self._guard(self._start_switches())
+        self._on_progress(Progress("starting the switches"))
+        await self._guard(self._fleet.start())
         if not self._interrupted():
             await self._guard(self._calibrate())
         if self._interrupted():
             self._facts.stopped = INTERRUPTED
             return
         assert self._facts.dilation
-        rate = round(dilations.frames_per_second(self._experiment, self._facts.dilation))
-        await self._guard(self._set_rates(rate))
-        for node, counts in (await self._guard(self._totals())).items():
-            self._telemetry[node].set_baseline(counts)
+        await self._guard(self._fleet.slow_down(self._facts.dilation))
         clock = await self._start_agents(host_plans(self._experiment), self._facts.dilation, True)
         try:
             self._facts.stopped = await self._guard(self._play(clock))
@@ -99,7 +80,7 @@ class Conductor:
         await self._collect(clock)
 
     def _children(self) -> list[Child]:
-        return [*self._switches.children, *self._agents.values()]
+        return [*self._fleet.switches.children, *self._agents.values()]
 
     def _check_children(self) -> None:
         for child in self._children():
@@ -120,26 +101,6 @@ class Conductor:
             return task.result()
         finally:
             task.cancel()
-
-    async def _start_switches(self) -> None:
-        self._on_progress(Progress("starting the switches"))
-        await self._switches.start()
-        await asyncio.gather(*map(self._program, self._plans))
-        await self._set_rates(0)
-
-    async def _program(self, switch: Node) -> None:
-        plan = self._plans[switch]
-        # Never closed: the switches end with the sandbox.
-        client = await SwitchClient(plan.name, plan.address, plan.device_id).__aenter__()
-        entries = self._experiment.controller.entries(switch)
-        await client.write([Update("insert", entry) for entry in entries])
-        self._clients[switch] = client
-
-    async def _set_rates(self, rate: int) -> None:
-        switches = self._experiment.wiring.switches
-        await self._switches.set_rates(
-            {node: dict.fromkeys(ports.values(), rate) for node, ports in switches.items()}
-        )
 
     async def _start_agents(
         self, plans: Mapping[int, HostPlan], dilation: float, keep: bool
@@ -178,12 +139,11 @@ class Conductor:
         await self._drain(clock)
         finishes = (a.ask(messages.Finish(), messages.AgentReport) for a in self._agents.values())
         reports = await asyncio.gather(*finishes)
-        await self._switches.lags(reports)
+        await self._fleet.switches.lags(reports)
 
         before = self._cpu_seconds()
         for _ in range(_TRIAL_SAMPLES):
-            for node, client in self._clients.items():
-                await client.read_counters(self._telemetry[node].sample_cells)
+            await self._fleet.sample(None)
         sampling = self._cpu_since(before, _TRIAL_SAMPLES)
         packets = sum(report.data_frames for report in reports)
         facts.calibrated_dilation = dilations.calibrate(experiment, work, packets, sampling)
@@ -221,44 +181,43 @@ class Conductor:
                 chore.cancel()
 
     async def _inject(self, clock: FabricClock) -> None:
-        experiment = self._experiment
-        delay = experiment.scenario.nic.carrier_delay
-        changes = injection.schedule(experiment.outages, experiment.wiring, delay)
+        changes = injection.schedule(self._experiment)
         for due, group in itertools.groupby(changes, key=lambda change: change.time):
             await asyncio.sleep(clock.seconds_until(due))
+            batch = list(group)
             # Carriers first, so that no switch sends to an interface that is still down.
-            carriers, tables = [], []
-            for change in group:
-                if isinstance(change, injection.CarrierChange):
-                    carriers.append(asyncio.to_thread(self._network.set_carrier, *change[1:]))
-                else:
-                    tables.append(change)
-            await asyncio.gather(*carriers)
-            await asyncio.gather(*(self._clients[c.switch].write(c.updates) for c in tables))
+            for carriers in (True, False):
+                now = (c for c in batch if isinstance(c, injection.CarrierChange) == carriers)
+                await asyncio.gather(*map(self._apply, now))
             self._fault_lags.append(clock.now() - due)
+
+    async def _apply(self, change: injection.Change) -> None:
+        if isinstance(change, injection.CarrierChange):
+            await asyncio.to_thread(self._network.set_carrier, change.port, change.up)
+        elif isinstance(change, injection.TableChange):
+            await self._fleet.write(change.switch, change.updates)
+        elif isinstance(change, injection.Reboot):
+            await self._fleet.reboot(change.switch)
+        else:
+            self._tell_agents(messages.LinkRate(change.link, change.rate))
+            if change.link[0].role is not Role.HOST:
+                await self._fleet.set_rate(change.link, change.rate)
 
     async def _sample(self, clock: FabricClock) -> None:
         interval = self._experiment.settings.sample_interval
         while True:
             due = (max(0.0, clock.now()) // interval + 1) * interval
             await asyncio.sleep(clock.seconds_until(due))
-            # One at a time: all at once would crowd the switches off the cores.
-            for node, client in self._clients.items():
-                telemetry = self._telemetry[node]
-                telemetry.sample(clock.now(), await client.read_counters(telemetry.sample_cells))
-
-    async def _totals(self) -> dict[Node, list[Count]]:
-        return {
-            node: await client.read_counters(self._telemetry[node].total_cells)
-            for node, client in self._clients.items()
-        }
+            await self._fleet.sample(clock)
 
     async def _drain(self, clock: FabricClock) -> None:
         """Hosts fall silent; wait until no counter has moved for longer than a frame's slot."""
         self._tell_agents(messages.Silence())
-        quiet = _WATCH_SECONDS + 2 * self._experiment.settings.nic.slot / clock.span(1)
+        quiet = _WATCH_SECONDS + 2 / self._experiment.frames_per_second(
+            clock.dilation, min(self._experiment.link_rates)
+        )
         previous = None
-        while (totals := await self._totals()) != previous:
+        while (totals := await self._fleet.totals()) != previous:
             previous = totals
             await asyncio.sleep(quiet)
 
@@ -266,19 +225,15 @@ class Conductor:
         """Take what each process can still give."""
         finishes = (a.ask(messages.Finish(), messages.AgentReport) for a in self._agents.values())
         reports = await self._surviving(finishes)
-        await self._surviving(map(self._finish_switch, self._clients))
+        await self._surviving(map(self._fleet.finish, self._experiment.wiring.switches))
         self._spool.flush()
         lags = {"the agents": [lag for report in reports for lag in report.lags]}
         if not self._facts.damaged:
-            for seconds in await self._surviving([self._switches.lags(reports)]):
+            for seconds in await self._surviving([self._fleet.switches.lags(reports)]):
                 lags["the switches"] = [clock.span(lag) for lag in seconds]
         self._facts.lag = {part: describe_lag(values) for part, values in lags.items()}
         if self._fault_lags:
             self._facts.lag["fault injection"] = {"max_us": max(self._fault_lags)}
-
-    async def _finish_switch(self, switch: Node) -> None:
-        telemetry = self._telemetry[switch]
-        telemetry.finish(await self._clients[switch].read_counters(telemetry.total_cells))
 
     async def _surviving(self, jobs: Iterable[Awaitable[_Result]]) -> list[_Result]:
         results = []

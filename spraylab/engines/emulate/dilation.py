@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from spraylab.engines.host import HostPlan
-from spraylab.runs.facts import LAG_LIMITS
+from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.errors import SpraylabError
 from spraylab.workload import patterns
@@ -19,21 +19,18 @@ _MAX_LOAD = 0.5
 _SCHEDULER_NOISE_SECONDS = 0.008
 
 
-def frames_per_second(experiment: Experiment, dilation: float) -> float:
-    """How many full frames a port sends in a second of wall time."""
-    return 1e6 / experiment.settings.nic.slot / dilation
-
-
 def usable_dilation(experiment: Experiment, least: float) -> float:
-    """Rounded up, so that a port's packet rate is whole: BMv2 takes no other."""
-    most = frames_per_second(experiment, 1)
+    """Rounded up, so that each port's packet rate is whole: BMv2 takes no other."""
+    most = experiment.frames_per_second(1)
     if not (math.isfinite(least) and 1 <= least <= most):
         raise SpraylabError(
             f"a dilation of {least:,.0f} is out of range; at this link rate it must be from 1 to "
             f"{most:,.0f}, where a port sends one frame a second"
         )
     # The nudge keeps a dilation that a run has printed, rounded, on the same rate.
-    return most / math.floor(most / least * (1 + 1e-4))
+    fastest = math.floor(most / least * (1 + 1e-4))
+    options = [most / frames for frames in range(fastest, max(fastest // 2, fastest - 1000), -1)]
+    return min(options, key=lambda option: max(experiment.rate_rounding(option), RATE_TOLERANCE))
 
 
 def trial(
@@ -46,8 +43,10 @@ def trial(
     steps = patterns.permutation(len(hosts), packets * nic.mtu, len(hosts) // 2)
     shares = programs([Phase("calibration", steps)], hosts)
     seconds = _TRIAL_SECONDS * packets * len(hosts) / _TRIAL_PACKETS
-    dilation = frames_per_second(experiment, 1) * seconds / (packets / topology.planes)
-    return {host: replace(plans[host], program=shares[host], nic=nic) for host in hosts}, dilation
+    dilation = experiment.frames_per_second(1) * seconds / (packets / topology.planes)
+    return {
+        host: replace(plans[host], program=shares[host], nic=nic, denials=()) for host in hosts
+    }, dilation
 
 
 def calibrate(
@@ -57,8 +56,8 @@ def calibrate(
 
     At this dilation, every port sending flat out keeps each process, and the machine, half idle.
     """
-    wiring, settings = experiment.wiring, experiment.settings
-    peak = len(wiring.hosts) * wiring.topology.planes * frames_per_second(experiment, 1)
+    settings = experiment.settings
+    peak = len(experiment.programs) * experiment.topology.planes * experiment.frames_per_second(1)
     demands = [
         peak * work / packets + sample * 1e6 / settings.sample_interval
         for work, sample in zip(cpu_seconds, sample_cpu, strict=True)

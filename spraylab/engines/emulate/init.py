@@ -45,7 +45,7 @@ async def _conduct(order: dict[str, Any], stop: threading.Event) -> None:
     facts = EngineFacts(**order["facts"])
     try:
         await Conductor(
-            Experiment(Scenario.model_validate(order["scenario"])),
+            Experiment(Scenario.model_validate(order["scenario"]), whole_fabric=True),
             facts,
             Spool(Path(order["spool"])),
             lambda progress: _say(progress=progress),

@@ -15,6 +15,7 @@ from spraylab.engines.emulate.bmv2 import Bmv2Unusable, find_bmv2
 from spraylab.engines.emulate.dilation import usable_dilation
 from spraylab.engines.emulate.sandbox import choose_sandbox
 from spraylab.engines.progress import OnProgress, Progress
+from spraylab.fabric.design import describe
 from spraylab.runs.facts import INTERRUPTED, EngineFacts
 from spraylab.runs.folder import RunWriter
 from spraylab.scenario.experiment import Experiment
@@ -50,11 +51,11 @@ class Launcher:
     ) -> None:
         self._experiment = experiment
         self._on_progress = on_progress
-        wiring = experiment.wiring
-        if len(wiring.hosts) > MAX_HOSTS or len(wiring.switches) > MAX_SWITCHES:
+        design = describe(experiment.topology)
+        if design.nics > MAX_HOSTS or design.switches > MAX_SWITCHES:
             raise SpraylabError(
-                f"{len(wiring.hosts)} hosts and {len(wiring.switches)} switches are too many to "
-                f"emulate (the limits are {MAX_HOSTS} and {MAX_SWITCHES}); use `spraylab simulate`"
+                f"{design.nics} hosts and {design.switches} switches are too many to emulate "
+                f"(the limits are {MAX_HOSTS} and {MAX_SWITCHES}); use `spraylab simulate`"
             )
         self._facts = choose_switch(switch)
         self._facts.dilation = None if dilation is None else usable_dilation(experiment, dilation)

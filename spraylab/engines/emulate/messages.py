@@ -6,6 +6,7 @@ from pathlib import Path
 
 from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.host import HostPlan
+from spraylab.fabric.topology import Link
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ class Status:
     bytes_delivered: int
     finished: bool
     failure: str | None
+
+
+@dataclass(frozen=True)
+class LinkRate:
+    """One direction of a link now runs at so many bits a second."""
+
+    link: Link
+    rate: float
 
 
 @dataclass(frozen=True)

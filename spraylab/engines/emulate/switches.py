@@ -17,8 +17,8 @@ from spraylab.fabric.wiring import Wiring
 _FIRST_GRPC_PORT = 10000
 _FIRST_THRIFT_PORT = 20000
 
-# Full frames for each second of wall time, by switch and port; 0 is unlimited.
-Rates = Mapping[Node, Mapping[int, int]]
+# Full frames for each second of wall time, by port; 0 is unlimited.
+Rates = Mapping[int, float]
 
 
 def switch_plans(wiring: Wiring, network: Network) -> dict[Node, messages.SwitchPlan]:
@@ -39,7 +39,13 @@ class Switches(Protocol):
 
     async def start(self) -> None: ...
 
-    async def set_rates(self, rates: Rates) -> None: ...
+    async def set_rates(self, switch: Node, rates: Rates) -> None: ...
+
+    def kill(self, switch: Node) -> bool:
+        """False if the switch has no process of its own to kill."""
+
+    async def revive(self, switch: Node) -> None:
+        """Start a new process for a switch that was killed."""
 
     async def lags(self, agents: Sequence[messages.AgentReport]) -> Sequence[float]:
         """How late frames were forwarded since the last call, in wall seconds."""
@@ -63,12 +69,15 @@ class EmbeddedSwitches:
     async def start(self) -> None:
         await self._process.ask(self._order, messages.Ready)
 
-    async def set_rates(self, rates: Rates) -> None:
-        byte_rates = {
-            str(switch): {port: n * self._full_frame / 1e6 or math.inf for port, n in ports.items()}
-            for switch, ports in rates.items()
-        }
-        await self._process.ask(messages.SetRates(byte_rates), messages.Ready)
+    async def set_rates(self, switch: Node, rates: Rates) -> None:
+        byte_rates = {port: n * self._full_frame / 1e6 or math.inf for port, n in rates.items()}
+        await self._process.ask(messages.SetRates({str(switch): byte_rates}), messages.Ready)
+
+    def kill(self, switch: Node) -> bool:
+        return False
+
+    async def revive(self, switch: Node) -> None:
+        """Loading its program again is all that it takes to restart an embedded switch."""
 
     async def lags(self, agents: Sequence[messages.AgentReport]) -> Sequence[float]:
         return (await self._process.ask(messages.Finish(), messages.SwitchReport)).lags
@@ -83,22 +92,38 @@ class Bmv2Switches:
         self._logs = logs
         self._binary = bmv2.find_bmv2()
         self._processes: dict[Node, Child] = {}
+        self._dying: dict[Node, Child] = {}
 
     @property
     def children(self) -> Sequence[Child]:
         return list(self._processes.values())
 
     async def start(self) -> None:
-        for switch, plan in self._plans.items():
-            ports = (first + plan.device_id for first in (_FIRST_GRPC_PORT, _FIRST_THRIFT_PORT))
-            command = self._binary.command(plan.device_id, plan.interfaces, *ports)
-            label = f"switch {switch}"
-            self._processes[switch] = Child(label, self._network, None, command, self._logs)
+        for switch in self._plans:
+            self._launch(switch)
 
-    async def set_rates(self, rates: Rates) -> None:
-        for switch, ports in rates.items():
-            thrift_port = _FIRST_THRIFT_PORT + self._plans[switch].device_id
-            await asyncio.to_thread(bmv2.set_queues, thrift_port, ports)
+    def _launch(self, switch: Node) -> None:
+        plan = self._plans[switch]
+        ports = (first + plan.device_id for first in (_FIRST_GRPC_PORT, _FIRST_THRIFT_PORT))
+        command = self._binary.command(plan.device_id, plan.interfaces, *ports)
+        self._processes[switch] = Child(
+            f"switch {switch}", self._network, None, command, self._logs
+        )
+
+    async def set_rates(self, switch: Node, rates: Rates) -> None:
+        whole = {port: max(1, round(rate)) if rate else 0 for port, rate in rates.items()}
+        thrift_port = _FIRST_THRIFT_PORT + self._plans[switch].device_id
+        await asyncio.to_thread(bmv2.set_queues, thrift_port, whole)
+
+    def kill(self, switch: Node) -> bool:
+        self._dying[switch] = self._processes.pop(switch)
+        self._dying[switch].kill()
+        return True
+
+    async def revive(self, switch: Node) -> None:
+        # The old process holds the switch's TCP ports until it has quite gone.
+        await self._dying.pop(switch).ended()
+        self._launch(switch)
 
     async def lags(self, agents: Sequence[messages.AgentReport]) -> Sequence[float]:
         """BMv2 never makes a control frame wait, so all the time that one takes is lag."""

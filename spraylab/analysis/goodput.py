@@ -1,0 +1,74 @@
+"""The rate of some connections in a window of time, counted only while they had work."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import polars as pl
+
+from spraylab.runs.folder import Run
+from spraylab.scenario.experiment import Experiment
+from spraylab.wire import mrc
+from spraylab.wire.frames import frame_bytes
+
+Connection = tuple[int, int]
+
+
+def goodputs(
+    run: Run,
+    experiment: Experiment,
+    connections: Collection[Connection],
+    windows: list[tuple[float, float]],
+) -> list[float | None]:
+    """For each window, payload placed over time spent busy, in Gb/s for one connection."""
+    overheads = pl.LazyFrame(
+        [
+            (*pair, frame_bytes(mrc.WRITE_HEADER_BYTES, experiment.segments(*pair)))
+            for pair in connections
+        ],
+        schema=dict.fromkeys(("peer", "host", "overhead"), pl.Int64),
+        orient="row",
+    )
+    payload, time = pl.col("bytes") - pl.col("overhead"), pl.col("time_us")
+    placed = (
+        run.scan("packets")
+        .filter(event="placed")
+        .join(overheads, ["peer", "host"])
+        .select(
+            (payload * time.is_between(*window, closed="left")).sum().alias(str(index))
+            for index, window in enumerate(windows)
+        )
+        .collect(engine="streaming")
+        .row(0)
+    )
+    spans = _busy_spans(run, experiment, connections)
+    rates = []
+    for size, (start, end) in zip(placed, windows, strict=True):
+        busy = sum(max(0.0, min(last, end) - max(first, start)) for first, last in spans)
+        rates.append(size * 8 / busy / 1e3 if busy else None)
+    return rates
+
+
+def _busy_spans(
+    run: Run, experiment: Experiment, connections: Collection[Connection]
+) -> list[tuple[float, float]]:
+    """From when a message's first bit could arrive until it had all arrived, without overlaps."""
+    topology, slot = experiment.topology, experiment.settings.nic.slot
+    ended = run.scan("packets").select(pl.col("time_us").max()).collect().item() or 0.0
+    flows = (
+        run.table("flows")
+        .filter(pl.col("bytes") > 0)
+        .with_columns(pl.col("delivered_us").fill_null(ended))
+    )
+    covered: dict[Connection, float] = defaultdict(float)
+    spans = []
+    columns = flows.select("source", "destination", "posted_us", "delivered_us")
+    for source, destination, posted, delivered in columns.iter_rows():
+        if (source, destination) in connections:
+            links = len(topology.trunks(source, destination))
+            fastest = links * topology.link_delay
+            first_bit = posted + fastest + (links - 1) * slot
+            # A message shorter than a full frame arrives sooner than that.
+            start = first_bit if first_bit < delivered else posted + fastest
+            spans.append((max(start, covered[source, destination]), delivered))
+            covered[source, destination] = delivered
+    return spans

@@ -1,0 +1,124 @@
+"""All the switches of an emulation: programs them, sets their rates and reads their counters."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from spraylab.control.p4runtime import SwitchClient
+from spraylab.engines.emulate.clock import FabricClock
+from spraylab.engines.emulate.network import Network
+from spraylab.engines.emulate.switches import (
+    Bmv2Switches,
+    EmbeddedSwitches,
+    Switches,
+    switch_plans,
+)
+from spraylab.engines.telemetry import SwitchTelemetry, sample_cells
+from spraylab.fabric.topology import Link, Node
+from spraylab.runs.spool import Spool
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.entries import Count, Update
+
+
+class Fleet:
+    def __init__(self, experiment: Experiment, engine: str, network: Network, spool: Spool) -> None:
+        self._experiment = experiment
+        wiring = experiment.wiring
+        self._plans = switch_plans(wiring, network)
+        self.switches: Switches
+        if engine == "bmv2":
+            self.switches = Bmv2Switches(self._plans, network, spool.folder)
+        else:
+            frame, seed = experiment.settings.full_frame, experiment.scenario.seed
+            self.switches = EmbeddedSwitches(
+                self._plans, network, spool.folder, full_frame=frame, seed=seed
+            )
+        self._telemetry = {node: SwitchTelemetry(node, wiring, spool) for node in wiring.switches}
+        # Done once the switch answers and has its program. A reboot starts a new one.
+        self._clients: dict[Node, asyncio.Task[SwitchClient]] = {}
+        self._reading = {node: asyncio.Lock() for node in wiring.switches}
+        self._dilation: float | None = None
+        self._rates = {
+            node: {port: wiring.topology.rate((node, far)) for far, port in ports.items()}
+            for node, ports in wiring.switches.items()
+        }
+
+    async def start(self) -> None:
+        """Until `slow_down`, ports have no limit."""
+        await self.switches.start()
+        self._clients = {node: asyncio.create_task(self._boot(node)) for node in self._plans}
+        entries = self._experiment.controller.entries
+        await asyncio.gather(
+            *(
+                self.write(node, [Update("insert", e) for e in entries(node)])
+                for node in self._plans
+            )
+        )
+
+    async def _boot(self, switch: Node) -> SwitchClient:
+        plan = self._plans[switch]
+        # Left open: the switches end with the sandbox.
+        client = await SwitchClient(plan.name, plan.address, plan.device_id).__aenter__()
+        await self._send_rates(switch)
+        return client
+
+    async def _boot_again(self, switch: Node) -> SwitchClient:
+        await self.switches.revive(switch)
+        return await self._boot(switch)
+
+    async def _client(self, switch: Node) -> SwitchClient:
+        return await asyncio.shield(self._clients[switch])
+
+    async def write(self, switch: Node, updates: Sequence[Update]) -> None:
+        await (await self._client(switch)).write(updates)
+
+    async def _send_rates(self, switch: Node) -> None:
+        experiment, dilation = self._experiment, self._dilation
+        rates = {
+            port: experiment.frames_per_second(dilation, rate) if dilation else 0
+            for port, rate in self._rates[switch].items()
+        }
+        await self.switches.set_rates(switch, rates)
+
+    async def slow_down(self, dilation: float) -> None:
+        """Give every port its dilated rate, and count from here."""
+        self._dilation = dilation
+        await asyncio.gather(*map(self._send_rates, self._plans))
+        for node, counts in (await self.totals()).items():
+            self._telemetry[node].set_baseline(counts)
+
+    async def set_rate(self, link: Link, rate: float) -> None:
+        self._rates[link[0]][self._experiment.wiring.port(*link)] = rate
+        # A switch that is booting sets its rates when it is ready.
+        if self._clients[link[0]].done():
+            await self._send_rates(link[0])
+
+    async def reboot(self, switch: Node) -> None:
+        """Returns once the switch has stopped forwarding. It comes back with empty tables."""
+        async with self._reading[switch]:
+            self._telemetry[switch].carry_over(await self._totals(switch))
+            await (await self._client(switch)).__aexit__()
+            killed = self.switches.kill(switch)
+            self._clients[switch] = asyncio.create_task(self._boot_again(switch))
+        if not killed:
+            await self._client(switch)
+
+    async def sample(self, clock: FabricClock | None) -> None:
+        """Without a clock the readings are not kept; that measures what sampling costs."""
+        # One at a time: all at once would crowd the switches off the cores.
+        for node, telemetry in self._telemetry.items():
+            async with self._reading[node]:
+                if self._clients[node].done():
+                    cells = sample_cells(telemetry.ports)
+                    counts = await self._clients[node].result().read_counters(cells)
+                    if clock:
+                        telemetry.sample(clock.now(), cells, counts)
+
+    async def _totals(self, switch: Node) -> list[Count]:
+        client = await self._client(switch)
+        return await client.read_counters(self._telemetry[switch].total_cells())
+
+    async def totals(self) -> Mapping[Node, list[Count]]:
+        return {node: await self._totals(node) for node in self._plans}
+
+    async def finish(self, switch: Node) -> None:
+        self._telemetry[switch].finish(await self._totals(switch))

@@ -1,0 +1,53 @@
+"""Finds the part of a fabric that a name stands for. Each raises ValueError if there is none."""
+
+import re
+
+from spraylab.fabric.topology import Link, Node, Role, Topology, lower_first
+
+_SWITCH_ROLES = (Role.LEAF, Role.SPINE, Role.CORE)
+
+
+def find_plane(topology: Topology, name: str) -> int:
+    match = re.fullmatch(r"p(\d+)", name)
+    if not match or int(match[1]) >= topology.planes:
+        raise ValueError(f"no plane {name!r}; planes are p0 to p{topology.planes - 1}")
+    return int(match[1])
+
+
+def find_switch(topology: Topology, name: str) -> Node:
+    match = re.fullmatch(r"p(\d+)([lsc])(\d+)", name)
+    if match:
+        node = Node(Role(match[2]), int(match[1]), int(match[3]))
+        if node.plane < topology.planes and node.number < topology.count(node.role):
+            return node
+    ranges = " and ".join(
+        f"{Node(role, 0, 0)} to {Node(role, topology.planes - 1, topology.count(role) - 1)}"
+        for role in _SWITCH_ROLES
+        if topology.count(role)
+    )
+    raise ValueError(f"no switch {name!r}; switches are {ranges}")
+
+
+def find_host(topology: Topology, name: str) -> int:
+    match = re.fullmatch(r"h(\d+)", name)
+    if not match or int(match[1]) >= topology.hosts:
+        raise ValueError(f"no host {name!r}; hosts are h0 to h{topology.hosts - 1}")
+    return int(match[1])
+
+
+def find_link(topology: Topology, name: str) -> Link:
+    """A link by its two ends, in the order written."""
+    ends = [end.strip() for end in name.split("-")]
+    switches = {end: find_switch(topology, end) for end in ends if not end.startswith("h")}
+    if len(ends) != 2 or not switches:
+        raise ValueError(f"{name!r} is not a link; name its two ends, as in h0-p0l0")
+    plane = next(iter(switches.values())).plane
+    first, second = (
+        switches.get(end) or Node(Role.HOST, plane, find_host(topology, end)) for end in ends
+    )
+    lower, upper = lower_first((first, second))
+    if not topology.joins(lower, upper):
+        above = topology.above(lower)
+        uplinks = " to ".join(dict.fromkeys(map(str, above[:1] + above[-1:]))) or "nothing"
+        raise ValueError(f"no link {name!r}; in that plane {lower} goes up to {uplinks}")
+    return first, second

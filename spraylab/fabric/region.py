@@ -1,0 +1,32 @@
+"""A part of the fabric, such as a fault takes out or an operator denies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from spraylab.fabric.topology import Link, Node
+
+
+@dataclass(frozen=True)
+class Region:
+    # Each link is a direction: from its first node to its second.
+    links: frozenset[Link] = frozenset()
+    switches: frozenset[Node] = frozenset()
+    planes: frozenset[int] = frozenset()
+
+    def holds(self, hop: Link) -> bool:
+        """Whether a frame enters the region on this link."""
+        return hop in self.links or hop[1] in self.switches or hop[1].plane in self.planes
+
+    def first_hop(self, path: Sequence[Node]) -> int | None:
+        """How far along a path the region lies, or None if the path misses it."""
+        return next((n for n, hop in enumerate(pairwise(path)) if self.holds(hop)), None)
+
+
+class Denial(NamedTuple):
+    """An operator's order to every NIC: keep out of this region from `start` to `end`."""
+
+    start: float
+    end: float
+    region: Region

@@ -1,0 +1,117 @@
+"""A scenario's `expect`: conditions on the summary, refused at load if they could never hold."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from spraylab.values.errors import suggest
+from spraylab.values.summary import Check, Summary
+from spraylab.values.units import parse_size, parse_time
+
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+    "<": operator.lt, ">": operator.gt,
+}  # fmt: skip
+_CLAUSE = re.compile(r"\s*(<=|>=|==|!=|<|>)?\s*(.*?)\s*", re.DOTALL)
+_BOUNDS = {"min": ">=", "max": "<="}
+
+
+def flatten(written: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """Dotted keys, each with a condition such as `>= 1 and <= 40`, however they were nested."""
+    flat = {}
+    for key, value in written.items():
+        name = prefix + key.replace("[", ".").replace("]", "")
+        if not isinstance(value, dict):
+            flat[name] = "null" if value is None else str(value)
+        elif value and value.keys() <= _BOUNDS.keys() and not is_dataclass(_type_of(name)):
+            flat[name] = " and ".join(f"{_BOUNDS[side]} {limit}" for side, limit in value.items())
+        else:
+            flat |= flatten(value, f"{name}.")
+    return flat
+
+
+def _type_of(key: str) -> Any:
+    kind: Any = Summary
+    for part in key.split("."):
+        if get_origin(kind) is list and (part == "*" or part.isdecimal()):
+            kind = get_args(kind)[0]
+        elif get_origin(kind) is list:
+            raise ValueError(f"{key}: write a number from 0, or * for every item, before {part!r}")
+        elif not is_dataclass(kind):
+            raise ValueError(f"{key}: there is no {part!r} to check there")
+        elif part in (hints := get_type_hints(kind)) and part != "expectations":
+            kind = hints[part]
+        else:
+            raise ValueError(f"{key}: the summary has no {part!r}; {suggest(part, hints)}")
+        if isinstance(kind, UnionType):
+            kind = next(option for option in get_args(kind) if option is not NoneType)
+    return kind
+
+
+def parse(key: str, condition: str) -> list[tuple[str, object]]:
+    """The comparisons that a condition stands for. Raises ValueError if it does not fit its key."""
+    kind = _type_of(key)
+    if kind not in (int, float, bool, str):
+        raise ValueError(f"{key}: name a single figure inside it")
+    clauses = []
+    for clause in [condition] if kind is str else condition.split(" and "):
+        match = _CLAUSE.fullmatch(clause)
+        assert match
+        symbol, value = match[1] or "==", _value(key, kind, match[2])
+        if symbol not in ("==", "!=") and (value is None or kind in (bool, str)):
+            raise ValueError(f"{key}: {clause!r} compares what has no order")
+        clauses.append((symbol, value))
+    return clauses
+
+
+def _value(key: str, kind: type, text: str) -> object:
+    if text.lower() == "null":
+        return None
+    if kind is str:
+        return text
+    if kind is bool:
+        if text.lower() not in ("true", "false"):
+            raise ValueError(f"{key}: expected true or false, not {text!r}")
+        return text.lower() == "true"
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        if "_us" in key:
+            return parse_time(text)
+        if "bytes" in key or "queue" in key:
+            return parse_size(text)
+    raise ValueError(f"{key}: {text!r} is not a number")
+
+
+def evaluate(expect: Mapping[str, str], summary: Mapping[str, Any]) -> list[Check]:
+    """A figure that is null, or missing, meets no condition but `null`."""
+    checks = []
+    for key, condition in expect.items():
+        clauses = parse(key, condition)
+        for name, found in _find(summary, key.split("."), []):
+            passed = all(
+                (symbol, value) == ("==", None)
+                if found is None
+                else _OPERATORS[symbol](found, value)
+                for symbol, value in clauses
+            )
+            checks.append(Check(name, condition, "null" if found is None else str(found), passed))
+    return checks
+
+
+def _find(data: Any, parts: list[str], seen: list[str]) -> Iterator[tuple[str, Any]]:
+    if not parts or data is None:
+        yield ".".join(seen + parts), data
+    elif parts[0] == "*":
+        for index, item in enumerate(data):
+            yield from _find(item, parts[1:], [*seen, str(index)])
+    elif isinstance(data, list):
+        item = data[int(parts[0])] if int(parts[0]) < len(data) else None
+        yield from _find(item, parts[1:], [*seen, parts[0]])
+    else:
+        yield from _find(data[parts[0]], parts[1:], [*seen, parts[0]])

@@ -1,0 +1,157 @@
+"""The shape of `summary.json`. Analysis fills it in, and a scenario's `expect` names its keys."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Bytes:
+    offered: int
+    delivered: int
+    corrupt: int
+    placed_twice: int
+
+
+@dataclass
+class Packets:
+    data: int
+    retransmitted: int
+    trimmed: int
+    marked: int
+    lost: int
+    garbage: int
+    unaccounted: int
+
+
+@dataclass
+class Drops:
+    fault_in: int
+    fault_out: int
+    malformed: int
+    hop_limit: int
+    bad_segment: int
+    no_route: int
+    queue_full: int
+    reboot: int
+
+
+@dataclass
+class Spread:
+    """Nearest-rank percentiles, so each is a value that occurred."""
+
+    count: int
+    min: float | None = None
+    p50: float | None = None
+    p90: float | None = None
+    p99: float | None = None
+    max: float | None = None
+
+
+@dataclass
+class Proof:
+    """Finds one row of the `packets` table, or for a lost carrier, of `events`."""
+
+    host: int
+    time_us: float
+    kind: str
+    peer: int | None
+    plane: int
+    ev: int | None
+    psn: int | None
+
+
+@dataclass
+class Evidence:
+    first_loss: Proof | None = None
+    detected: Proof | None = None
+    peers_told: Proof | None = None
+    last_loss: Proof | None = None
+    repaired: Proof | None = None
+    restored: Proof | None = None
+
+
+@dataclass
+class Goodput:
+    before: float | None = None
+    during: float | None = None
+    after: float | None = None
+
+
+@dataclass
+class OutageReport:
+    at_us: float
+    until_us: float | None
+    packets_lost: int
+    failover_us: float | None
+
+
+@dataclass
+class FaultReport:
+    kind: str
+    target: str
+    at_us: float
+    until_us: float | None
+    connection_failover_us: Spread
+    goodput_gbps: Goodput
+    evidence: Evidence
+    outages: list[OutageReport]
+    packets_lost: int | None = None
+    packets_unrepaired: int | None = None
+    first_loss_us: float | None = None
+    detected_us: float | None = None
+    peers_told_us: float | None = None
+    last_loss_us: float | None = None
+    repaired_us: float | None = None
+    restored_us: float | None = None
+    failover_us: float | None = None
+
+
+@dataclass
+class PhaseReport:
+    name: str
+    bytes: int
+    flow_completion_us: Spread
+    fairness: float | None = None
+    start_us: float | None = None
+    end_us: float | None = None
+    bound_us: float | None = None
+    over_bound: float | None = None
+    hot_port: str | None = None
+    peak_queue: int = 0
+    fan_in: int | None = None
+
+
+@dataclass
+class Check:
+    key: str
+    expected: str
+    found: str
+    passed: bool
+
+
+@dataclass
+class Summary:
+    format: int
+    spraylab: str
+    engine: str
+    switch: str
+    switch_note: str | None
+    seed: int
+    dilation: float | None
+    wall_s: float
+    completed: bool
+    completion_us: float | None
+    stopped: str | None
+    unfinished: list[str]
+    trusted: bool
+    warnings: list[str]
+    lag: dict[str, dict[str, float]]
+    base_rtt_us: float
+    bytes: Bytes
+    packets: Packets
+    drops: Drops
+    paths_marked_bad: int
+    flow_completion_us: Spread
+    reordering: Spread
+    faults: list[FaultReport]
+    phases: list[PhaseReport]
+    expectations: list[Check]
