@@ -1,6 +1,10 @@
-description: A captured MoE step, through a NIC link that fails and returns and a spine that dies.
+description: A captured MoE step, through a spine that dies and a NIC link that fails and returns.
 topology: four-planes
 traffic: moe-step
 faults:
-  - {kind: link-down, target: h2-p1l0, at: 20us, until: 150us}
-  - {kind: switch-down, target: p2s1, at: 220us}
+  - {kind: switch-down, target: p2s1, at: 10us}
+  - {kind: link-down, target: h6-p1l1, at: 160us, until: 280us}
+expect:
+  bytes.corrupt: 0
+  bytes.placed_twice: 0
+  packets.unaccounted: 0

@@ -70,7 +70,10 @@ class _Story:
         if (needed := _needing_repair(losses)) and not report.packets_unrepaired:
             evidence.repaired = _placed(max(needed, key=lambda row: row["placed_us"]))
             report.repaired_us = evidence.repaired.time_us
-        if restored := self._restored():
+            report.slowest_repair_us = max(row["placed_us"] - row["sent_us"] for row in needed)
+        retired = self._retired()
+        report.paths_restored_us = self._paths_restored(retired)
+        if restored := self._restored(max([self._last.end, *retired.values()])):
             evidence.restored, report.restored_us = restored, restored.time_us
         self._tell_failovers(report)
         edges = [0, self._first.start, report.until_us or math.inf, math.inf]
@@ -122,23 +125,53 @@ class _Story:
         return min(found, key=lambda pair: pair[0]) if found else (None, None)
 
     def _peers_told(self) -> Proof | None:
-        """The port status that reached the last peer to hear, in the first outage that any did."""
+        """The port status that reached the last peer to hear, in the first outage that all did."""
         news = self._carrier_events("peer_port_down", "peer")
+        topology = self._experiment.topology
+        pairs = self._run.table("flows").select("source", "destination").unique().rows()
+        listeners = {
+            (peer, host)
+            for pair in pairs
+            for peer, host in (pair, pair[::-1])
+            for plane in range(topology.planes)
+            if self._first.takes_carrier(Node(Role.HOST, plane, host), topology)
+        }
         for _, group in groupby(news, key=lambda pair: pair[0]):
-            *_, (_, last) = group
+            events = [event for _, event in group]
+            if not listeners <= {(event["host"], event["peer"]) for event in events}:
+                continue
+            last = events[-1]
             where = {key: last[key] for key in ("host", "peer", "time_us")}
             frames = self._run.scan("packets").filter(kind="port_status", event="received", **where)
             for row in frames.head(1).collect().iter_rows(named=True):
                 return Proof(**{field.name: row[field.name] for field in fields(Proof)})
         return None
 
-    def _restored(self) -> Proof | None:
-        """The first data packet that was sent across the target after the fault, and arrived."""
-        if not math.isfinite(self._last.end):
-            return None
-        after = journeys(self._run).filter(
-            pl.col("sent_us") >= self._last.end, pl.col("fate") != "lost"
+    def _retired(self) -> dict[tuple[int, int, int], float]:
+        """When each path was last retired because of a packet that this fault took."""
+        taken = {(*(row[key] for key in _ROUTE), row["sent_us"]) for row in self._losses}
+        route = ["host", "peer", "ev"]
+        causes = self._events.filter(kind="loss").select(*route, "sent_us", "time_us")
+        retirements = self._events.filter(kind="path_bad").select(*route, "time_us")
+        rows = causes.join(retirements, [*route, "time_us"]).sort("time_us").iter_rows()
+        return {row[:3]: row[4] for row in rows if row[:4] in taken}
+
+    def _paths_restored(self, retired: dict[tuple[int, int, int], float]) -> float | None:
+        """When the last of those paths came back, if all did."""
+        restorations = self._events.filter(kind="path_restored").select(
+            "host", "peer", "ev", "time_us"
         )
+        back: dict[tuple[int, int, int], float] = {}
+        for row in restorations.iter_rows():
+            if row[3] > retired.get(row[:3], math.inf):
+                back.setdefault(row[:3], row[3])
+        return max(back.values(), default=None) if len(back) == len(retired) else None
+
+    def _restored(self, since: float) -> Proof | None:
+        """The first data packet that was sent across the target since then, and arrived."""
+        if not math.isfinite(since):
+            return None
+        after = journeys(self._run).filter(pl.col("sent_us") >= since, pl.col("fate") != "lost")
         first = after.join(self._crossing.lazy(), _ROUTE).sort("sent_us", *_ROUTE).head(1)
         return next(map(_sent, first.collect(engine="streaming").to_dicts()), None)
 

@@ -2,18 +2,22 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from typing import NamedTuple
 
 import polars as pl
 
 from spraylab.analysis.journeys import journeys
 from spraylab.fabric.addresses import split_ev
+from spraylab.fabric.names import find_link
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
+from spraylab.scenario.faults import Outage
+from spraylab.values.summary import Drops
 
 _PACKET = ["source", "destination", "message", "psn"]
 
 
-def lost_packets(run: Run, experiment: Experiment, any_lost: bool) -> pl.DataFrame:
+def lost_packets(run: Run, experiment: Experiment, drops: Drops, any_lost: bool) -> pl.DataFrame:
     """`outage` counts through the outages of all faults; both it and `fault` may be null."""
     # Following every packet is the costliest part of analysis, and a healthy run can do without.
     everything = journeys(run) if any_lost else journeys(run).clear()
@@ -27,35 +31,89 @@ def lost_packets(run: Run, experiment: Experiment, any_lost: bool) -> pl.DataFra
         .sort("sent_us", *_PACKET)
         .collect(engine="streaming")
     )
-    blame = _Blame(experiment)
+    blame = _Blame(run, experiment)
     rows = lost.select("source", "destination", "ev", "sent_us").iter_rows()
-    outages = [blame.culprit(*row) for row in rows]
+    outages = blame.share_out([blame.suspects(*row) for row in rows], drops)
     faults = [None if index is None else experiment.outages[index].fault for index in outages]
     return lost.with_columns(
         pl.Series("fault", faults, pl.Int64), pl.Series("outage", outages, pl.Int64)
     )
 
 
+class _Suspect(NamedTuple):
+    """An outage that a lost packet could have met. The least is the likeliest."""
+
+    # How long the packet must have queued to meet it.
+    wait: float
+    is_random: bool
+    hop: int
+    outage: int
+
+
 class _Blame:
-    def __init__(self, experiment: Experiment) -> None:
+    """The logs say when a packet left, not when it reached a fault; queues leave that open."""
+
+    def __init__(self, run: Run, experiment: Experiment) -> None:
+        self._run = run
         self._experiment = experiment
         # For each fault that loses frames, its outages in time order.
         self._by_fault: dict[int, list[int]] = defaultdict(list)
         for index, outage in enumerate(experiment.outages):
             if outage.loss:
                 self._by_fault[outage.fault].append(index)
+        # Under Mininet a link takes no time on the way: the receiver makes up for it.
+        link_time = experiment.topology.link_delay + experiment.settings.nic.slot
+        self._link_time = 0 if run.facts["dilation"] else link_time
+        self._lag = sum(lag["max_us"] for lag in run.facts["lag"].values())
 
-    def culprit(self, source: int, destination: int, ev: int, sent: float) -> int | None:
-        """The first outage along the path that was active when the packet could have met it."""
-        outages, hop_time = self._experiment.outages, self._experiment.settings.longest_hop
+    def suspects(self, source: int, destination: int, ev: int, sent: float) -> list[_Suspect]:
+        outages, settings = self._experiment.outages, self._experiment.settings
         path = self._experiment.topology.path(source, destination, *split_ev(ev))
-        suspects = []
+        found = []
         for own in self._by_fault.values():
-            hop = outages[own[0]].region.first_hop(path)
-            upcoming = bisect_right(own, sent, key=lambda index: outages[index].end)
-            if hop is None or upcoming == len(own):
+            region = outages[own[0]].region
+            hop = region.first_hop(path)
+            if hop is None:
                 continue
-            outage = outages[own[upcoming]]
-            if outage.start <= sent + (hop + 2) * hop_time:
-                suspects.append((outage.loss < 1, hop, outage.start, own[upcoming]))
-        return min(suspects)[-1] if suspects else None
+            # Frames are lost on entering a switch, or on leaving the last one.
+            unqueued = sent + min(hop + 1, len(path) - 2) * self._link_time
+            # A short frame is ahead of a full one by up to a slot on each link.
+            slack = (hop + 1) * settings.nic.slot + self._lag
+            queues = len(path) - 2 if region.planes else hop + bool(region.switches)
+            upcoming = bisect_right(own, unqueued - slack, key=lambda index: outages[index].end)
+            for index in own[upcoming : upcoming + 2]:
+                outage = outages[index]
+                wait = max(0, outage.start - unqueued, unqueued - outage.end)
+                if wait <= queues * settings.longest_hop + slack:
+                    found.append(_Suspect(wait, outage.loss < 1, hop, index))
+        return sorted(found)
+
+    def share_out(self, suspects: list[list[_Suspect]], drops: Drops) -> list[int | None]:
+        """Surest cases first. No fault is given more packets than its own counters dropped."""
+        outages = self._experiment.outages
+        budgets = {
+            fault: self._dropped(outages[own[0]], drops) for fault, own in self._by_fault.items()
+        }
+        culprits: list[int | None] = [None] * len(suspects)
+        claims = sorted((suspect, loss) for loss, own in enumerate(suspects) for suspect in own)
+        for suspect, loss in claims:
+            fault = outages[suspect.outage].fault
+            if culprits[loss] is None and budgets[fault]:
+                budgets[fault] -= 1
+                culprits[loss] = suspect.outage
+        return culprits
+
+    def _dropped(self, outage: Outage, drops: Drops) -> int:
+        """Frames of any kind, and perhaps to other faults in the same place."""
+        if outage.reboots:
+            return drops.reboot + drops.no_route
+        lossy = (
+            self._run.scan("links").select("port", "drop_fault_in", "drop_fault_out").fill_null(0)
+        )
+        lossy = lossy.filter(pl.col("drop_fault_in") + pl.col("drop_fault_out") > 0)
+        total = 0
+        for port, arriving, leaving in lossy.collect().iter_rows():
+            near, far = find_link(self._experiment.topology, port)
+            total += arriving * outage.region.holds((far, near))
+            total += leaving * (outage.region.holds((near, far)) or near in outage.region.switches)
+        return total

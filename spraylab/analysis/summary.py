@@ -1,5 +1,6 @@
 """`summary.json` and the table of losses, worked out from the run folder alone."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -31,7 +32,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     doubts = trust.doubts(run, experiment, unexplained)
     logged = hosts["data_received"] + hosts["trims_received"]
     lost = max(0, hosts["data_sent"] + hosts["data_resent"] - logged)
-    losses = lost_packets(run, experiment, lost > 0)
+    losses = lost_packets(run, experiment, drops, lost > 0)
     depths = run.table("reordering").group_by("depth").agg(pl.col("packets").sum())
     summary = Summary(
         **{key: run.facts[key] for key in _COPIED_FACTS},
@@ -40,7 +41,8 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         completion_us=max(ends) if completed else None,
         unfinished=_unfinished(run),
         trusted=not doubts,
-        warnings=doubts + trust.cautions(run, experiment),
+        warnings=doubts
+        + trust.cautions(run, experiment, drops, max(ends) if completed else math.inf),
         base_rtt_us=experiment.settings.nic.base_rtt,
         bytes=Bytes(
             offered=sum(phase.bytes for phase in phases),

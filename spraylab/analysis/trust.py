@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
+from spraylab.values.summary import Drops
 
 _WASTED_SLOTS = 0.03
 
@@ -46,9 +47,17 @@ def _advice(dilation: float, calibrated: float, overrun: float) -> str:
     )
 
 
-def cautions(run: Run, experiment: Experiment) -> list[str]:
+def cautions(run: Run, experiment: Experiment, drops: Drops, ended: float) -> list[str]:
     """Known limits that this run has touched."""
-    found = []
+    found = [
+        f"{fault.kind} {fault.target} never happened: the job had finished by {fault.at:g} µs"
+        for fault in experiment.scenario.faults
+        if fault.at > ended
+    ]
+    if experiment.scenario.faults and drops.queue_full:
+        found.append(
+            "full queues also lost packets, so each fault's losses and failover are estimates"
+        )
     if experiment.scenario.faults and not experiment.scenario.packet_log:
         found.append("the packet log was off, so the faults have no timeline")
     if run.facts["engine"] != "bmv2" or not run.facts["dilation"]:

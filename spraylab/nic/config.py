@@ -24,6 +24,7 @@ class NsccConfig:
 class NicConfig:
     port_rates: tuple[float, ...]  # bytes a microsecond, one for each plane
     slot: float  # the wire time of a full frame
+    tick: float  # of timestamps
     base_rtt: float
     mtu: int
     udp_port: int
@@ -32,6 +33,7 @@ class NicConfig:
     sack_bytes: int
     sack_delay: float
     loss_delay: float
+    tail_delay: float  # when to probe, so that the answer is back after `loss_delay`
     timeout: float
     linear_retries: int
     exponential_retries: int

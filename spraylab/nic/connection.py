@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from spraylab.nic.config import NicConfig, PeerSetup
 from spraylab.nic.endpoint import Endpoint
-from spraylab.nic.health import Path, PathHealth
+from spraylab.nic.health import PATH_PROBE_IDS, Path, PathHealth
 from spraylab.nic.port import Control, Port
 from spraylab.nic.prober import SendProbe
 from spraylab.nic.receiver import Receiver
@@ -43,12 +43,12 @@ class Connection:
         self.health = PathHealth(
             setup.peer, setup.routes, config, log, lambda path: watch(path, self._send_probe)
         )
-        self.sender = Sender(setup, config, self.health, log, complete)
+        self.sender = Sender(setup, config, self.health, log, complete, rng)
         self.receiver = Receiver(setup, config, memory, log.counters, self._reply, complete)
         self._sprayer = Sprayer(self.health, rng, config.slot)
         self._reverse = ReversePaths(self.health, config, rng)
         self._endpoint = Endpoint(self.health, config, rng, self._request)
-        self._probe_id = 0
+        self._tail_probe_id = PATH_PROBE_IDS
         self._cut_off_at = math.inf
         self.enlisted = 0
         self._all_ports = self.health.planes
@@ -82,7 +82,7 @@ class Connection:
         path = self._sprayer.choose(plane, now, self.sender.previous_path())
         if path is None:
             return None
-        self._arm(now + self._config.timeout)
+        self._arm(now + self._config.tail_delay)
         return self.sender.send(path, now)
 
     def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
@@ -129,7 +129,7 @@ class Connection:
             if path is None:
                 raise BadFrameError("unknown EV")
             if sack.answers_probe:
-                self.health.on_probe_answered(path, sack.ack_offset & 0xFFFF, now)
+                self._on_probe_answered(path, sack.ack_offset & 0xFFFF, now)
             self.sender.on_sack(sack, path, now)
             self._reverse.prove(path, now)
             return records.SACK
@@ -140,6 +140,12 @@ class Connection:
             self.sender.on_ack(mrc.Ack.unpack(packet.body), packet.psn, now)
             return records.ACK
         raise BadFrameError("unknown opcode")
+
+    def _on_probe_answered(self, path: Path, probe_id: int, now: float) -> None:
+        if probe_id < PATH_PROBE_IDS:
+            self.health.on_probe_answered(path, probe_id, now)
+        elif probe_id == self._tail_probe_id:
+            self.sender.on_tail_probe_answered()
 
     def _on_endpoint(self, packet: Packet, now: float) -> int:
         if packet.opcode == mrc.ENDPOINT_RESPONSE:
@@ -204,6 +210,8 @@ class Connection:
             return
         self._timer_at = math.inf
         self.sender.expire(now)
+        if self.sender.wants_tail_probe(now):
+            self._send_tail_probe(now)
         self.receiver.expire(now)
         self._endpoint.expire(now)
         cut_off = self._cut_off_at != math.inf and self.sender.unfinished
@@ -214,12 +222,20 @@ class Connection:
     def _send_probe(self, path: Path, now: float) -> bool:
         if not self.health.may_use(path) or self.sender.failure is not None:
             return False
-        self._probe_id = self._probe_id + 1 & 0xFFFF
-        self.health.on_probe_sent(path, self._probe_id)
-        setup = self._setup
-        probe = mrc.Probe(self._probe_id, setup.local_qp, setup.remote_qp, mrc.timestamp(now))
-        self._queue(path, records.PROBE, mrc.PROBE, 0, 0, probe.pack())
+        # This probe must meet what data would meet, so it travels in the data class.
+        self._probe(path, self.health.next_probe_id(path), frames.DSCP_TRIMMABLE, now)
         return True
+
+    def _send_tail_probe(self, now: float) -> None:
+        if path := self._reverse.choose():
+            self._tail_probe_id = self._tail_probe_id + 1 & 0xFFFF | PATH_PROBE_IDS
+            self._probe(path, self._tail_probe_id, frames.DSCP_CONTROL, now)
+
+    def _probe(self, path: Path, probe_id: int, dscp: int, now: float) -> None:
+        setup, tick = self._setup, self._config.tick
+        probe = mrc.Probe(probe_id, setup.local_qp, setup.remote_qp, mrc.timestamp(now, tick))
+        body = probe.pack(mrc.timestamp_format(tick))
+        self._queue(path, records.PROBE, mrc.PROBE, 0, 0, body, dscp)
 
     def _request(self, path: Path, kind: int, request_id: int, body: bytes) -> None:
         self._queue(path, kind, mrc.ENDPOINT_REQUEST, 0, request_id, body)
@@ -229,9 +245,16 @@ class Connection:
         if path:
             self._queue(path, kind, opcode, flags, psn, body)
 
-    def _queue(self, path: Path, kind: int, opcode: int, flags: int, psn: int, body: bytes) -> None:
-        # A probe must meet what data would meet, so it travels in the data class.
-        dscp = frames.DSCP_TRIMMABLE if opcode == mrc.PROBE else frames.DSCP_CONTROL
+    def _queue(
+        self,
+        path: Path,
+        kind: int,
+        opcode: int,
+        flags: int,
+        psn: int,
+        body: bytes,
+        dscp: int = frames.DSCP_CONTROL,
+    ) -> None:
         endpoint = opcode in (mrc.ENDPOINT_REQUEST, mrc.ENDPOINT_RESPONSE)
         qp = mrc.ENDPOINT_QP if endpoint else self._setup.remote_qp
         frame = path.envelope.seal(dscp, opcode, qp, flags, psn, body)

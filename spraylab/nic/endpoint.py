@@ -44,7 +44,7 @@ class Endpoint:
             self._send_status(now)
 
     def _send_status(self, now: float) -> None:
-        body = EndpointRequest(mrc.OP_PORT_STATUS, self.local_ports, mrc.timestamp(now)).pack()
+        body = self._body(mrc.OP_PORT_STATUS, self.local_ports, now)
         # Over every port of ours, even where the peer's is said to be dead: that news may be old.
         for plane in range(len(self._config.port_rates)):
             if self.local_ports >> plane & 1:
@@ -59,6 +59,10 @@ class Endpoint:
                     )
         self.deadline = now + self._retry_wait
 
+    def _body(self, op: int, ports: int, now: float) -> bytes:
+        tick = self._config.tick
+        return EndpointRequest(op, ports, mrc.timestamp(now, tick)).pack(mrc.timestamp_format(tick))
+
     def on_status(self, request_id: int, ports: int) -> None:
         is_newer = 0 < request_id - self._peer_status_id & _ID_MASK <= _ID_MASK // 2
         if is_newer:
@@ -69,7 +73,7 @@ class Endpoint:
         # Answers may take longer than the gap between probes, so a few stay open.
         self._probe_id = (self._probe_id + 1) % 16
         self._probed[self._probe_id] = path
-        body = EndpointRequest(mrc.OP_EV_PROBE, 0, mrc.timestamp(now)).pack()
+        body = self._body(mrc.OP_EV_PROBE, 0, now)
         self._request(path, records.EV_PROBE, self._probe_id, body)
 
     def on_response(self, request_id: int, response: EndpointResponse) -> Path | None:

@@ -40,8 +40,8 @@ class Transmission:
 class Flight:
     """Spraying reorders packets, so a gap means nothing until the longest possible RTT has passed.
 
-    A packet that old is lost if a later one has arrived; this applies once to each packet.
-    Otherwise it waits for the retransmission timer.
+    A packet that old is lost if a later one has arrived; this applies once to each packet. The last
+    packets have no later one, so a probe stands in for it. Otherwise the timer decides.
     """
 
     def __init__(self, config: NicConfig, first_psn: int) -> None:
@@ -53,7 +53,12 @@ class Flight:
         self._unacked_bits = 0
         self._never_lost: deque[Transmission] = deque()
         self._timers: list[tuple[float, int, Transmission]] = []
-        self.newest_heard = -1
+        self.newest_delivered = -1
+        # The last transmission before the latest tail probe, and before the latest answered one.
+        self._probed_serial = self._answered_serial = -1
+        # When a packet was last reported trimmed, and how much later than the base RTT that was.
+        self._trimmed_at = -math.inf
+        self._trim_lateness = 0.0
 
     def add(self, sent: Transmission) -> None:
         self.unacked[sent.psn] = sent
@@ -90,8 +95,36 @@ class Flight:
             acked.append(sent)
         return acked
 
+    def on_trimmed(self, sent: Transmission, now: float) -> None:
+        self._trimmed_at = now
+        self._trim_lateness = max(0.0, now - sent.sent_at - self._config.base_rtt)
+
+    def take_tail_probe(self, now: float, newest_serial: int) -> bool:
+        if self._first_deadline() == math.inf or now < self._probe_deadline():
+            return False
+        self._probed_serial = newest_serial
+        return True
+
+    def on_tail_probe_answered(self) -> None:
+        self._answered_serial = self._probed_serial
+
     def deadline(self) -> float:
-        return min(self._first_deadline(), self._timer_deadline())
+        deadline = self._first_deadline()
+        if deadline != math.inf:
+            deadline = min(deadline, self._probe_deadline())
+        return min(deadline, self._timer_deadline()) if self._timers else deadline
+
+    def _probe_deadline(self) -> float:
+        oldest = self._never_lost[0]
+        if oldest.serial < self.newest_delivered or oldest.serial <= self._probed_serial:
+            return math.inf
+        return self._waiting_since(oldest) + self._config.tail_delay
+
+    def _waiting_since(self, sent: Transmission) -> float:
+        """A flood of trims starves the data queue. While only trims return, silence is no news."""
+        if sent.sent_at < self._trimmed_at:
+            return self._trimmed_at + self._trim_lateness
+        return sent.sent_at
 
     def overdue(self, now: float) -> Iterator[Transmission]:
         """The caller lands each before it asks for the next."""
@@ -107,8 +140,10 @@ class Flight:
         if not queue:
             return math.inf
         oldest, config = queue[0], self._config
-        overtaken = self.newest_heard > oldest.serial
-        return oldest.sent_at + (config.loss_delay if overtaken else config.timeout)
+        if oldest.serial < self.newest_delivered:
+            return oldest.sent_at + config.loss_delay
+        probed = oldest.serial <= self._answered_serial
+        return self._waiting_since(oldest) + (config.loss_delay if probed else config.timeout)
 
     def _timer_deadline(self) -> float:
         timers = self._timers

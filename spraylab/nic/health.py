@@ -12,6 +12,8 @@ _LOSSY: Final = 5
 _HISTORY_MASK: Final = (1 << 32) - 1
 # Each relapse doubles the probes that a path must answer, up to this factor.
 _MAX_PROBE_FACTOR: Final = 8
+# Each path numbers its own probes below this. Higher ids are left for tail probes.
+PATH_PROBE_IDS: Final = 0x8000
 
 
 class PathState(Enum):
@@ -23,8 +25,8 @@ class PathState(Enum):
 
 class Path:
     __slots__ = (
-        "answers", "envelope", "ev", "losses", "newest_heard", "plane", "probe_factor",
-        "probe_id", "state",
+        "answered_id", "answers", "envelope", "ev", "losses", "newest_heard", "plane",
+        "probe_factor", "probe_id", "state",
     )  # fmt: skip
 
     def __init__(self, route: Route) -> None:
@@ -34,7 +36,7 @@ class Path:
         self.newest_heard = -1
         # One bit for each recent packet, set if it was lost.
         self.losses = 0
-        self.probe_id: int | None = None
+        self.probe_id = self.answered_id = 0
         self.answers = 0
         self.probe_factor = 0
 
@@ -114,23 +116,23 @@ class PathHealth:
         if path.state in (PathState.ASSUMED_BAD, PathState.DENIED):
             return False
         path.state = PathState.ASSUMED_BAD
-        path.answers, path.probe_id = 0, None
+        path.answers, path.answered_id = 0, path.probe_id
         path.probe_factor = min(2 * path.probe_factor or 1, _MAX_PROBE_FACTOR)
         self._note(path, now, "path_bad", reason)
         self._refresh()
         self._on_retired(path)
         return True
 
-    def on_probe_sent(self, path: Path, probe_id: int) -> None:
-        if path.probe_id is not None:
-            path.answers = 0
-        path.probe_id = probe_id
+    def next_probe_id(self, path: Path) -> int:
+        path.probe_id = (path.probe_id + 1) % PATH_PROBE_IDS
+        return path.probe_id
 
     def on_probe_answered(self, path: Path, probe_id: int, now: float) -> None:
-        if path.state is not PathState.ASSUMED_BAD or path.probe_id != probe_id:
+        step = (probe_id - path.answered_id) % PATH_PROBE_IDS
+        if path.state is not PathState.ASSUMED_BAD or not 0 < step < PATH_PROBE_IDS // 2:
             return
-        path.probe_id = None
-        path.answers += 1
+        path.answers = path.answers + 1 if step == 1 else 1
+        path.answered_id = probe_id
         if path.answers >= self._config.probe_successes * path.probe_factor:
             self._restore(path, now, "probes answered")
             self._refresh()

@@ -33,7 +33,8 @@ class Prober:
             entry for entry in self._retired if entry[0].state is PathState.ASSUMED_BAD
         )
         # The path probed last keeps its turn for as long as it answers.
-        if retired and retired[-1][0].answers and retired[-1][0].probe_id is None:
+        last = retired[-1][0] if retired else None
+        if last and last.answers and last.answered_id == last.probe_id:
             retired.rotate(1)
         for _ in range(len(retired)):
             path, send = retired[0]

@@ -153,7 +153,7 @@ class Receiver:
         assert self._latest is not None
         packet, psn, stamp, arrived = self._latest
         # Service time: the wait here must not read as queueing delay.
-        stamp = stamp + int((now - arrived) / mrc.TICK_US) & 0xFFFF
+        stamp = stamp + int((now - arrived) / self._config.tick) & 0xFFFF
         offset = max(psn - self._cack, -0x8000)
         newest_base = self._cack + max(0, self._held.bit_length() - mrc.SACK_BITS + 1)
         pending = [other for other in self._unreported if other > self._cack and other != psn]

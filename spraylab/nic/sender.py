@@ -1,6 +1,7 @@
 """The requester of one connection: cuts messages into packets and sends again what was lost."""
 
 import math
+import random
 from collections import deque
 from collections.abc import Callable
 from typing import Final
@@ -18,6 +19,7 @@ from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome, WriteBody
 
 # A NACK proves that the path works, so it spends no retry. This only ends an endless refusal.
 _MAX_REJECTIONS: Final = 1000
+_LONGEST_PAUSE_RTTS: Final = 16
 _NAK_FAILURES: Final[dict[int, Failure]] = {
     Syndrome.INVALID_REQUEST: Failure.INVALID_REQUEST,
     Syndrome.ACCESS_ERROR: Failure.ACCESS_ERROR,
@@ -33,6 +35,7 @@ class Sender:
         health: PathHealth,
         log: HostLog,
         complete: Callable[[Completion], None],
+        rng: random.Random,
     ) -> None:
         self._setup = setup
         self._config = config
@@ -40,6 +43,7 @@ class Sender:
         self._log = log
         self._complete = complete
         self._full_size = frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + config.mtu)
+        self._stamp_format = mrc.timestamp_format(config.tick)
         self.congestion = Nscc(
             config.nscc,
             rate=sum(config.port_rates),
@@ -55,6 +59,9 @@ class Sender:
         self._next_psn = self._posted_psn = setup.send_psn
         self._posted = self._immediates_posted = self._immediates_finished = 0
         self._serial = 0
+        self._rng = rng
+        self._paused_until = math.inf
+        self._paused = False
         self._received_units = 0
 
         # A message that has arrived whole still needs its transport ACK.
@@ -81,7 +88,7 @@ class Sender:
         if self._must_request_ack:
             return True
         flight, resends = self._flight, self._to_resend
-        if flight.bytes + self._full_size > self.congestion.window:
+        if flight.bytes + self._full_size > self.congestion.window or self._paused:
             return False
         while resends and resends[0].psn not in flight.unacked:
             resends.popleft()
@@ -139,11 +146,11 @@ class Sender:
         last = psn == message.last_psn
         immediate = write.immediate if last else None
         opcode = mrc.write_opcode(first=not offset, last=last, immediate=immediate is not None)
-        stamp = mrc.timestamp(now)
+        stamp = mrc.timestamp(now, self._config.tick)
         body = WriteBody(
             message.rqmsn, message.number, stamp, write.address + offset, write.key, write.size,
             immediate, write.read(offset, min(mtu, write.size - offset)),
-        ).pack()  # fmt: skip
+        ).pack(self._stamp_format)  # fmt: skip
         resend = bool(flags & frames.RETRANSMISSION)
         dscp = frames.DSCP_TRIMMABLE_RETX if resend else frames.DSCP_TRIMMABLE
         frame = path.envelope.seal(
@@ -192,7 +199,7 @@ class Sender:
             )
         self.congestion.on_packets_acked(
             size=size,
-            rtt=mrc.elapsed(sack.timestamp, now),
+            rtt=mrc.elapsed(sack.timestamp, now, self._config.tick),
             marked=sack.mark != mrc.MARK_NONE,
             in_flight=in_flight,
             now=now,
@@ -201,8 +208,8 @@ class Sender:
 
     def _heard(self, sent: Transmission) -> None:
         self._health.on_delivered(sent.path, sent.serial)
-        if sent.serial > self._flight.newest_heard:
-            self._flight.newest_heard = sent.serial
+        if sent.serial > self._flight.newest_delivered:
+            self._flight.newest_delivered = sent.serial
 
     def on_nack(self, nack: Nack, now: float) -> None:
         if nack.reason == NackReason.UNEXP_EVENT:
@@ -212,19 +219,30 @@ class Sender:
         if (
             sent is None
             or not sent.in_flight
-            or (nack.ev, nack.timestamp) != (sent.path.ev, mrc.timestamp(sent.sent_at))
+            or (nack.ev, nack.timestamp)
+            != (sent.path.ev, mrc.timestamp(sent.sent_at, self._config.tick))
         ):
             return
-        self._heard(sent)
+        self._health.on_delivered(sent.path, sent.serial)
         self._flight.land(sent)
         self._to_resend.append(sent)
         sent.rejections += 1
         if nack.reason == NackReason.TRIMMED:
             self._health.on_congested(sent.path)
         if nack.reason in (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP):
-            self.congestion.on_packet_trimmed(size=sent.size, in_flight=self._flight.bytes, now=now)
+            self._on_trimmed(sent, now)
         if sent.rejections > _MAX_REJECTIONS:
             self.fail(Failure.RETRIES_EXHAUSTED, now)
+
+    def _on_trimmed(self, sent: Transmission, now: float) -> None:
+        self._flight.on_trimmed(sent, now)
+        had_least = self.congestion.window <= self._full_size
+        self.congestion.on_packet_trimmed(size=sent.size, in_flight=self._flight.bytes, now=now)
+        if had_least and not self._flight.bytes:
+            # More senders than the path holds packets. The window can shrink no further, so wait.
+            rtts = min(1 << sent.rejections, _LONGEST_PAUSE_RTTS)
+            self._paused = True
+            self._paused_until = now + self._rng.random() * rtts * self._config.base_rtt
 
     def on_ack(self, ack: Ack, psn: int, now: float) -> None:
         if not self.unfinished:
@@ -255,9 +273,17 @@ class Sender:
             self._ack_due = now + self._config.base_rtt
 
     def deadline(self) -> float:
-        return min(self._ack_due, self._flight.deadline())
+        return min(self._ack_due, self._paused_until, self._flight.deadline())
+
+    def wants_tail_probe(self, now: float) -> bool:
+        return self._flight.take_tail_probe(now, self._serial)
+
+    def on_tail_probe_answered(self) -> None:
+        self._flight.on_tail_probe_answered()
 
     def expire(self, now: float) -> None:
+        if now >= self._paused_until:
+            self._paused, self._paused_until = False, math.inf
         for sent in self._flight.overdue(now):
             sent.losses += 1
             if sent.losses > self._config.retries:

@@ -22,6 +22,7 @@ _TIMELINE = {
     "all losses repaired": "repaired_us",
     "fault ends": "until_us",
     "carrying data again": "restored_us",
+    "retired paths all back": "paths_restored_us",
 }
 _FAULTS_SIDE_BY_SIDE = 3
 _MOST_PHASES = 40

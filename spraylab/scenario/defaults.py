@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from spraylab.control.app import QueuePolicy
 from spraylab.fabric.topology import Topology
 from spraylab.nic.config import NicConfig, NsccConfig
-from spraylab.scenario.schema import Scenario
+from spraylab.scenario.schema import MAX_BUFFER, Scenario
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import mrc
 from spraylab.wire.frames import frame_bytes
@@ -63,9 +63,13 @@ def _queue_policy(scenario: Scenario, bdp: float, full_frame: int) -> QueuePolic
     ecn_max = max(ecn_min, round(0.8 * scale)) if spec.ecn_max is None else spec.ecn_max
     longest = full_frame + mrc.IMMEDIATE_BYTES
     if buffer < longest:
-        raise ValueError(f"buffer must hold at least one frame, {longest} bytes")
+        raise ValueError(f"switch.buffer must hold at least one frame, {longest} bytes")
+    if buffer > MAX_BUFFER:
+        raise ValueError(
+            "at this link rate and delay a queue would hold over 1 GiB; set switch.buffer"
+        )
     if ecn_max < ecn_min:
-        raise ValueError(f"ecn_max is below ecn_min, {ecn_min} bytes")
+        raise ValueError(f"switch.ecn_max is below switch.ecn_min, {ecn_min} bytes")
     return QueuePolicy(buffer, ecn_min, ecn_max, spec.last_hop_ecn, spec.trimming)
 
 
@@ -76,13 +80,20 @@ def _nic_config(
     sack_delay = spec.sack_delay or round(base_rtt / 2, 3)
     # The longest that an undamaged packet can wait for its SACK: every queue on its way is full.
     longest_rtt = round(base_rtt + (topology.longest_path_links - 1) * queue_time + sack_delay, 3)
-    doublings = math.ceil(math.log2(_TIMER_MARGIN * longest_rtt / _TIMER_UNIT_US))
+    least_timeout = _TIMER_MARGIN * max(longest_rtt, spec.loss_delay or 0)
+    doublings = math.ceil(math.log2(least_timeout / _TIMER_UNIT_US))
     timeout = spec.timeout or _TIMER_UNIT_US * 2.0**doublings
+    if spec.loss_delay and spec.loss_delay > timeout:
+        raise ValueError("nic.loss_delay is longer than nic.timeout, which would always act first")
+    loss_delay = spec.loss_delay or min(longest_rtt, timeout)
+    # On a slow fabric an RTT could outlast the 16-bit timestamp, so its tick grows.
+    tick = mrc.TICK_US * 2.0 ** max(0, math.ceil(math.log2(16 * longest_rtt / mrc.TICK_US / 2**16)))
     target = spec.nscc.target_delay or round(base_rtt * (0.75 if trimming else 1), 3)
     nscc = spec.nscc.model_dump(exclude={"target_delay"})
     return NicConfig(
         port_rates=(bytes_per_us(topology.link_rate),) * topology.planes,
         slot=slot,
+        tick=tick,
         base_rtt=base_rtt,
         mtu=spec.mtu,
         udp_port=spec.udp_port,
@@ -90,7 +101,8 @@ def _nic_config(
         max_immediates=spec.max_immediates,
         sack_bytes=spec.sack_bytes,
         sack_delay=sack_delay,
-        loss_delay=min(spec.loss_delay or longest_rtt, timeout),
+        loss_delay=loss_delay,
+        tail_delay=max(loss_delay / 2, loss_delay - base_rtt),
         timeout=timeout,
         linear_retries=spec.linear_retries,
         exponential_retries=spec.exponential_retries,

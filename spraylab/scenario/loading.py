@@ -63,12 +63,19 @@ def dump_scenario(scenario: Scenario) -> str:
 def find(name: str, folder: Path, shelf: Path, what: str) -> Path:
     """A path relative to `folder`, or else the name of a bundled file."""
     bundled = {path.stem: path for path in shelf.glob("*.yaml")}
-    path = folder / Path(name).expanduser()
+    path = _within(folder, name)
     if _is_file(path):
         return path
     if name in bundled:
         return bundled[name]
     raise SpraylabError(f"no file or bundled {what} named {name!r}; {suggest(name, bundled)}")
+
+
+def _within(folder: Path, name: str) -> Path:
+    try:
+        return folder / Path(name).expanduser()
+    except RuntimeError:  # no such user
+        return folder / name
 
 
 def _is_file(path: Path) -> bool:
@@ -99,7 +106,7 @@ def _expand(data: dict[str, Any], document: Document, folder: Path) -> None:
 
 
 def _anchor(name: str, folder: Path) -> str:
-    path = folder / Path(name).expanduser()
+    path = _within(folder, name)
     if not _is_file(path) and _is_file(bundle.TRAFFIC / name):
         path = bundle.TRAFFIC / name
     path = path.resolve() if _is_file(path) else path.absolute()
@@ -164,7 +171,7 @@ def _explain(error: Mapping[str, Any]) -> tuple[KeyPath, str]:
 
 def _check(scenario: Scenario, document: Document) -> None:
     """What no single key shows: that the settings, the faults and the traffic fit the fabric."""
-    keys: KeyPath = ("switch",)
+    keys: KeyPath = ()
     try:
         topology = defaults.derive(scenario).topology
         for index, fault in enumerate(scenario.faults):

@@ -21,6 +21,8 @@ from spraylab.values.errors import suggest
 from spraylab.wire.frames import ROCE_UDP_PORT
 from spraylab.wire.mrc import MAX_MESSAGE_BYTES
 
+MAX_BUFFER = 2**30
+
 
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool):
@@ -206,9 +208,9 @@ class FaultSpec(DenialSpec):
 
 
 class SwitchSpec(Section):
-    buffer: Annotated[Size, Field(le=2**30)] | None = None
-    ecn_min: Annotated[Size, Field(le=2**30)] | None = None
-    ecn_max: Annotated[Size, Field(le=2**30)] | None = None
+    buffer: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
+    ecn_min: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
+    ecn_max: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
     last_hop_ecn: bool = False
     trimming: bool = True
 

@@ -102,6 +102,8 @@ class FaultReport:
     last_loss_us: float | None = None
     repaired_us: float | None = None
     restored_us: float | None = None
+    paths_restored_us: float | None = None
+    slowest_repair_us: float | None = None
     failover_us: float | None = None
 
 

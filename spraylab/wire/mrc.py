@@ -69,13 +69,18 @@ class Syndrome(IntEnum):
     OPERATIONAL_ERROR = 0x63
 
 
-def timestamp(now: float) -> int:
-    return int(now / TICK_US) & 0xFFFF
+def timestamp(now: float, tick: float = TICK_US) -> int:
+    return int(now / tick) & 0xFFFF
 
 
-def elapsed(stamp: int, now: float) -> float:
+def elapsed(stamp: int, now: float, tick: float = TICK_US) -> float:
     """The time since a timestamp was taken, rounded up by less than a tick."""
-    return (now / TICK_US - stamp) % 0x10000 * TICK_US
+    return (now / tick - stamp) % 0x10000 * tick
+
+
+def timestamp_format(tick: float) -> int:
+    """The word after a timestamp. `ftype` says it is there, and `tsr` that its unit is ours."""
+    return _TIMESTAMP_PRESENT | (tick != TICK_US) << 15
 
 
 def write_opcode(*, first: bool, last: bool, immediate: bool) -> int:
@@ -98,10 +103,10 @@ class WriteBody(NamedTuple):
     immediate: int | None
     payload: bytes
 
-    def pack(self) -> bytes:
+    def pack(self, stamp_format: int = _TIMESTAMP_PRESENT) -> bytes:
         rqmsn, msn, stamp, address, key, message_bytes, immediate, payload = self
         header = _WRITE.pack(
-            rqmsn & 0xFFFF, msn & 0xFFFF, stamp, _TIMESTAMP_PRESENT, address, key, message_bytes
+            rqmsn & 0xFFFF, msn & 0xFFFF, stamp, stamp_format, address, key, message_bytes
         )
         return header + payload if immediate is None else header + _WORD.pack(immediate) + payload
 
@@ -209,10 +214,10 @@ class Probe(NamedTuple):
     responder_qp: int
     timestamp: int
 
-    def pack(self) -> bytes:
+    def pack(self, stamp_format: int = _TIMESTAMP_PRESENT) -> bytes:
         return _PROBE.pack(
             self.probe_id, self.requester_qp & 0xFFFF, self.responder_qp & 0xFFFF,
-            self.timestamp, _TIMESTAMP_PRESENT,
+            self.timestamp, stamp_format,
         )  # fmt: skip
 
     @staticmethod
@@ -229,8 +234,8 @@ class EndpointRequest(NamedTuple):
     ports: int
     timestamp: int
 
-    def pack(self) -> bytes:
-        return _REQUEST.pack(self.op, self.ports, self.timestamp, _TIMESTAMP_PRESENT)
+    def pack(self, stamp_format: int = _TIMESTAMP_PRESENT) -> bytes:
+        return _REQUEST.pack(self.op, self.ports, self.timestamp, stamp_format)
 
     @staticmethod
     def unpack(body: bytes) -> "EndpointRequest":

@@ -56,8 +56,8 @@ def test_failover_time_against_a_plain_reading_of_the_packet_log(default_simulat
             arrived.add(identity)
         if row["event"] == "placed":
             placed[ends, row["psn"]] = row["time_us"]
-    # The link is in plane 1 and the spine in plane 2.
-    for plane, fault in enumerate(default_simulation.summary["faults"], 1):
+    # The spine is in plane 2 and the link in plane 1.
+    for plane, fault in zip((2, 1), default_simulation.summary["faults"], strict=True):
         lost = [key for key in sent.keys() - arrived if key[2] >> 16 == plane]
         worst = max(
             placed[last[:2]] - sent[first] for first in lost for last in lost if first[0] == last[0]

@@ -15,7 +15,7 @@ def assert_default_story(run):
     summary = run.summary
     assert_intact(summary)
     assert summary["completion_us"] <= 1000
-    link, spine = summary["faults"]
+    spine, link = summary["faults"]
     assert link["packets_lost"] > 0
     assert spine["packets_lost"] > 0
     assert link["packets_lost"] + spine["packets_lost"] == summary["packets"]["lost"]
