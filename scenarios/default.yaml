@@ -3,7 +3,7 @@ topology: four-planes
 traffic: moe-step
 faults:
   - {kind: switch-down, target: p2s1, at: 10us}
-  - {kind: link-down, target: h6-p1l1, at: 160us, until: 280us}
+  - {kind: link-down, target: h6-p1l1, at: 215us, until: 300us}
 expect:
   bytes.corrupt: 0
   bytes.placed_twice: 0
