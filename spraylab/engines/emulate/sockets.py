@@ -1,7 +1,9 @@
 """Raw sockets on a run's own interfaces, with the kernel's time of arrival for each frame."""
 
+import contextlib
 import errno
 import fcntl
+import math
 import select
 import socket
 import struct
@@ -9,7 +11,9 @@ import time
 from collections.abc import Iterator
 
 _ALL_PROTOCOLS = 3
-_SO_TIMESTAMPNS = 35
+_SOL_PACKET = 263
+_PACKET_IGNORE_OUTGOING = 23
+_SIOCGSTAMPNS = 0x8907
 _RTMGRP_LINK = 1
 _SIOCGIFFLAGS = 0x8913
 _IFF_UP = 1
@@ -25,12 +29,17 @@ class RawPort:
         # Protocol 0 hears nothing until it is bound, so no frame comes from another interface.
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
-        self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        self._socket.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
+        self._descriptor = self._socket.fileno()
+        self._stamp = bytearray(_TIMESPEC.size)
+        # Asking for the last frame's time fails now, but makes the kernel stamp those to come.
+        with contextlib.suppress(FileNotFoundError):
+            fcntl.ioctl(self._descriptor, _SIOCGSTAMPNS, self._stamp)
         self._socket.bind((interface, _ALL_PROTOCOLS))
         self._socket.setblocking(False)
 
     def fileno(self) -> int:
-        return self._socket.fileno()
+        return self._descriptor
 
     def is_up(self) -> bool:
         reply = fcntl.ioctl(self._socket, _SIOCGIFFLAGS, _IFREQ.pack(self._interface.encode(), 0))
@@ -49,20 +58,23 @@ class RawPort:
 
     def read(self) -> Iterator[tuple[bytes, float]]:
         """Every waiting frame, with its time of arrival on the monotonic clock."""
-        while True:
-            try:
-                frame, extras, _, sender = self._socket.recvmsg(_LONGEST_FRAME, 64)
-            except BlockingIOError:
-                return
-            except OSError as error:
-                # Reported once when the interface goes down.
-                if error.errno != errno.ENETDOWN:
-                    raise
-                continue
-            if sender[2] != socket.PACKET_OUTGOING:
-                seconds, nanoseconds = _TIMESPEC.unpack(extras[0][2])
-                age = (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
-                yield frame, time.monotonic() - max(0.0, age)
+        return iter(self.read_one, None)
+
+    def read_one(self) -> tuple[bytes, float] | None:
+        # recvmsg could bring the time along, but Python's also looks up the interface's name.
+        try:
+            frame = self._socket.recv(_LONGEST_FRAME)
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            # Reported once when the interface goes down.
+            if error.errno != errno.ENETDOWN:
+                raise
+            return self.read_one()
+        fcntl.ioctl(self._descriptor, _SIOCGSTAMPNS, self._stamp)
+        seconds, nanoseconds = _TIMESPEC.unpack(self._stamp)
+        age = time.time() - seconds - nanoseconds * 1e-9
+        return frame, time.monotonic() - (age if age > 0 else 0.0)
 
 
 class LinkWatch:
@@ -87,7 +99,11 @@ class Poller:
         self._epoll.register(descriptor, select.EPOLLIN)
 
     def wait(self, seconds: float) -> list[int]:
+        """The descriptors that are readable, after waiting at most this long for one to be."""
+        if seconds == math.inf:
+            return list(dict(self._epoll.poll()))
+        events = self._epoll.poll(0)
         # epoll rounds its timeout up to a millisecond; select does not.
-        if select.select([self._epoll], [], [], seconds)[0]:
-            return [descriptor for descriptor, _ in self._epoll.poll(0)]
-        return []
+        if not events and seconds > 0 and select.select([self._epoll], [], [], seconds)[0]:
+            events = self._epoll.poll(0)
+        return list(dict(events))

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from multiprocessing.connection import Connection
+from operator import itemgetter
 
 from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.clock import new_lag_log
@@ -14,7 +15,6 @@ from spraylab.engines.emulate.sockets import Poller, RawPort
 from spraylab.switch.device import Switch
 from spraylab.switch.server import serve
 
-_IDLE_SECONDS = 1.0
 # Python's default of 5 ms would let one P4Runtime call hold up forwarding for that long.
 _THREAD_SLICE_SECONDS = 0.0005
 
@@ -55,23 +55,38 @@ class SwitchProcess:
         return switch
 
     def run(self) -> None:
+        wait, inlets, releases = self._poller.wait, self._inlets, self._releases
         while True:
-            due = self._releases[0][0] / 1e6 if self._releases else math.inf
-            ready = self._poller.wait(min(max(0.0, due - time.monotonic()), _IDLE_SECONDS))
-            arrivals = []
-            for descriptor in ready:
-                if descriptor not in self._inlets:
-                    self._obey(self._conductor.recv())
-                    continue
-                switch, number, port = self._inlets[descriptor]
-                arrivals += [(at * 1e6, switch, number, frame) for frame, at in port.read()]
-            # In the order of arrival, or ports read first would win every race for a queue.
-            arrivals.sort(key=lambda arrival: arrival[0])
+            ready = wait(releases[0][0] / 1e6 - time.monotonic() if releases else math.inf)
+            if len(ready) == 1 and ready[0] in inlets:
+                self._take_one(*inlets[ready[0]])
+            else:
+                self._take_all(ready)
+
+    def _take_one(self, switch: Switch, number: int, port: RawPort) -> None:
+        """With one port ready, its first frame is the oldest, and seldom has another behind it."""
+        if arrival := port.read_one():
+            frame, now = arrival[0], arrival[1] * 1e6
             with self._lock:
-                for now, switch, number, frame in arrivals:
+                if self._releases:
                     self._release(now)
-                    switch.receive(frame, number, now)
-                self._release(time.monotonic() * 1e6)
+                switch.receive(frame, number, now)
+
+    def _take_all(self, ready: list[int]) -> None:
+        arrivals = []
+        for descriptor in ready:
+            if descriptor not in self._inlets:
+                self._obey(self._conductor.recv())
+                continue
+            switch, number, port = self._inlets[descriptor]
+            arrivals += [(at * 1e6, switch, number, frame) for frame, at in port.read()]
+        # In the order of arrival, or ports read first would win every race for a queue.
+        arrivals.sort(key=itemgetter(0))
+        with self._lock:
+            for now, switch, number, frame in arrivals:
+                self._release(now)
+                switch.receive(frame, number, now)
+            self._release(time.monotonic() * 1e6)
 
     def _release(self, now: float) -> None:
         while self._releases and self._releases[0][0] <= now:
