@@ -1,0 +1,1 @@
+"""Side-by-side measurements of speed. Run them with `python -m benchmarks`."""

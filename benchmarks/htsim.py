@@ -1,0 +1,81 @@
+"""Runs a case on `htsim_uec`, the Ultra Ethernet Consortium's packet simulator."""
+
+import re
+import resource
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.cases import LINK_DELAY_NS, LINK_GBPS, Case, Outcome
+from spraylab.values.errors import SpraylabError
+
+# htsim stops at this time even if flows are unfinished, and sooner once they all are.
+_END_US = 100_000
+
+
+def topology_file(case: Case) -> str:
+    links = [
+        f"Downlink_speed_Gbps {LINK_GBPS}",
+        f"Downlink_Latency_ns {LINK_DELAY_NS}",
+        "Switch_Latency_ns 0",
+    ]
+    lines = [
+        *(f"Nodes {case.hosts}", "Tiers 2", f"Podsize {case.hosts}", ""),
+        *(
+            "Tier 0",
+            f"Radix_Down {case.hosts_per_leaf}",
+            f"Radix_Up {case.hosts_per_leaf}",
+            *links,
+            "",
+        ),
+        *("Tier 1", f"Radix_Down {case.hosts // case.hosts_per_leaf}", *links, ""),
+    ]
+    return "\n".join(lines)
+
+
+def matrix_file(case: Case) -> str:
+    flows = [
+        f"{source}->{destination} id {number} start 0 size {case.size}"
+        for number, (source, destination) in enumerate(case.flows, 1)
+    ]
+    return "\n".join([f"Nodes {case.hosts}", f"Connections {len(flows)}", *flows, ""])
+
+
+def parse_output(output: str, case: Case, cpu_seconds: float) -> Outcome:
+    """A flow finishes when its sender has the last acknowledgement."""
+    finishes = dict(re.findall(r"^Flow (\S+) .*?finished at (\S+)", output, re.MULTILINE))
+    if len(finishes) != len(case.flows):
+        raise SpraylabError(
+            f"htsim finished {len(finishes)} of {len(case.flows)} flows in the {case}"
+        )
+    totals = re.search(r"^New: (\d+) ", output, re.MULTILINE)
+    if totals is None:
+        raise SpraylabError("htsim printed no packet totals; is it htsim_uec?")
+    return Outcome(max(map(float, finishes.values())), int(totals[1]), cpu_seconds)
+
+
+def _children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run(binary: Path, case: Case) -> Outcome:
+    command = [str(binary), "-topo", "fabric.topo", "-tm", "flows.cm", "-nodes", str(case.hosts)]
+    command += ["-linkspeed", str(LINK_GBPS * 1000), "-end", str(_END_US)]
+    command += ["-sender_cc_only", "-sender_cc_algo", "nscc"]
+    # It writes logs into its working folder.
+    with tempfile.TemporaryDirectory(prefix="spraylab-bench-") as folder:
+        Path(folder, "fabric.topo").write_text(topology_file(case))
+        Path(folder, "flows.cm").write_text(matrix_file(case))
+        before = _children_cpu_seconds()
+        try:
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, errors="replace"
+            )
+        except OSError as error:
+            raise SpraylabError(f"{binary} does not run: {error.strerror}") from None
+        cpu_seconds = _children_cpu_seconds() - before
+    if done.returncode:
+        last_words = (done.stderr or done.stdout).strip().splitlines()[-1:]
+        raise SpraylabError(": ".join([f"htsim exited with code {done.returncode}", *last_words]))
+    return parse_output(done.stdout, case, cpu_seconds)

@@ -1,0 +1,42 @@
+"""What a benchmark is given, what it gives back, and how that is printed."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+# Where `python -m benchmarks...` works, for the processes that benchmarks start.
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Options:
+    htsim: Path | None = None
+    quick: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+@dataclass
+class Result:
+    notes: list[str] = field(default_factory=list)  # the method, and whatever was left out
+    tables: list[Table] = field(default_factory=list)
+    measurements: dict[str, Any] = field(default_factory=dict)  # unrounded, for --json
+
+
+def markdown(name: str, result: Result) -> str:
+    blocks = [f"## {name}", *result.notes]
+    for table in result.tables:
+        rows = [table.columns, ["---"] * len(table.columns), *table.rows]
+        blocks += [f"### {table.title}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def progress(message: str) -> None:
+    """On standard error, so that standard output stays Markdown."""
+    print(f"  {message}", file=sys.stderr, flush=True)
