@@ -24,6 +24,7 @@ MANY_HOSTS = replace(FEW_HOSTS, hosts=1024, hosts_per_leaf=32)
 SHORT = Case(hosts=8, hosts_per_leaf=4, size=6_000_000)
 LONG = replace(SHORT, size=10 * SHORT.size)
 
+_REPEAT_BELOW_SECONDS = 10
 _LOGGED, _UNLOGGED, _HTSIM = "spraylab", "spraylab, no packet log", "htsim"
 
 # By simulator and case, the run whose CPU time is the median.
@@ -53,8 +54,10 @@ def run(options: Options) -> Result:
     for _ in range(repeats):
         for name, (measure, cases) in plan.items():
             for case in cases:
-                progress(f"{name}: {case}")
-                runs[name].setdefault(case, []).append(measure(case))
+                done = runs[name].setdefault(case, [])
+                if not done or done[0].cpu_seconds < _REPEAT_BELOW_SECONDS:
+                    progress(f"{name}: {case}")
+                    done.append(measure(case))
     medians: Medians = {}
     for name, by_case in runs.items():
         medians[name] = {case: _median(each) for case, each in by_case.items()}
@@ -67,9 +70,9 @@ def _method(repeats: int) -> str:
     return (
         f"One non-blocking plane of {LINK_GBPS} Gb/s, {LINK_DELAY_NS / 1000:g} µs links, with ECN "
         f"on the last hop too. Each figure is from the median of {repeats} run(s) by CPU time, "
-        "each in a fresh process. spraylab's time is the whole `api.simulate` call, analysis "
-        "included and imports not, with the packet log on unless stated. Packets are first "
-        "transmissions of data."
+        f"each in a fresh process; a run of over {_REPEAT_BELOW_SECONDS} s is not repeated. "
+        "spraylab's time is the whole `api.simulate` call, analysis included and imports not, "
+        "with the packet log on unless stated. Packets are first transmissions of data."
     )
 
 

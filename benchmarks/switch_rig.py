@@ -41,8 +41,8 @@ async def _start(
     for node, plan in plans.items():
         client = await SwitchClient(plan.name, plan.address, plan.device_id).__aenter__()
         await client.write([Update("insert", e) for e in experiment.controller.entries(node)])
+        await switches.set_rates(node, dict.fromkeys(plan.interfaces, 0))
         clients.append(client)
-    await switches.set_rates({n: dict.fromkeys(plan.interfaces, 0) for n, plan in plans.items()})
     return switches, clients
 
 
