@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from spraylab.analysis.summary import analyse
-from spraylab.engines import simulate as simulation
 from spraylab.engines.interrupts import catch_interrupts
 from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.simulate import simulation
 from spraylab.fabric.design import Design, describe
 from spraylab.runs.facts import EngineFacts
 from spraylab.runs.folder import Run, RunWriter

@@ -53,6 +53,7 @@ class Host:
         # When a port or a denial next needs attention.
         self._chores_at = min(edges, default=math.inf)
         self.deadline = 0.0
+        self.ended = False
 
     def set_carrier(self, port: int, up: bool, now: float) -> None:
         """A port that has regained carrier is used once it has held it for a moment."""
@@ -70,10 +71,10 @@ class Host:
             self._chores_at = min(self._settle_ports(now), self._obey_denials(now))
         if nic.completions or now >= rank.deadline:
             rank.advance(now)
+            self.ended = rank.finished or rank.failure is not None
         frames = nic.transmit(now)
-        self.deadline = (
-            now if nic.completions else min(nic.deadline, rank.deadline, self._chores_at)
-        )
+        deadline = min(nic.deadline, rank.deadline, self._chores_at)
+        self.deadline = now if deadline < now or nic.completions else deadline
         return frames
 
     def _settle_ports(self, now: float) -> float:

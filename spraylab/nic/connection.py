@@ -3,11 +3,12 @@
 import math
 import random
 from collections.abc import Callable, Collection, Sequence
+from typing import Final
 
 from spraylab.nic.config import NicConfig, PeerSetup
 from spraylab.nic.endpoint import Endpoint
 from spraylab.nic.health import PATH_PROBE_IDS, Path, PathHealth
-from spraylab.nic.port import Control, Port
+from spraylab.nic.port import Port
 from spraylab.nic.prober import SendProbe
 from spraylab.nic.receiver import Receiver
 from spraylab.nic.reverse import ReversePaths
@@ -19,6 +20,8 @@ from spraylab.values.records import Event, HostLog
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import BadFrameError, Packet
 from spraylab.wire.mrc import NackReason
+
+_ENDPOINT_OPCODES: Final = (mrc.ENDPOINT_REQUEST, mrc.ENDPOINT_RESPONSE)
 
 
 class Connection:
@@ -51,6 +54,8 @@ class Connection:
         self._tail_probe_id = PATH_PROBE_IDS
         self._cut_off_at = math.inf
         self.enlisted = 0
+        # Set when there may be something new to send or to wait for. The NIC clears it.
+        self.stirred = False
         self._all_ports = self.health.planes
         self._set_timer = set_timer
         self._timer_at = math.inf
@@ -62,7 +67,7 @@ class Connection:
 
     def schedule(self) -> None:
         """After any change: join the ports' rotations if there is data, and set the timer."""
-        if self.enlisted != self._all_ports and self.sender.ready():
+        if self.sender.check_ready() and self.enlisted != self._all_ports:
             for port in self._ports:
                 if not self.enlisted >> port.plane & 1:
                     port.sources.append(self)
@@ -74,21 +79,24 @@ class Connection:
         if deadline < self._timer_at:
             self._timer_at = deadline
             self._set_timer(deadline)
+            self.stirred = True
 
     def has_data(self, plane: int) -> bool:
-        return bool(self.health.active[plane]) and self.sender.ready()
+        return self.sender.ready and bool(self.health.active[plane])
 
     def next_frame(self, plane: int, now: float) -> bytes | None:
-        path = self._sprayer.choose(plane, now, self.sender.previous_path())
+        resends = self.sender.to_resend
+        path = self._sprayer.choose(plane, now, resends[0].path if resends else None)
         if path is None:
             return None
-        self._arm(now + self._config.tail_delay)
+        if now + self._config.tail_delay < self._timer_at:
+            self._arm(now + self._config.tail_delay)
         return self.sender.send(path, now)
 
     def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
         """Returns the packet's fate, kind and timestamp, for the log."""
         opcode = packet.opcode
-        endpoint = opcode in (mrc.ENDPOINT_REQUEST, mrc.ENDPOINT_RESPONSE)
+        endpoint = opcode in _ENDPOINT_OPCODES
         if packet.qp != (mrc.ENDPOINT_QP if endpoint else self._setup.local_qp):
             raise BadFrameError("unknown queue pair")
         if mrc.WRITE_FIRST <= opcode <= mrc.WRITE_ONLY_IMMEDIATE:
@@ -99,6 +107,8 @@ class Connection:
         if packet.trimmed:
             raise BadFrameError("trimmed control packet")
         kind = self._on_endpoint(packet, now) if endpoint else self._on_feedback(packet, now)
+        self.schedule()
+        self.stirred = True
         return records.RECEIVED, kind, 0
 
     def _on_write(self, packet: Packet, now: float) -> tuple[int, int, int]:
@@ -106,6 +116,8 @@ class Connection:
         write = mrc.WriteBody.unpack(packet.body, packet.opcode, timed)
         self._log.counters.data_received += 1
         fate = self.receiver.on_write(packet, write, now)
+        if self.receiver.deadline < self._timer_at:
+            self._arm(self.receiver.deadline)
         if fate == records.DUPLICATE:
             self._reverse.doubt()
         path = self._reverse.on_data(now)
@@ -255,8 +267,8 @@ class Connection:
         body: bytes,
         dscp: int = frames.DSCP_CONTROL,
     ) -> None:
-        endpoint = opcode in (mrc.ENDPOINT_REQUEST, mrc.ENDPOINT_RESPONSE)
-        qp = mrc.ENDPOINT_QP if endpoint else self._setup.remote_qp
+        qp = mrc.ENDPOINT_QP if opcode in _ENDPOINT_OPCODES else self._setup.remote_qp
         frame = path.envelope.seal(dscp, opcode, qp, flags, psn, body)
-        control = Control(frame, kind, self.peer, path.ev, psn & frames.PSN_MASK)
+        control = frame, kind, self.peer, path.ev, psn & frames.PSN_MASK
         self._ports[path.plane].control.append(control)
+        self.stirred = True

@@ -63,7 +63,8 @@ class MrcNic:
         """Make room for one immediate from the peer."""
         self._connections[peer].receiver.posted_receives += 1
 
-    def receive(self, frame: bytes, port: int, now: float) -> None:
+    def receive(self, frame: bytes, port: int, now: float) -> bool:
+        """Returns False if the frame changed nothing that `transmit` needs to see."""
         log = self._log
         log.counters.frames_received[port] += 1
         try:
@@ -75,13 +76,14 @@ class MrcNic:
         except (BadFrameError, struct.error) as error:
             reason = str(error) if isinstance(error, BadFrameError) else "truncated"
             log.counters.garbage[reason] = log.counters.garbage.get(reason, 0) + 1
-            return
+            return False
         if log.keeps_frames:
             log.frames += FRAME_RECORD.pack(
                 now, fate, kind, connection.peer, port, packet.ev, packet.psn, stamp,
                 min(len(frame), 0xFFFF), packet.flags & frames.RETRANSMISSION, packet.congested, 0,
             )  # fmt: skip
-        connection.schedule()
+        stirred, connection.stirred = connection.stirred, False
+        return stirred or bool(self.completions)
 
     def set_carrier(self, port: int, up: bool, now: float) -> None:
         if bool(self._ports_up >> port & 1) == up:
@@ -103,16 +105,22 @@ class MrcNic:
         """Fire the timers that are due, and return a frame for each port that starts one now."""
         if (self._timers and self._timers[0][0] <= now) or self._probe_at <= now:
             self._expire(now)
-        free = [p for p in self._ports if p.free_at <= now and (p.control or p.sources)]
-        # When a window opens by less than a packet a port, the ports must still share the load.
-        free.sort(key=_LONGEST_IDLE)
+        free = []
+        for port in self._ports:
+            if port.free_at <= now and (port.control or port.sources):
+                free.append(port)
+        if len(free) > 1:
+            # When a window opens by less than a packet a port, the ports must still share the load.
+            free.sort(key=_LONGEST_IDLE)
         sent = []
         for port in free:
             frame = port.take(now)
             if frame is not None:
                 sent.append((port.plane, frame))
 
-        deadline = min(self._timers[0][0], self._probe_at) if self._timers else self._probe_at
+        deadline = self._probe_at
+        if self._timers and self._timers[0][0] < deadline:
+            deadline = self._timers[0][0]
         for port in self._ports:
             if port.retry_at < deadline and (port.control or port.sources):
                 deadline = port.retry_at

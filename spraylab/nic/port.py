@@ -1,20 +1,13 @@
 """One port of a NIC, paced at its link's rate."""
 
 from collections import deque
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from spraylab.values import records
 from spraylab.values.records import FRAME_RECORD, HostLog
 
-
-class Control(NamedTuple):
-    """A frame that goes ahead of data, and what the log needs to know of it."""
-
-    frame: bytes
-    kind: int
-    peer: int
-    ev: int
-    psn: int
+# A frame that goes ahead of data, and for the log its kind, peer, EV and PSN.
+Control = tuple[bytes, int, int, int, int]
 
 
 class DataSource(Protocol):
@@ -52,7 +45,7 @@ class Port:
 
     def forget(self, peer: int) -> None:
         """Drop the feedback that waits for a peer whose port in this plane is dead."""
-        self.control = deque(control for control in self.control if control.peer != peer)
+        self.control = deque(control for control in self.control if control[2] != peer)
 
     def _take_control(self, now: float) -> bytes:
         frame, kind, peer, ev, psn = self.control.popleft()
@@ -64,7 +57,9 @@ class Port:
 
     def _take_data(self, now: float) -> bytes | None:
         sources, plane = self.sources, self.plane
-        for _ in range(len(sources)):
+        turns = len(sources)
+        while turns:
+            turns -= 1
             source = sources[0]
             if not source.has_data(plane):
                 sources.popleft().enlisted &= ~(1 << plane)

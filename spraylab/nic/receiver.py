@@ -16,6 +16,7 @@ from spraylab.wire.mrc import Ack, Nack, NackReason, Probe, Sack, Syndrome, Writ
 Reply = Callable[[int, int, int, int, bytes], None]
 
 _SMALLEST_CREDIT: Final = 1024
+_ANSWER_AT_ONCE: Final = frames.ACK_REQUEST | frames.RETRANSMISSION
 _BITMAP_MASK: Final = (1 << mrc.SACK_BITS) - 1
 
 
@@ -35,6 +36,7 @@ class Receiver:
         self._reordering = counters.reordering
         self._reply = reply
         self._complete = complete
+        self._window = config.mpr * mrc.MPR_UNIT
         self.posted_receives = 0
         self.deadline = math.inf
 
@@ -57,7 +59,7 @@ class Receiver:
         """Returns what became of the packet, as the log names it."""
         psn = frames.unwrap_psn(packet.psn, self._cack)
         position = psn - self._cack - 1
-        if position >= self._config.mpr * mrc.MPR_UNIT:
+        if position >= self._window:
             self.reject(packet, NackReason.PSN_OOR_WINDOW, write.timestamp)
             return records.RECEIVED
         duplicate = position < 0 or bool(self._held >> position & 1)
@@ -99,7 +101,7 @@ class Receiver:
     def _place(self, packet: Packet, write: WriteBody, psn: int) -> Syndrome | None:
         last = packet.opcode >= mrc.WRITE_LAST
         size, mtu = len(write.payload), self._config.mtu
-        if size > min(mtu, write.message_bytes) or (size != mtu and not last):
+        if size > mtu or size > write.message_bytes or (size != mtu and not last):
             return Syndrome.INVALID_REQUEST
         if write.immediate is not None:
             if self._immediates_held >= self._config.max_immediates:
@@ -132,7 +134,8 @@ class Receiver:
     ) -> None:
         self._latest = packet, psn, write.timestamp, now
         self._unreported.append(psn)
-        self._credit += max(len(write.payload), _SMALLEST_CREDIT)
+        size = len(write.payload)
+        self._credit += size if size > _SMALLEST_CREDIT else _SMALLEST_CREDIT
         if self._cack >= self._awaited_psn:
             self._awaited_psn = math.inf
             urgent = True
@@ -141,7 +144,7 @@ class Receiver:
         if (
             urgent
             or packet.congested
-            or packet.flags & (frames.ACK_REQUEST | frames.RETRANSMISSION)
+            or packet.flags & _ANSWER_AT_ONCE
             or self._credit >= self._config.sack_bytes
         ):
             self._report(now)

@@ -15,7 +15,7 @@ from spraylab.values import records
 from spraylab.values.records import FRAME_RECORD, Event, HostLog
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import BadFrameError
-from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome, WriteBody
+from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome
 
 # A NACK proves that the path works, so it spends no retry. This only ends an endless refusal.
 _MAX_REJECTIONS: Final = 1000
@@ -52,10 +52,12 @@ class Sender:
         )
         self._flight = Flight(config, setup.send_psn)
         self.failure: Failure | None = None
+        # Whether there is a packet to send, and room for it.
+        self.ready = False
 
         self.unfinished: deque[Message] = deque()
         self._unsent: deque[Message] = deque()
-        self._to_resend: deque[Transmission] = deque()
+        self.to_resend: deque[Transmission] = deque()
         self._next_psn = self._posted_psn = setup.send_psn
         self._posted = self._immediates_posted = self._immediates_finished = 0
         self._serial = 0
@@ -83,11 +85,15 @@ class Sender:
         self._unsent.append(message)
         return number
 
-    def ready(self) -> bool:
-        """Whether there is a packet to send, and room for it."""
+    def check_ready(self) -> bool:
+        """Call after any change but `send`, so that `ready` is true to it."""
+        self.ready = self._can_send()
+        return self.ready
+
+    def _can_send(self) -> bool:
         if self._must_request_ack:
             return True
-        flight, resends = self._flight, self._to_resend
+        flight, resends = self._flight, self.to_resend
         if flight.bytes + self._full_size > self.congestion.window or self._paused:
             return False
         while resends and resends[0].psn not in flight.unacked:
@@ -100,19 +106,16 @@ class Sender:
         immediates = message.rqmsn - self._immediates_finished
         return message.write.immediate is None or immediates < self._config.max_immediates
 
-    def previous_path(self) -> Path | None:
-        """Where the next packet went last time, if it is a resend."""
-        return self._to_resend[0].path if self._to_resend else None
-
     def send(self, path: Path, now: float) -> bytes:
         """The next frame. Only when `ready`."""
         if self._must_request_ack:
             self._must_request_ack = False
+            self.check_ready()
             oldest = self.unfinished[0]
             flags = frames.ACK_REQUEST | frames.RETRANSMISSION
             return self._build(oldest, oldest.last_psn, path, flags, now)
 
-        earlier = self._to_resend.popleft() if self._to_resend else None
+        earlier = self.to_resend.popleft() if self.to_resend else None
         if earlier:
             psn, message = earlier.psn, earlier.message
         else:
@@ -121,43 +124,51 @@ class Sender:
             if psn == message.last_psn:
                 self._unsent.popleft()
         self._serial += 1
-        sent = Transmission(psn, message, path, now, self._serial, self._size(message, psn))
+        size = self._last_size(message) if psn == message.last_psn else self._full_size
+        sent = Transmission(psn, message, path, now, self._serial, size)
         flags = 0
         if earlier:
             sent.rejections, sent.losses = earlier.rejections, earlier.losses
             sent.ambiguous = earlier.ambiguous
             flags = frames.RETRANSMISSION
         self._flight.add(sent)
-        if not self.ready() or self.congestion.window < self._config.sack_bytes:
+        self.ready = self._can_send()
+        if not self.ready or self.congestion.window < self._config.sack_bytes:
             flags |= frames.ACK_REQUEST
         return self._build(message, psn, path, flags, now)
 
-    def _size(self, message: Message, psn: int) -> int:
-        if psn != message.last_psn:
-            return self._full_size
+    def _last_size(self, message: Message) -> int:
         write = message.write
-        payload = write.size - (psn - message.first_psn) * self._config.mtu
+        payload = write.size - (message.last_psn - message.first_psn) * self._config.mtu
         immediate = 0 if write.immediate is None else mrc.IMMEDIATE_BYTES
         return frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + immediate + payload)
 
     def _build(self, message: Message, psn: int, path: Path, flags: int, now: float) -> bytes:
-        write, mtu, log = message.write, self._config.mtu, self._log
-        offset = (psn - message.first_psn) * mtu
-        last = psn == message.last_psn
-        immediate = write.immediate if last else None
-        opcode = mrc.write_opcode(first=not offset, last=last, immediate=immediate is not None)
-        stamp = mrc.timestamp(now, self._config.tick)
-        body = WriteBody(
-            message.rqmsn, message.number, stamp, write.address + offset, write.key, write.size,
-            immediate, write.read(offset, min(mtu, write.size - offset)),
-        ).pack(self._stamp_format)  # fmt: skip
-        resend = bool(flags & frames.RETRANSMISSION)
-        dscp = frames.DSCP_TRIMMABLE_RETX if resend else frames.DSCP_TRIMMABLE
+        size, read, address, key, immediate = message.write
+        config, log = self._config, self._log
+        offset = (psn - message.first_psn) * config.mtu
+        if psn != message.last_psn:
+            opcode, length = mrc.WRITE_MIDDLE if offset else mrc.WRITE_FIRST, config.mtu
+            immediate = None
+        else:
+            opcode, length = (
+                mrc.last_opcode(only=not offset, immediate=immediate is not None),
+                size - offset,
+            )
+        stamp = mrc.timestamp(now, config.tick)
+        header = mrc.write_header(
+            message.rqmsn, message.number, stamp, self._stamp_format, address + offset, key, size,
+            immediate,
+        )  # fmt: skip
+        resend = flags & frames.RETRANSMISSION
+        if resend:
+            log.counters.data_resent += 1
+        else:
+            log.counters.data_sent += 1
         frame = path.envelope.seal(
-            dscp, opcode, self._setup.remote_qp, flags | frames.HAS_TIMESTAMP, psn, body
-        )
-        log.counters.data_resent += resend
-        log.counters.data_sent += not resend
+            frames.DSCP_TRIMMABLE_RETX if resend else frames.DSCP_TRIMMABLE, opcode,
+            self._setup.remote_qp, flags | frames.HAS_TIMESTAMP, psn, header, read(offset, length),
+        )  # fmt: skip
         if log.keeps_frames:
             log.frames += FRAME_RECORD.pack(
                 now, records.SENT, records.DATA, self._setup.peer, path.plane, path.ev,
@@ -225,7 +236,7 @@ class Sender:
             return
         self._health.on_delivered(sent.path, sent.serial)
         self._flight.land(sent)
-        self._to_resend.append(sent)
+        self.to_resend.append(sent)
         sent.rejections += 1
         if nack.reason == NackReason.TRIMMED:
             self._health.on_congested(sent.path)
@@ -312,7 +323,7 @@ class Sender:
     def _give_up(self, sent: Transmission) -> None:
         sent.ambiguous = True
         self._flight.land(sent)
-        self._to_resend.append(sent)
+        self.to_resend.append(sent)
 
     def fail(self, failure: Failure, now: float) -> None:
         if self.failure is not None:
@@ -321,7 +332,7 @@ class Sender:
         self._log.events.append(Event(now, "qp_failed", self._setup.peer, detail=failure.value))
         self._flight = Flight(self._config, self._next_psn)
         self._unsent.clear()
-        self._to_resend.clear()
+        self.to_resend.clear()
         self._ack_due, self._must_request_ack = math.inf, False
         while self.unfinished:
             self._complete(WriteDone(self._setup.peer, self.unfinished.popleft().number, failure))

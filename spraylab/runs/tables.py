@@ -64,7 +64,7 @@ def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
         "hosts": _hosts(counters).lazy(),
     }
     for name, table in tables.items():
-        table.sink_parquet(folder / f"{name}.parquet")
+        table.sink_parquet(folder / f"{name}.parquet", compression_level=1)
 
 
 def _lines(path: Path) -> Iterator[Any]:

@@ -4,6 +4,7 @@ Each `unpack` raises `struct.error` when the body is too short.
 """
 
 import struct
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Final, NamedTuple
 
@@ -35,6 +36,7 @@ RECEIVED_BYTES_UNIT: Final = 256
 TICK_US: Final = 0.128
 MAX_MESSAGE_BYTES: Final = 2**32 - 1
 
+_WITH_IMMEDIATE: Final = (WRITE_LAST_IMMEDIATE, WRITE_ONLY_IMMEDIATE)
 _TIMESTAMP_PRESENT: Final = 1
 _WRITE: Final = struct.Struct("!HHHHQII")
 _WRITE_UNTIMED: Final = struct.Struct("!HHQII")
@@ -83,17 +85,31 @@ def timestamp_format(tick: float) -> int:
     return _TIMESTAMP_PRESENT | (tick != TICK_US) << 15
 
 
-def write_opcode(*, first: bool, last: bool, immediate: bool) -> int:
-    if not last:
-        return WRITE_FIRST if first else WRITE_MIDDLE
-    if first:
+def last_opcode(*, only: bool, immediate: bool) -> int:
+    if only:
         return WRITE_ONLY_IMMEDIATE if immediate else WRITE_ONLY
     return WRITE_LAST_IMMEDIATE if immediate else WRITE_LAST
 
 
-class WriteBody(NamedTuple):
-    """METH, TSETH, RETH, any immediate, and the payload."""
+def write_header(
+    rqmsn: int,
+    msn: int,
+    stamp: int,
+    stamp_format: int,
+    address: int,
+    key: int,
+    message_bytes: int,
+    immediate: int | None,
+) -> bytes:
+    """METH, TSETH, RETH and any immediate."""
+    header = _WRITE.pack(
+        rqmsn & 0xFFFF, msn & 0xFFFF, stamp, stamp_format, address, key, message_bytes
+    )
+    return header if immediate is None else header + _WORD.pack(immediate)
 
+
+@dataclass(slots=True)
+class WriteBody:
     rqmsn: int
     msn: int
     timestamp: int
@@ -103,23 +119,16 @@ class WriteBody(NamedTuple):
     immediate: int | None
     payload: bytes
 
-    def pack(self, stamp_format: int = _TIMESTAMP_PRESENT) -> bytes:
-        rqmsn, msn, stamp, address, key, message_bytes, immediate, payload = self
-        header = _WRITE.pack(
-            rqmsn & 0xFFFF, msn & 0xFFFF, stamp, stamp_format, address, key, message_bytes
-        )
-        return header + payload if immediate is None else header + _WORD.pack(immediate) + payload
-
     @staticmethod
     def unpack(body: bytes, opcode: int, timed: bool) -> "WriteBody":
         if timed:
             rqmsn, msn, stamp, _, address, key, message_bytes = _WRITE.unpack_from(body)
-            start = _WRITE.size
+            start = WRITE_HEADER_BYTES
         else:
             rqmsn, msn, address, key, message_bytes = _WRITE_UNTIMED.unpack_from(body)
             stamp, start = 0, _WRITE_UNTIMED.size
         immediate = None
-        if opcode in (WRITE_LAST_IMMEDIATE, WRITE_ONLY_IMMEDIATE):
+        if opcode in _WITH_IMMEDIATE:
             (immediate,) = _WORD.unpack_from(body, start)
             start += _WORD.size
         return WriteBody(rqmsn, msn, stamp, address, key, message_bytes, immediate, body[start:])
@@ -130,7 +139,8 @@ def trimmed_write_timestamp(body: bytes) -> int:
     return stamp
 
 
-class Sack(NamedTuple):
+@dataclass(slots=True)
+class Sack:
     """SETH and CC_STATE. Offsets count from `cack_psn`; bit i reports `sack_offset` + i."""
 
     mark: int

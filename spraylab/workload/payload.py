@@ -73,7 +73,10 @@ class CheckedMemory:
             counters.bytes_delivered += size
         else:
             counters.bytes_corrupt += size
-        buffer.ahead[offset] = size
+        if offset == buffer.filled:
+            buffer.filled += size
+        else:
+            buffer.ahead[offset] = size
         while buffer.filled in buffer.ahead:
             buffer.filled += buffer.ahead.pop(buffer.filled)
         return True

@@ -126,7 +126,7 @@ def test_the_sender_stays_within_the_mpr_window():
 def test_a_psn_beyond_the_window_is_nacked_and_not_placed():
     pair = Pair(mpr=1)
     setup = pair.a.setup
-    body = mrc.WriteBody(0, 0, 0, 0, 7, 4, None, b"data").pack()
+    body = mrc.write_header(0, 0, 0, 1, 0, 7, 4, None) + b"data"
     flags, psn = frames.HAS_TIMESTAMP, setup.send_psn + 128
     pair.inject(
         1, setup.routes[0].envelope.seal(4, mrc.WRITE_ONLY, setup.remote_qp, flags, psn, body)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import zlib
+from dataclasses import replace
 
 import pytest
 from scapy.layers.inet import UDP
@@ -29,7 +30,7 @@ def bits(layout, **values):
 
 def seal(encoding="usid", body=b"abcde"):
     envelope = addresses.envelope(TOPOLOGY, 0, 6, EV, encoding, 4791)
-    return envelope.seal(frames.DSCP_TRIMMABLE, mrc.WRITE_ONLY, 0x123456, 0xB0, 0xABCDEF, body)
+    return envelope.seal(frames.DSCP_TRIMMABLE, mrc.WRITE_ONLY, 0x123456, 0xB0, 0xABCDEF, b"", body)
 
 
 def test_the_stack_with_usids():
@@ -120,9 +121,10 @@ def test_probe_and_write_headers():
     write = mrc.WriteBody(1, 2, 9, 2**40, 3, 4, 5, b"data")
     layout = f"rqmsn:16 msn:16 {TSETH} va:64 key:32 length:32 immediate:32"
     header = bits(layout, rqmsn=1, msn=2, stamp=9, ftype=1, va=2**40, key=3, length=4, immediate=5)
-    assert write.pack() == header + b"data"
+    assert mrc.write_header(1, 2, 9, mrc.timestamp_format(0.128), 2**40, 3, 4, 5) == header
+    assert mrc.WriteBody.unpack(header + b"data", 0xCB, timed=True) == write
     untimed = header[:4] + header[8:] + b"data"
-    assert mrc.WriteBody.unpack(untimed, 0xCB, timed=False) == write._replace(timestamp=0)
+    assert mrc.WriteBody.unpack(untimed, 0xCB, timed=False) == replace(write, timestamp=0)
 
 
 def test_an_rtt_survives_the_timestamps_wrap():

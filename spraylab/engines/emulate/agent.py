@@ -80,7 +80,7 @@ class Agent:
             self._host.nic.set_rate(sender.plane, bytes_per_us(order.rate))
 
     def _next_due(self) -> float:
-        deadline = math.inf if self._silent else max(self._now, self._host.deadline)
+        deadline = math.inf if self._silent else self._host.deadline
         return min(deadline, self._held[0][0]) if self._held else deadline
 
     def _read(self, plane: int, clock: FabricClock) -> None:
@@ -103,7 +103,8 @@ class Agent:
         if self._held and self._held[0][0] <= due:
             _, _, plane, item = heapq.heappop(self._held)
             if isinstance(item, bytes):
-                host.nic.receive(item, plane, now)
+                if not host.nic.receive(item, plane, now):
+                    return
             elif not self._silent:
                 host.set_carrier(plane, item, now)
         if self._silent:
@@ -116,7 +117,7 @@ class Agent:
 
     def _report(self) -> None:
         rank, log, wall = self._host.rank, self._host.log, time.monotonic()
-        ended = rank.finished or rank.failure is not None
+        ended = self._host.ended
         if wall >= self._status_at or ended != self._ended:
             self._status_at, self._ended = wall + _STATUS_SECONDS, ended
             status = messages.Status(log.counters.bytes_delivered, rank.finished, rank.failure)

@@ -1,0 +1,164 @@
+"""Moves frames between switches and hosts in virtual time.
+
+A frame takes at least one link delay to reach another node. So the node with the earliest event can
+safely handle all its events for that long before any other runs. That keeps its state in the
+processor's cache and its queue of events short, however large the fabric.
+"""
+
+import itertools
+import math
+import random
+from collections.abc import Callable
+from heapq import heappop, heappush
+
+from spraylab.engines.host import Host
+from spraylab.engines.telemetry import Cells, SwitchTelemetry, sample_cells
+from spraylab.fabric.topology import Node
+from spraylab.runs.spool import Spool
+from spraylab.scenario.experiment import Experiment
+from spraylab.switch.device import Switch
+from spraylab.switch.program import bundled_program
+from spraylab.values.entries import Count, Update
+
+
+class Agenda:
+    """Which node has the next event. Equal times go in the order that they were scheduled."""
+
+    def __init__(self, link_delay: float) -> None:
+        self.link_delay = link_delay
+        self.order = itertools.count()
+        self.nodes: list[tuple[float, int, Driver]] = []
+        # No event at or after this time is handled. It may be lowered at any moment.
+        self.limit = 0.0
+
+    def next_time(self) -> float:
+        return self.nodes[0][0] if self.nodes else math.inf
+
+    def run(self) -> None:
+        nodes, delay = self.nodes, self.link_delay
+        while nodes and nodes[0][0] < self.limit:
+            time, _, driver = heappop(nodes)
+            if time == driver.due:
+                # Without any delay, only the events of this very instant are safe.
+                horizon = time + delay if time + delay > time else math.nextafter(time, math.inf)
+                driver.due = math.inf
+                driver.remind(driver.run(min(horizon, self.limit)))
+
+
+class Driver:
+    def __init__(self, agenda: Agenda) -> None:
+        self._agenda = agenda
+        # Time, order, port, and the frame that arrives there, or None when the port falls free.
+        self.events: list[tuple[float, int, int, bytes | None]] = []
+        self.due = math.inf
+        # For each port, the node at the other end of its link, and the port there.
+        self.far_ends: dict[int, tuple[Driver, int]] = {}
+        # The ports that have done something since the last sample: a large fabric is mostly idle.
+        self.stirred: set[int] = set()
+
+    def remind(self, time: float) -> None:
+        if time < self.due:
+            self.due = time
+            heappush(self._agenda.nodes, (time, next(self._agenda.order), self))
+
+    def emit(self, port: int, frame: bytes, _start: float, end: float) -> None:
+        far, far_port = self.far_ends[port]
+        agenda = self._agenda
+        arrival = end + agenda.link_delay
+        heappush(far.events, (arrival, next(agenda.order), far_port, frame))
+        if arrival < far.due:
+            far.remind(arrival)
+        self.stirred.add(port)
+
+    def run(self, horizon: float) -> float:
+        """Handle the events before `horizon`, and return the time of the next."""
+        raise NotImplementedError
+
+    def set_rate(self, port: int, rate: float) -> None:
+        raise NotImplementedError
+
+
+class SwitchDriver(Driver):
+    def __init__(self, agenda: Agenda, node: Node, experiment: Experiment, spool: Spool) -> None:
+        super().__init__(agenda)
+        self.telemetry = SwitchTelemetry(node, experiment.wiring, spool)
+        rng = random.Random(f"{experiment.scenario.seed} switch {node}")
+        self.switch = Switch(bundled_program(), rng, self.emit, self._wake)
+        for entry in experiment.controller.entries(node):
+            self.switch.apply(Update("insert", entry))
+
+    def _wake(self, time: float, port: int) -> None:
+        heappush(self.events, (time, next(self._agenda.order), port, None))
+
+    def run(self, horizon: float) -> float:
+        events, receive, release = self.events, self.switch.receive, self.switch.release
+        while events and events[0][0] < horizon:
+            time, _, port, frame = heappop(events)
+            if frame is None:
+                release(port, time)
+            else:
+                receive(frame, port, time)
+        return events[0][0] if events else math.inf
+
+    def set_rate(self, port: int, rate: float) -> None:
+        self.switch.add_port(port, rate)
+
+    def _read(self, cells: Cells) -> list[Count]:
+        return list(itertools.starmap(self.switch.read_counter, cells))
+
+    def totals(self) -> list[Count]:
+        return self._read(self.telemetry.total_cells())
+
+    def sample(self, now: float) -> None:
+        waiting = (port for _, _, port, frame in self.events if frame is None)
+        cells = sample_cells(sorted(self.stirred.union(waiting)))
+        self.stirred = set(self.telemetry.sample(now, cells, self._read(cells)))
+
+    def reboot(self) -> None:
+        self.telemetry.carry_over(self.totals())
+        self.switch.set_program(bundled_program())
+
+
+class HostDriver(Driver):
+    def __init__(self, agenda: Agenda, host: Host, on_end: Callable[[str | None], None]) -> None:
+        super().__init__(agenda)
+        self.host = host
+        # A silent host still logs what arrives.
+        self.silent = False
+        self._rates: dict[int, float] = {}
+        self._on_end: Callable[[str | None], None] | None = on_end
+        self.remind(0.0)
+
+    def set_rate(self, port: int, rate: float) -> None:
+        self._rates[port] = rate
+        self.host.nic.set_rate(port, rate)
+
+    def set_carrier(self, port: int, up: bool, now: float) -> None:
+        self.host.set_carrier(port, up, now)
+        self._advance(now)
+        self.remind(self.host.deadline)
+
+    def run(self, horizon: float) -> float:
+        events, host = self.events, self.host
+        while True:
+            arrival = events[0][0] if events else math.inf
+            deadline = math.inf if self.silent else host.deadline
+            if deadline < arrival:
+                if deadline >= horizon:
+                    return deadline
+                self._advance(deadline)
+            elif arrival >= horizon:
+                return arrival
+            else:
+                _, _, port, frame = heappop(events)
+                assert frame is not None
+                if host.nic.receive(frame, port, arrival) and not self.silent:
+                    self._advance(arrival)
+
+    def _advance(self, now: float) -> None:
+        host = self.host
+        for port, frame in host.advance(now):
+            self.emit(port, frame, now, now + len(frame) / self._rates[port])
+        if host.ended and self._on_end:
+            on_end, self._on_end = self._on_end, None
+            on_end(host.rank.failure)

@@ -1,0 +1,131 @@
+"""Builds the fabric, and pauses it to inject faults and to read its counters."""
+
+import gc
+import math
+from collections import deque
+from collections.abc import Callable
+
+from spraylab.engines import injection
+from spraylab.engines.host import Host
+from spraylab.engines.injection import CarrierChange, Change, RateChange, TableChange
+from spraylab.engines.plans import host_plans
+from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.simulate.drivers import Agenda, Driver, HostDriver, SwitchDriver
+from spraylab.fabric.topology import Link, Node, Role
+from spraylab.runs.facts import INTERRUPTED, EngineFacts, time_limit_reached
+from spraylab.runs.spool import Spool
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.units import bytes_per_us
+
+_SPOOL_BYTES = 1 << 16
+
+
+def run(
+    experiment: Experiment, spool: Spool, on_progress: OnProgress, interrupted: Callable[[], bool]
+) -> EngineFacts:
+    # Packets make no reference cycles, and collecting would walk the whole fabric again and again.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        on_progress(Progress("building the fabric"))
+        return _Simulation(experiment, spool, on_progress).run(interrupted)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+class _Simulation:
+    def __init__(self, experiment: Experiment, spool: Spool, on_progress: OnProgress) -> None:
+        self._experiment = experiment
+        self._spool = spool
+        self._on_progress = on_progress
+        self._stopped: str | None = None
+        self._offered = max(1, sum(experiment.phase_bytes))
+        wiring, topology = experiment.wiring, experiment.topology
+        agenda = self._agenda = Agenda(topology.link_delay)
+        self._switches = {n: SwitchDriver(agenda, n, experiment, spool) for n in wiring.switches}
+        self._hosts = {
+            number: HostDriver(agenda, Host(plan), self._rank_ended)
+            for number, plan in host_plans(experiment).items()
+        }
+        self._unfinished = len(self._hosts)
+        for link in wiring.links:
+            for near, far in (link, link[::-1]):
+                far_end = self._driver(far), wiring.port(far, near)
+                self._driver(near).far_ends[wiring.port(near, far)] = far_end
+                self._set_rate((near, far), topology.rate(link))
+
+    def _driver(self, node: Node) -> Driver:
+        return self._hosts[node.number] if node.role is Role.HOST else self._switches[node]
+
+    def _set_rate(self, link: Link, rate: float) -> None:
+        self._driver(link[0]).set_rate(self._experiment.wiring.port(*link), bytes_per_us(rate))
+
+    def run(self, interrupted: Callable[[], bool]) -> EngineFacts:
+        self._play(interrupted)
+        # Hosts fall silent, and what is in the network drains so that it can be accounted for.
+        for host in self._hosts.values():
+            host.silent = True
+        self._agenda.limit = math.inf
+        self._agenda.run()
+        for number, host in self._hosts.items():
+            self._spool.add_host(number, host.host.log)
+        for switch in self._switches.values():
+            switch.telemetry.finish(switch.totals())
+        return EngineFacts(engine="simulate", switch="embedded", stopped=self._stopped)
+
+    def _play(self, interrupted: Callable[[], bool]) -> None:
+        agenda, experiment = self._agenda, self._experiment
+        changes = deque(injection.schedule(experiment))
+        time_limit = experiment.scenario.time_limit or math.inf
+        sample_at = interval = experiment.settings.sample_interval
+        while True:
+            now = agenda.limit = min(
+                sample_at, time_limit, changes[0].time if changes else math.inf
+            )
+            agenda.run()
+            if self._stopped or not self._unfinished:
+                return
+            while changes and changes[0].time == now:
+                self._inject(changes.popleft())
+            if now == sample_at:
+                # A long computation is skipped over, not sampled.
+                idle_until = min(agenda.next_time(), changes[0].time if changes else math.inf)
+                sample_at = (now if self._sample(now) else max(now, idle_until)) + interval
+            if now == time_limit or interrupted():
+                self._stopped = time_limit_reached(now) if now == time_limit else INTERRUPTED
+                return
+            if sample_at == time_limit == math.inf:
+                self._stopped = "every rank is waiting, and nothing is on its way"
+                return
+
+    def _rank_ended(self, failure: str | None) -> None:
+        self._unfinished -= 1
+        self._stopped = self._stopped or failure
+        if failure or not self._unfinished:
+            self._agenda.limit = 0.0
+
+    def _inject(self, change: Change) -> None:
+        if isinstance(change, CarrierChange):
+            self._hosts[change.port.number].set_carrier(change.port.plane, change.up, change.time)
+        elif isinstance(change, TableChange):
+            for update in change.updates:
+                self._switches[change.switch].switch.apply(update)
+        elif isinstance(change, RateChange):
+            self._set_rate(change.link, change.rate)
+        else:
+            self._switches[change.switch].reboot()
+
+    def _sample(self, now: float) -> bool:
+        """Returns whether any switch had something to do."""
+        busy = [switch for switch in self._switches.values() if switch.stirred or switch.events]
+        for switch in busy:
+            switch.sample(now)
+        delivered = 0
+        for number, host in self._hosts.items():
+            log = host.host.log
+            delivered += log.counters.bytes_delivered
+            if len(log.frames) > _SPOOL_BYTES:
+                self._spool.add_host(number, log)
+        self._on_progress(Progress("simulating", delivered / self._offered, now))
+        return bool(busy)
