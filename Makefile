@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: setup system emulate simulate test p4
+.PHONY: setup system emulate simulate test p4 bench
 
 setup: system $(INSTALLED)
 
@@ -28,3 +28,7 @@ test: setup
 
 p4: setup
 	$(BIN)/python -m spraylab.switch.compiler
+
+# As in: make bench ARGS="simulate --htsim path/to/htsim_uec"
+bench: setup
+	@$(BIN)/python -m benchmarks $(ARGS)

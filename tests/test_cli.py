@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -43,11 +44,28 @@ def test_an_unfinished_job_exits_with_1(spraylab):
     assert "Did not finish: the time limit" in done.stdout
 
 
+def test_a_failed_expectation_exits_with_1_and_keeps_the_results(spraylab, tmp_path):
+    settings = ["--set", "traffic.size=10kB", "--set", "expect={completion_us: '< 1'}"]
+    done = spraylab("simulate", "permutation", *settings, "--out", "out")
+    assert done.returncode == 1
+    assert "Expected completion_us < 1, but it is" in done.stdout
+    assert json.loads((tmp_path / "out/summary.json").read_text())["completed"]
+
+
+def test_topology_describes_one_design_or_compares_two(spraylab):
+    assert json.loads(spraylab("topology", "production", "--json").stdout)["nics"] == 131_072
+    both = json.loads(spraylab("topology", "production", "three-tier", "--json").stdout)
+    assert both["ratio"]["switches_per_nic"] == pytest.approx(0.6)
+    assert "33.33%" in spraylab("topology", "four-planes", "--set", "planes=3").stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["simulate", "incats"], "did you mean 'incast'?"),
         (["simulate", "--set", "[bold]\x1b[2J=1"], "[bold]\\x1b[2J=1"),
+        (["simulate", "~nobody-here/x.yaml"], "no file"),
+        (["emulate", "production-all-to-all"], "use `spraylab simulate`"),
         (["emulate", "--dilation", "0"], "out of range"),
         (["emulate", "--switch", "bmv2"], "simple_switch_grpc is not on PATH"),
         (["record", "some/model", "--text", "absent.txt", "--out", "x.json"], "absent.txt"),

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import astuple
 
 import polars as pl
 import pytest
 
 from spraylab import api
+from spraylab.analysis.statistics import jain_fairness, spread
 from spraylab.analysis.summary import analyse
 
 
@@ -73,3 +75,58 @@ def test_a_partial_or_newer_folder_is_refused(copy):
     (copy / "run.json").unlink()
     with pytest.raises(api.SpraylabError, match="not a finished run"):
         api.open_run(copy)
+
+
+def test_each_step_of_a_failover_names_the_record_that_proves_it(default_simulation):
+    packets, losses = default_simulation.table("packets"), default_simulation.table("losses")
+    spine, link = default_simulation.summary["faults"]
+
+    def event_of(proof):
+        columns = {key: value for key, value in proof.items() if key != "time_us"}
+        at_that_time = (pl.col("time_us") - proof["time_us"]).abs() < 1e-3
+        return packets.filter(at_that_time, **columns)["event"].item()
+
+    proofs = link["evidence"]
+    assert proofs.pop("detected")["kind"] == "port_down"
+    assert {step: event_of(proof) for step, proof in proofs.items()} == {
+        "first_loss": "sent", "peers_told": "received", "last_loss": "sent",
+        "repaired": "placed", "restored": "sent",
+    }  # fmt: skip
+    assert all(proof["time_us"] == link[f"{step}_us"] for step, proof in proofs.items())
+    given_up = spine["evidence"]["detected"]
+    assert losses.filter(source=given_up["host"], psn=given_up["psn"], fault=0).height == 1
+
+
+def test_goodput_before_during_and_after_a_lost_port(simulate):
+    fault = {"kind": "link-down", "target": "h0-p1l0", "at": "40us", "until": "240us"}
+    topology = {"planes": 4, "hosts": 2, "hosts_per_leaf": 1}
+    [report] = simulate("traffic.size=16MB", topology=topology, faults=[fault]).summary["faults"]
+    line_rate = 400 * 4096 / 4238
+    expected = {"before": line_rate, "during": 0.75 * line_rate, "after": line_rate}
+    assert report["goodput_gbps"] == pytest.approx(expected, rel=0.03)
+    assert report["connection_failover_us"]["count"] == 2
+
+
+def test_reordering_depth_against_a_plain_reading_of_the_packet_log(simulate):
+    run = simulate(traffic={"pattern": "incast", "size": "1MB"}, nic={"start_psn": 0})
+    placed = run.table("packets").filter(event="placed")
+    depths = placed.select(pl.col("psn").cum_max().over("peer") - pl.col("psn"))["psn"].sort()
+    reordering = run.summary["reordering"]
+    assert (reordering["count"], reordering["max"]) == (len(depths), depths[-1])
+    assert reordering["p50"] == depths[(len(depths) - 1) // 2]
+    assert reordering["max"] > 0
+
+
+def test_port_samples_show_the_incast_and_add_up_to_the_counters(simulate):
+    run = simulate(traffic={"pattern": "incast", "size": "1MB"}, switch={"last_hop_ecn": True})
+    last = run.table("ports").group_by("port").last().sum()
+    assert last["trimmed"].item() == run.summary["packets"]["trimmed"] > 0
+    assert last["marked"].item() == run.summary["packets"]["marked"] > 0
+    assert run.table("ports")["queue_bytes"].max() <= run.scenario.switch.buffer
+    assert run.summary["phases"][0]["fan_in"] == run.summary["flow_completion_us"]["count"] == 7
+
+
+def test_percentiles_and_fairness():
+    assert astuple(spread(range(1, 201))) == (200, 1, 100, 180, 198, 200)
+    assert astuple(spread([])) == (0, None, None, None, None, None)
+    assert [jain_fairness(rates) for rates in ([3, 3], [1, 0, 0, 0], [])] == [1, 0.25, None]

@@ -47,3 +47,13 @@ def test_a_job_that_cannot_finish_names_its_connection(write_scenario, tmp_path)
     assert summary["unfinished"] == ["h0>h1", "h1>h0"]
     assert summary["bytes"]["delivered"] > 0
     assert summary["packets"]["unaccounted"] == 0
+
+
+def test_a_dilation_that_the_machine_cannot_keep_up_with_is_not_trusted(write_scenario, tmp_path):
+    # Every port would have to send 300,000 frames a second.
+    path = write_scenario(topology=SMALL, traffic={"pattern": "permutation", "size": "500kB"})
+    run = api.emulate(api.load_scenario(path), tmp_path / "out", dilation=10)
+    assert not run.summary["trusted"]
+    assert "late" in run.summary["warnings"][0]
+    advice = next(warning for warning in run.summary["warnings"] if "--dilation" in warning)
+    assert float(advice.split()[-1]) >= run.facts["calibrated_dilation"]

@@ -52,8 +52,8 @@ class Emulation:
         self.family = {}
         self.output = ""
 
-    def wait_for(self, text):
-        while text not in self.output:
+    def wait_for(self, text, times=1):
+        while self.output.count(text) < times:
             line = self.process.stdout.readline()
             assert line, self.output
             self.output += line
@@ -152,3 +152,13 @@ def test_two_runs_at_once_do_not_collide(start):
     for emulation in [start(size="1MB"), start(size="1MB")]:
         assert emulation.end() == 0
         assert_intact(emulation.summary())
+
+
+@pytest.mark.bmv2
+def test_a_reboot_replaces_the_switchs_process(write_scenario):
+    fault = {"kind": "switch-reboot", "target": "p0s0", "at": "20us", "until": "50us"}
+    emulation = Emulation(write_scenario(topology=SMALL, faults=[fault]), "bmv2")
+    emulation.wait_for("calibrating").wait_for("%", times=3)
+    pids = [pid for pid, command in emulation.family.items() if "p0s0-eth1" in command]
+    assert len(pids) == 2
+    assert emulation.end() == 0

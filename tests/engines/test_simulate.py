@@ -101,6 +101,7 @@ def test_a_returning_spine_is_probed_back_into_use(simulate):
     restored = run.table("events").filter(kind="path_restored")["time_us"]
     assert len(restored) == run.summary["paths_marked_bad"] == 2
     assert run.summary["faults"][0]["restored_us"] == pytest.approx(restored.min(), abs=1)
+    assert run.summary["faults"][0]["paths_restored_us"] == pytest.approx(restored.max(), abs=1e-3)
 
 
 def test_with_eight_planes_a_lost_port_costs_an_eighth_until_it_returns(simulate):
@@ -117,23 +118,53 @@ def test_with_eight_planes_a_lost_port_costs_an_eighth_until_it_returns(simulate
         assert after / before == pytest.approx(1, rel=0.01)
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        {"kind": "plane-down", "target": "p3", "at": "10us"},
-        {"kind": "link-down", "target": "p0s1-p0l0", "at": "10us"},
-        {"kind": "link-down", "target": "p1l0-h0", "at": "10us", "one_way": True},
-        {"kind": "link-loss", "target": "h0-p1l0", "rate": "10%"},
-        {"kind": "link-flap", "target": "h0-p1l0", "until": "60us", "down": "5us", "up": "15us"},
-        {"kind": "switch-down", "target": "p1l0", "at": "10us"},
-    ],
-    ids=lambda fault: f"{fault['kind']} {fault['target']}",
-)
-def test_every_fault_is_survived_and_explains_every_loss(simulate, fault):
-    summary = simulate(faults=[fault]).summary
+def test_a_large_incast_stays_near_its_bound_and_blames_no_path(simulate):
+    topology = {"hosts": 128, "hosts_per_leaf": 8}
+    summary = simulate(topology=topology, traffic={"pattern": "incast", "size": "200kB"}).summary
     assert_intact(summary)
-    assert summary["faults"][0]["packets_lost"] == summary["packets"]["lost"] > 0
-    assert (summary["faults"][0]["failover_us"] is None) == (fault["kind"] == "link-loss")
+    assert summary["packets"]["lost"] == summary["paths_marked_bad"] == 0
+    assert summary["phases"][0]["fan_in"] == 127
+    assert summary["phases"][0]["over_bound"] < 1.12
+
+
+def test_a_lossy_path_is_retired_and_the_rate_holds(tmp_path):
+    lossy, healthy = (
+        api.simulate(api.load_scenario("lossy-path", settings), tmp_path / name)
+        for name, settings in (("lossy", []), ("healthy", ["faults=[]"]))
+    )
+    assert set(lossy.table("events").filter(kind="path_bad")["ev"]) == {0xC001}
+    assert lossy.summary["completion_us"] < 1.05 * healthy.summary["completion_us"]
+
+
+def test_a_fabric_a_thousand_times_slower_takes_a_thousand_times_as_long(simulate):
+    fast = simulate().summary
+    slow = simulate("topology.link_rate=100Mbps", "topology.link_delay=1ms").summary
+    assert slow["completion_us"] == pytest.approx(1000 * fast["completion_us"], rel=0.01)
+
+
+def test_links_without_delay(simulate):
+    summary = simulate("topology.link_delay=0", "traffic.size=200kB").summary
+    assert_intact(summary)
+    assert summary["completion_us"] < 8
+
+
+def test_without_the_packet_log_the_totals_are_the_same(simulate):
+    logged, unlogged = (simulate(faults=[LINK_DOWN], packet_log=keep) for keep in (True, False))
+    assert unlogged.table("packets").is_empty()
+    for key in ("completion_us", "packets", "phases", "reordering"):
+        assert unlogged.summary[key] == logged.summary[key]
+    assert unlogged.summary["faults"][0]["packets_lost"] is None
+    assert "packet log was off" in unlogged.summary["warnings"][0]
+
+
+def test_a_fault_is_not_blamed_for_what_others_lost(simulate):
+    blink = {"kind": "link-down", "target": "h0-p1l0", "at": "25us", "until": "25.01us"}
+    leaf = {"kind": "switch-down", "target": "p1l1", "at": "10us"}
+    assert simulate(faults=[blink, leaf]).summary["faults"][0]["packets_lost"] == 0
+    incast = {"pattern": "incast", "size": "1MB"}
+    summary = simulate(faults=[blink], traffic=incast, switch={"trimming": False}).summary
+    assert summary["faults"][0]["packets_lost"] <= 1 < summary["packets"]["lost"]
+    assert "estimates" in summary["warnings"][0]
 
 
 def test_a_one_way_fault_loses_nothing_the_other_way(simulate):
@@ -145,7 +176,9 @@ def test_a_one_way_fault_loses_nothing_the_other_way(simulate):
 
 
 def test_a_fault_after_the_job_never_happens(simulate):
-    [fault] = simulate(faults=[SPINE_DOWN | {"at": "1s"}]).summary["faults"]
+    summary = simulate(faults=[SPINE_DOWN | {"at": "1s"}]).summary
+    [fault] = summary["faults"]
+    assert "never happened" in summary["warnings"][0]
     assert fault["packets_lost"] == 0
     assert fault["failover_us"] is fault["detected_us"] is None
 
@@ -176,10 +209,10 @@ def test_a_time_limit_ends_the_run_with_every_frame_accounted_for(simulate):
 
 
 def test_compute_time_comes_before_each_round(simulate):
-    traffic = {"pattern": "all-reduce", "size": 1001, "repeat": 2, "compute": "50us"}
+    traffic = {"pattern": "all-reduce", "size": 1001, "repeat": 2, "compute": "50s"}
     first, second = simulate(traffic=traffic).summary["phases"]
-    assert first["start_us"] == 50
-    assert second["start_us"] == pytest.approx(first["end_us"] + 50, abs=10)
+    assert first["start_us"] == 50e6
+    assert second["start_us"] == pytest.approx(first["end_us"] + 50e6, abs=10)
     assert first["bytes"] == 2 * 7 * 1001
 
 

@@ -124,3 +124,19 @@ def test_losing_every_port_is_survived_only_for_a_while(returns_at, outcome):
     pair.run(until=returns_at)
     pair.a.nic.set_carrier(1, True, pair.now)
     assert pair.run().a.done == [outcome]
+
+
+def test_probes_closer_together_than_an_rtt_still_restore_a_path():
+    lost = losing(lambda sender, packet, now: packet.ev == DEAD and now < 60)
+    pair = Pair(lost, probe_interval="2us")
+    pair.write(1_000_000)
+    assert [event.ev for event in pair.run(until=80).a.events("path_restored")] == [DEAD]
+
+
+def test_a_denied_path_carries_nothing_until_it_is_allowed():
+    pair = Pair()
+    pair.a.nic.set_denied(1, {DEAD}, 0)
+    pair.write(2_000_000)
+    pair.write(2_000_000, sender=1)
+    pair.run(until=20).a.nic.set_denied(1, set(), pair.now)
+    assert min(time for time, _, packet in pair.run().a.sent if packet.ev == DEAD) >= 20

@@ -154,3 +154,11 @@ def test_a_refusal_fails_the_connection_by_name(options, failure):
     pair.write(100, **options)
     assert pair.run().a.done == [None, failure]
     assert pair.b.immediates == [100]
+
+
+def test_a_lost_tail_is_found_by_a_probe_before_the_timer():
+    channel, _ = once(is_write, lambda frame: [])
+    pair = Pair(channel)
+    pair.write(100)
+    [(time, _)] = resends(pair.run().a)
+    assert time == pytest.approx(pair.config.loss_delay)

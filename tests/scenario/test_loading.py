@@ -83,6 +83,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, saved):
         ("150us", "10us", "'until' must be later"),
         ("link-down", "link-loss", "needs a 'rate'"),
         ("faults:", "switch: {buffer: 1kB}\nfaults:", "at least one frame"),
+        ("faults:", "nic: {loss_delay: 9us, timeout: 8us}\nfaults:", "would always act first"),
+        ("1us", "100s", "set switch.buffer"),
         ("hosts: 8", "hosts: 8\n  spines: 0", "need at least one spine"),
     ],
 )

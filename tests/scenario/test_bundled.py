@@ -1,0 +1,15 @@
+import pytest
+
+from spraylab import api
+from spraylab.values import bundle
+
+# At full size this one is a benchmark. Fewer ranks still cross the same fabric.
+SMALLER = {"production-all-to-all": ["ranks=8", "traffic.size=1MiB"]}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in bundle.SCENARIOS.glob("*.yaml")))
+def test_a_bundled_scenario_meets_its_own_expectations(name, tmp_path):
+    summary = api.simulate(api.load_scenario(name, SMALLER.get(name, ())), tmp_path).summary
+    assert summary["completed"]
+    assert summary["expectations"]
+    assert [check for check in summary["expectations"] if not check["passed"]] == []
