@@ -9,13 +9,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import machine, simulate, switch
+from benchmarks import agreement, machine, scale, simulate, switch
 from benchmarks.results import Options, Result, markdown
 from spraylab.values.errors import SpraylabError, suggest
 
 BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "switch": switch.run,
     "simulate": simulate.run,
+    "scale": scale.run,
+    "agreement": agreement.run,
 }
 
 

@@ -55,6 +55,9 @@ class Outcome:
     bound_us: float = 0.0
     wall_seconds: float = 0.0
     peak_bytes: int = 0
+    trimmed: int = 0
+    lost: int = 0
+    paths_marked_bad: int = 0
 
     @property
     def us_per_packet(self) -> float:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -77,14 +78,18 @@ def _method(repeats: int) -> str:
 
 
 def _simulate(case: Case, packet_log: bool) -> Outcome:
+    return simulate_apart(case.scenario() | {"packet_log": packet_log}, str(case))
+
+
+def simulate_apart(scenario: dict[str, Any], label: str) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="spraylab-bench-") as folder:
         file = Path(folder, "case.yaml")
-        file.write_text(yaml.safe_dump(case.scenario() | {"packet_log": packet_log}))
+        file.write_text(yaml.safe_dump(scenario))
         command = [sys.executable, "-m", "benchmarks.simulate_once", str(file)]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if done.returncode:
         last_words = done.stderr.strip().splitlines()[-1:]
-        raise SpraylabError(": ".join([f"simulating the {case} failed", *last_words]))
+        raise SpraylabError(": ".join([f"simulating the {label} failed", *last_words]))
     return Outcome(**json.loads(done.stdout))
 
 

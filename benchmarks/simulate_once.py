@@ -33,6 +33,9 @@ def measure(file: Path) -> Outcome:
         bound_us=sum(phase["bound_us"] for phase in summary["phases"]),
         wall_seconds=wall,
         peak_bytes=_peak_bytes(),
+        trimmed=summary["packets"]["trimmed"],
+        lost=summary["packets"]["lost"],
+        paths_marked_bad=summary["paths_marked_bad"],
     )
 
 
