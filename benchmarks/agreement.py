@@ -8,7 +8,7 @@ from spraylab import api
 from spraylab.engines.emulate.bmv2 import Bmv2Unusable, find_bmv2
 
 SCENARIOS = ("permutation", "incast", "moe", "link-down", "silent-spine", "default")
-DOUBLED = "incast"
+DOUBLED = "link-down"
 
 Summary = dict[str, Any]
 Switch = Literal["embedded", "bmv2"]

@@ -76,7 +76,8 @@ class _Story:
         if restored := self._restored(max([self._last.end, *retired.values()])):
             evidence.restored, report.restored_us = restored, restored.time_us
         self._tell_failovers(report)
-        edges = [0, self._first.start, report.until_us or math.inf, math.inf]
+        # A flap lasts until its `until`, even if its last outage is over by then.
+        edges = [0, self._first.start, max(self._last.end, report.until_us or 0), math.inf]
         pairs = set(self._crossing.select("source", "destination").iter_rows())
         rates = goodputs(self._run, self._experiment, pairs, list(pairwise(edges)))
         report.goodput_gbps = Goodput(*rates)
@@ -148,19 +149,23 @@ class _Story:
         return None
 
     def _retired(self) -> dict[tuple[int, int, int], float]:
-        """When each path was last retired because of a packet that this fault took."""
+        """When each path was last retired because of this fault."""
         taken = {(*(row[key] for key in _ROUTE), row["sent_us"]) for row in self._losses}
         route = ["host", "peer", "ev"]
         causes = self._events.filter(kind="loss").select(*route, "sent_us", "time_us")
         retirements = self._events.filter(kind="path_bad").select(*route, "time_us")
         rows = causes.join(retirements, [*route, "time_us"]).sort("time_us").iter_rows()
-        return {row[:3]: row[4] for row in rows if row[:4] in taken}
+        if self._first.loss:
+            return {row[:3]: row[4] for row in rows if row[:4] in taken}
+        # A slow link takes nothing, but can hold packets until they are given up on.
+        sent_during = (r for r in rows if self._first.start <= r[4] and r[3] < self._first.end)
+        return {row[:3]: row[4] for row in sent_during if self._crosses(*row[:3])}
 
     def _paths_restored(self, retired: dict[tuple[int, int, int], float]) -> float | None:
         """When the last of those paths came back, if all did."""
-        restorations = self._events.filter(kind="path_restored").select(
-            "host", "peer", "ev", "time_us"
-        )
+        restorations = self._events.filter(
+            pl.col("kind").is_in(["path_restored", "path_allowed"])
+        ).select("host", "peer", "ev", "time_us")
         back: dict[tuple[int, int, int], float] = {}
         for row in restorations.iter_rows():
             if row[3] > retired.get(row[:3], math.inf):

@@ -64,6 +64,7 @@ class _Blame:
         # Under Mininet a link takes no time on the way: the receiver makes up for it.
         link_time = experiment.topology.link_delay + experiment.settings.nic.slot
         self._link_time = 0 if run.facts["dilation"] else link_time
+        self._longest_slot = 1e6 / experiment.frames_per_second(1, min(experiment.link_rates))
         self._lag = sum(lag["max_us"] for lag in run.facts["lag"].values())
 
     def suspects(self, source: int, destination: int, ev: int, sent: float) -> list[_Suspect]:
@@ -80,11 +81,12 @@ class _Blame:
             # A short frame is ahead of a full one by up to a slot on each link.
             slack = (hop + 1) * settings.nic.slot + self._lag
             queues = len(path) - 2 if region.planes else hop + bool(region.switches)
+            crawl = (hop + 1) * (self._longest_slot - settings.nic.slot)
             upcoming = bisect_right(own, unqueued - slack, key=lambda index: outages[index].end)
             for index in own[upcoming : upcoming + 2]:
                 outage = outages[index]
                 wait = max(0, outage.start - unqueued, unqueued - outage.end)
-                if wait <= queues * settings.longest_hop + slack:
+                if wait <= queues * self._experiment.longest_hop + slack + crawl:
                     found.append(_Suspect(wait, outage.loss < 1, hop, index))
         return sorted(found)
 

@@ -1,12 +1,12 @@
 """`summary.json` and the table of losses, worked out from the run folder alone."""
 
-import math
 from dataclasses import asdict
 from typing import Any
 
 import polars as pl
 
 from spraylab.analysis import accounting, trust
+from spraylab.analysis.cautions import cautions
 from spraylab.analysis.failover import fault_reports
 from spraylab.analysis.incast import completion_times, phase_reports
 from spraylab.analysis.losses import lost_packets
@@ -24,6 +24,7 @@ _COPIED_FACTS = (
 
 def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     experiment = Experiment(run.scenario)
+    experiment.freeze_faults(run.facts["faults_frozen_us"])
     hosts = run.table("hosts").sum().row(0, named=True)
     phases = phase_reports(run, experiment)
     ends = [phase.end_us for phase in phases if phase.end_us is not None]
@@ -41,8 +42,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         completion_us=max(ends) if completed else None,
         unfinished=_unfinished(run),
         trusted=not doubts,
-        warnings=doubts
-        + trust.cautions(run, experiment, drops, max(ends) if completed else math.inf),
+        warnings=list(doubts),
         base_rtt_us=experiment.settings.nic.base_rtt,
         bytes=Bytes(
             offered=sum(phase.bytes for phase in phases),
@@ -67,6 +67,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         phases=phases,
         expectations=[],
     )
+    summary.warnings += cautions(run, experiment, summary, losses)
     # Checked as it will be written, so that the file never contradicts its own verdicts.
     summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
     return _rounded(asdict(summary)), losses

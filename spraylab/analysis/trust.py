@@ -3,12 +3,9 @@
 import math
 from collections.abc import Mapping
 
-from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
+from spraylab.runs.facts import LAG_LIMITS
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
-from spraylab.values.summary import Drops
-
-_WASTED_SLOTS = 0.03
 
 
 def doubts(run: Run, experiment: Experiment, unexplained: Mapping[str, int]) -> list[str]:
@@ -45,33 +42,3 @@ def _advice(dilation: float, calibrated: float, overrun: float) -> str:
         f"this machine did not keep up at a dilation of {dilation:,.0f}; "
         f"stop other work, or use --dilation {rounded}"
     )
-
-
-def cautions(run: Run, experiment: Experiment, drops: Drops, ended: float) -> list[str]:
-    """Known limits that this run has touched."""
-    found = [
-        f"{fault.kind} {fault.target} never happened: the job had finished by {fault.at:g} µs"
-        for fault in experiment.scenario.faults
-        if fault.at > ended
-    ]
-    if experiment.scenario.faults and drops.queue_full:
-        found.append(
-            "full queues also lost packets, so each fault's losses and failover are estimates"
-        )
-    if experiment.scenario.faults and not experiment.scenario.packet_log:
-        found.append("the packet log was off, so the faults have no timeline")
-    if run.facts["engine"] != "bmv2" or not run.facts["dilation"]:
-        return found
-    packets, size = run.table("links").select("dequeued", "dequeued_bytes").sum().row(0)
-    wasted = 1 - size / (packets * experiment.settings.full_frame) if packets else 0
-    if wasted > _WASTED_SLOTS:
-        found.append(
-            f"short packets wasted {wasted:.1%} of BMv2's slots, which are all the size of a full "
-            "frame; a real switch would have been that much faster at its busy ports"
-        )
-    error = experiment.rate_rounding(run.facts["dilation"])
-    if error > RATE_TOLERANCE:
-        found.append(
-            f"BMv2 takes only whole packets a second, which put a link's rate out by {error:.0%}"
-        )
-    return found

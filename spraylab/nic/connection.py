@@ -60,7 +60,10 @@ class Connection:
         self._set_timer = set_timer
         self._timer_at = math.inf
 
-    def post(self, write: Write) -> int:
+    def post(self, write: Write, now: float) -> int:
+        if self._cut_off_at != math.inf and not self.sender.unfinished:
+            # Time spent cut off with nothing to send costs no patience.
+            self._cut_off_at = now
         number = self.sender.post(write)
         self.schedule()
         return number

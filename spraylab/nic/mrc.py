@@ -55,9 +55,9 @@ class MrcNic:
         if self._ports_up != self._all_ports:
             connection.set_local_ports(self._ports_up, now)
 
-    def post_write(self, peer: int, write: Write) -> int:
+    def post_write(self, peer: int, write: Write, now: float) -> int:
         """Returns the message's number on its connection."""
-        return self._connections[peer].post(write)
+        return self._connections[peer].post(write, now)
 
     def post_receive(self, peer: int) -> None:
         """Make room for one immediate from the peer."""

@@ -16,6 +16,7 @@ from spraylab.wire.mrc import Ack, Nack, NackReason, Probe, Sack, Syndrome, Writ
 Reply = Callable[[int, int, int, int, bytes], None]
 
 _SMALLEST_CREDIT: Final = 1024
+_NEVER: Final = 1 << 60  # a PSN that no connection reaches
 _ANSWER_AT_ONCE: Final = frames.ACK_REQUEST | frames.RETRANSMISSION
 _BITMAP_MASK: Final = (1 << mrc.SACK_BITS) - 1
 
@@ -52,7 +53,7 @@ class Receiver:
 
         self._unreported: list[int] = []
         self._credit = 0
-        self._awaited_psn = math.inf
+        self._awaited_psn = _NEVER
         self._latest: tuple[Packet, int, int, float] | None = None
 
     def on_write(self, packet: Packet, write: WriteBody, now: float) -> int:
@@ -137,7 +138,7 @@ class Receiver:
         size = len(write.payload)
         self._credit += size if size > _SMALLEST_CREDIT else _SMALLEST_CREDIT
         if self._cack >= self._awaited_psn:
-            self._awaited_psn = math.inf
+            self._awaited_psn = _NEVER
             urgent = True
         if packet.flags & frames.ACK_REQUEST and psn > self._cack:
             self._awaited_psn = psn

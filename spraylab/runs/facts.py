@@ -20,6 +20,8 @@ class EngineFacts:
     switch: str
     # Why the run ended before every rank had finished.
     stopped: str | None = None
+    # No fault began or ended after this, while the network drained.
+    faults_frozen_us: float = 0.0
     # Whether part of the testbed itself died, taking records with it.
     damaged: bool = False
     switch_note: str | None = None

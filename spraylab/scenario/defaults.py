@@ -24,12 +24,6 @@ class Settings:
     full_frame: int
     sample_interval: float
 
-    @property
-    def longest_hop(self) -> float:
-        """The time that a full frame takes through a full queue and over the link behind it."""
-        wait = (self.queues.buffer + self.full_frame) / _slowest_rate(self.topology)
-        return wait + self.topology.link_delay
-
 
 def _slowest_rate(topology: Topology) -> float:
     return bytes_per_us(min([topology.link_rate, *topology.link_rates.values()]))

@@ -27,7 +27,9 @@ def flatten(written: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
         name = prefix + key.replace("[", ".").replace("]", "")
         if not isinstance(value, dict):
             flat[name] = "null" if value is None else str(value)
-        elif value and value.keys() <= _BOUNDS.keys() and not is_dataclass(_type_of(name)):
+        elif not value:
+            raise ValueError(f"{name}: give a condition, such as 0 or '<= 40'")
+        elif value.keys() <= _BOUNDS.keys() and not is_dataclass(_type_of(name)):
             flat[name] = " and ".join(f"{_BOUNDS[side]} {limit}" for side, limit in value.items())
         else:
             flat |= flatten(value, f"{name}.")
@@ -66,6 +68,14 @@ def parse(key: str, condition: str) -> list[tuple[str, object]]:
             raise ValueError(f"{key}: {clause!r} compares what has no order")
         clauses.append((symbol, value))
     return clauses
+
+
+def check_index(key: str, lengths: Mapping[str, int]) -> None:
+    """Raises ValueError if the key names an item past the end of one of these lists."""
+    name, _, rest = key.partition(".")
+    index = rest.partition(".")[0]
+    if name in lengths and index.isdecimal() and int(index) >= lengths[name]:
+        raise ValueError(f"{key}: the scenario has {lengths[name]} {name}, counted from 0")
 
 
 def _value(key: str, kind: type, text: str) -> object:

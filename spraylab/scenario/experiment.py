@@ -1,5 +1,7 @@
 """Everything that follows from a scenario, worked out once for whichever engine runs it."""
 
+import math
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -11,6 +13,7 @@ from spraylab.fabric.wiring import Wiring
 from spraylab.scenario import defaults, faults, placement, traffic
 from spraylab.scenario.faults import Outage
 from spraylab.scenario.schema import Scenario
+from spraylab.values.units import bytes_per_us
 from spraylab.workload.job import Phase, Program, peers, programs
 
 
@@ -69,6 +72,16 @@ class Experiment:
         topology = self.topology
         slowed = (topology.rate(link) / o.slowdown for o in self.outages for link in o.region.links)
         return {topology.link_rate, *topology.link_rates.values(), *slowed}
+
+    @cached_property
+    def longest_hop(self) -> float:
+        """The time that a full frame takes through a full queue and over the slowest link."""
+        size = self.settings.queues.buffer + self.settings.full_frame
+        return size / bytes_per_us(min(self.link_rates)) + self.topology.link_delay
+
+    def freeze_faults(self, time: float) -> None:
+        """A run ended then, so an outage that had not yet ended never did."""
+        self.outages = [o if o.end <= time else replace(o, end=math.inf) for o in self.outages]
 
     def frames_per_second(self, dilation: float, rate: float | None = None) -> float:
         """How many full frames a port sends in a second of wall time."""

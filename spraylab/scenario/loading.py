@@ -182,11 +182,13 @@ def _check(scenario: Scenario, document: Document) -> None:
             faults.denial(denial, topology)
         keys = ("placement",) if "placement" in scenario.model_fields_set else ("ranks",)
         hosts = placement.place(scenario, topology)
+        phases = 0
         for index, spec in enumerate(scenario.traffic):
             keys = ("traffic", index)
-            traffic.phases(spec, topology, hosts)
+            phases += len(traffic.phases(spec, topology, hosts))
         keys = ("expect",)
         for key, condition in scenario.expect.items():
             expectations.parse(key, condition)
+            expectations.check_index(key, {"faults": len(scenario.faults), "phases": phases})
     except (ValueError, SpraylabError) as error:
         raise document.error(keys, str(error)) from None

@@ -76,7 +76,7 @@ class Rank:
         for peer, size in step.sends:
             read = payload.reader(self._seed, self._host, peer, step.number)
             write = Write(size, read, payload.step_address(step.number), self._host, step.number)
-            message = self._nic.post_write(peer, write)
+            message = self._nic.post_write(peer, write, self._now)
             self._unacknowledged += 1
             self._note("write_posted", peer=peer, message=message, phase=phase, size=size)
 

@@ -130,3 +130,33 @@ def test_percentiles_and_fairness():
     assert astuple(spread(range(1, 201))) == (200, 1, 100, 180, 198, 200)
     assert astuple(spread([])) == (0, None, None, None, None, None)
     assert [jain_fairness(rates) for rates in ([3, 3], [1, 0, 0, 0], [])] == [1, 0.25, None]
+
+
+SMALL = {"planes": 2, "hosts": 4, "hosts_per_leaf": 2}
+SPINE = {"kind": "switch-down", "target": "p0s0"}
+
+
+def test_losses_behind_a_slow_link_still_find_their_fault(simulate):
+    slow = {"kind": "link-slow", "target": "p0l0-p0s0", "factor": 20, "at": "5us"}
+    summary = simulate(topology=SMALL, faults=[slow, SPINE | {"at": "100us"}]).summary
+    assert summary["faults"][1]["packets_lost"] == summary["packets"]["lost"] > 0
+
+
+def test_paths_retired_by_a_slow_link_are_followed_back(simulate):
+    slow = {"kind": "link-slow", "target": "p0l0-p0s0", "factor": 50, "at": "5us", "until": "40us"}
+    run = simulate("traffic.size=3MB", topology=SMALL, faults=[slow])
+    back = run.table("events").filter(kind="path_restored")["time_us"]
+    assert run.summary["faults"][0]["paths_restored_us"] == pytest.approx(back.max(), abs=1e-3)
+    assert run.summary["faults"][0]["restored_us"] >= back.min() - 1e-3
+
+
+def test_a_fault_that_outlasts_the_run_keeps_all_its_losses(simulate):
+    fault = SPINE | {"at": "10us", "until": "20.001us"}
+    summary = simulate(topology=SMALL, faults=[fault], time_limit="20us").summary
+    assert summary["faults"][0]["packets_lost"] == summary["packets"]["lost"] > 0
+    assert summary["faults"][0]["goodput_gbps"]["after"] is None
+
+
+def test_a_fault_that_no_data_crossed_is_not_passed_off_as_survived(simulate):
+    summary = simulate("traffic.size=100kB", topology=SMALL, ranks=2, faults=[SPINE]).summary
+    assert "tested nothing" in summary["warnings"][0]

@@ -101,7 +101,7 @@ class Pair:
         write = Write(size, lambda at, n: data[at : at + n], side.next_address, key, value)
         side.posted.append((write, data))
         side.next_address += size
-        side.nic.post_write(peer, write)
+        side.nic.post_write(peer, write, self.now)
 
     def inject(self, receiver, frame, plane=0):
         self.sides[receiver].nic.receive(frame, plane, self.now)

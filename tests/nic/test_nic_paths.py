@@ -140,3 +140,11 @@ def test_a_denied_path_carries_nothing_until_it_is_allowed():
     pair.write(2_000_000, sender=1)
     pair.run(until=20).a.nic.set_denied(1, set(), pair.now)
     assert min(time for time, _, packet in pair.run().a.sent if packet.ev == DEAD) >= 20
+
+
+def test_being_cut_off_while_idle_costs_no_patience():
+    pair = Pair()
+    pair.a.nic.set_denied(1, {route.ev for route in pair.a.setup.routes}, 0)
+    pair.run(until=20_000).write(100)
+    pair.run(until=20_001).a.nic.set_denied(1, set(), pair.now)
+    assert pair.run().a.done == [None]

@@ -27,12 +27,13 @@ SUMMARY = {
         ({"faults.*.failover_us": {"max": 40}}, [True, False]),
         ({"faults[1].failover_us": None}, [True]),
         ({"faults.0.failover_us": "!= null"}, [True]),
-        ({"faults.2.failover_us": "!= 3"}, [False]),
+        ({"faults.1.failover_us": "!= 3"}, [False]),
         ({"phases.0.hot_port": "p0l0-h3"}, [True]),
     ],
 )
 def test_conditions(write_scenario, expect, verdicts):
-    scenario = api.load_scenario(write_scenario(expect=expect))
+    faults = [{"kind": "switch-down", "target": "p0s0"}] * 2
+    scenario = api.load_scenario(write_scenario(expect=expect, faults=faults))
     assert [check.passed for check in evaluate(scenario.expect, SUMMARY)] == verdicts
 
 
@@ -41,6 +42,9 @@ def test_conditions(write_scenario, expect, verdicts):
     [
         ({"packets.lots": 0}, "did you mean 'lost'?"),
         ({"faults.failover_us": 1}, "or * for every item"),
+        ({"faults.0.failover_us": None}, "has 0 faults"),
+        ({"phases.1.over_bound": 1}, "has 1 phases"),
+        ({"packets.lost": {}}, "give a condition"),
         ({"packets": 0}, "single figure"),
         ({"packets.lost": "few"}, "not a number"),
         ({"completed": "> true"}, "no order"),

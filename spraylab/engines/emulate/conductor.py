@@ -177,6 +177,7 @@ class Conductor:
                 if limit and clock.now() >= limit:
                     return time_limit_reached(limit)
         finally:
+            self._facts.faults_frozen_us = max(0.0, clock.now())
             for chore in chores:
                 chore.cancel()
 
@@ -185,11 +186,14 @@ class Conductor:
         for due, group in itertools.groupby(changes, key=lambda change: change.time):
             await asyncio.sleep(clock.seconds_until(due))
             batch = list(group)
-            # Carriers first, so that no switch sends to an interface that is still down.
-            for carriers in (True, False):
-                now = (c for c in batch if isinstance(c, injection.CarrierChange) == carriers)
-                await asyncio.gather(*map(self._apply, now))
-            self._fault_lags.append(clock.now() - due)
+            try:
+                # Carriers first, so that no switch sends to an interface that is still down.
+                for carriers in (True, False):
+                    now = (c for c in batch if isinstance(c, injection.CarrierChange) == carriers)
+                    await asyncio.gather(*map(self._apply, now))
+            finally:
+                # Also when the job ends while a change is still overdue.
+                self._fault_lags.append(clock.now() - due)
 
     async def _apply(self, change: injection.Change) -> None:
         if isinstance(change, injection.CarrierChange):

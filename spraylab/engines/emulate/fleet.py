@@ -35,7 +35,8 @@ class Fleet:
         self._telemetry = {node: SwitchTelemetry(node, wiring, spool) for node in wiring.switches}
         # Done once the switch answers and has its program. A reboot starts a new one.
         self._clients: dict[Node, asyncio.Task[SwitchClient]] = {}
-        self._reading = {node: asyncio.Lock() for node in wiring.switches}
+        # Held for whatever must not overlap a reboot.
+        self._turns = {node: asyncio.Lock() for node in wiring.switches}
         self._dilation: float | None = None
         self._rates = {
             node: {port: wiring.topology.rate((node, far)) for far, port in ports.items()}
@@ -88,13 +89,17 @@ class Fleet:
 
     async def set_rate(self, link: Link, rate: float) -> None:
         self._rates[link[0]][self._experiment.wiring.port(*link)] = rate
-        # A switch that is booting sets its rates when it is ready.
-        if self._clients[link[0]].done():
+        async with self._turns[link[0]]:
+            await self._client(link[0])
             await self._send_rates(link[0])
 
     async def reboot(self, switch: Node) -> None:
         """Returns once the switch has stopped forwarding. It comes back with empty tables."""
-        async with self._reading[switch]:
+        # Half a reboot would leave the switch's counts taken twice.
+        await asyncio.shield(self._reboot(switch))
+
+    async def _reboot(self, switch: Node) -> None:
+        async with self._turns[switch]:
             self._telemetry[switch].carry_over(await self._totals(switch))
             await (await self._client(switch)).__aexit__()
             killed = self.switches.kill(switch)
@@ -106,7 +111,7 @@ class Fleet:
         """Without a clock the readings are not kept; that measures what sampling costs."""
         # One at a time: all at once would crowd the switches off the cores.
         for node, telemetry in self._telemetry.items():
-            async with self._reading[node]:
+            async with self._turns[node]:
                 if self._clients[node].done():
                     cells = sample_cells(telemetry.ports)
                     counts = await self._clients[node].result().read_counters(cells)
@@ -118,7 +123,11 @@ class Fleet:
         return await client.read_counters(self._telemetry[switch].total_cells())
 
     async def totals(self) -> Mapping[Node, list[Count]]:
-        return {node: await self._totals(node) for node in self._plans}
+        readings = {}
+        for node in self._plans:
+            async with self._turns[node]:
+                readings[node] = await self._totals(node)
+        return readings
 
     async def finish(self, switch: Node) -> None:
         self._telemetry[switch].finish(await self._totals(switch))

@@ -40,6 +40,7 @@ class _Simulation:
         self._spool = spool
         self._on_progress = on_progress
         self._stopped: str | None = None
+        self._frozen_at = 0.0
         self._offered = max(1, sum(experiment.phase_bytes))
         wiring, topology = experiment.wiring, experiment.topology
         agenda = self._agenda = Agenda(topology.link_delay)
@@ -72,7 +73,12 @@ class _Simulation:
             self._spool.add_host(number, host.host.log)
         for switch in self._switches.values():
             switch.telemetry.finish(switch.totals())
-        return EngineFacts(engine="simulate", switch="embedded", stopped=self._stopped)
+        return EngineFacts(
+            engine="simulate",
+            switch="embedded",
+            stopped=self._stopped,
+            faults_frozen_us=self._frozen_at,
+        )
 
     def _play(self, interrupted: Callable[[], bool]) -> None:
         agenda, experiment = self._agenda, self._experiment
@@ -88,6 +94,7 @@ class _Simulation:
                 return
             while changes and changes[0].time == now:
                 self._inject(changes.popleft())
+            self._frozen_at = now
             if now == sample_at:
                 # A long computation is skipped over, not sampled.
                 idle_until = min(agenda.next_time(), changes[0].time if changes else math.inf)

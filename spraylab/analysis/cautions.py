@@ -1,0 +1,54 @@
+"""What a reader should know before quoting a run whose timing is sound."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from spraylab.runs.facts import RATE_TOLERANCE
+from spraylab.runs.folder import Run
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.summary import Goodput, Summary
+
+_WASTED_SLOTS = 0.03
+
+
+def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.DataFrame) -> list[str]:
+    found = list(_about_faults(run, summary, losses)) if summary.faults else []
+    if not summary.faults:
+        unchecked = (key for key in run.scenario.expect if key.startswith("faults.*"))
+        found += [f"there are no faults, so {key} was not checked" for key in unchecked]
+    if summary.engine == "bmv2" and summary.dilation:
+        found += _about_bmv2(run, experiment, run.facts["dilation"])
+    return found
+
+
+def _about_faults(run: Run, summary: Summary, losses: pl.DataFrame) -> Iterator[str]:
+    logged = run.scenario.packet_log
+    for fault in summary.faults:
+        if fault.at_us > run.facts["faults_frozen_us"] and not run.facts["damaged"]:
+            yield f"{fault.kind} {fault.target} never happened: the run had ended"
+        elif logged and fault.goodput_gbps == Goodput() and not fault.packets_lost:
+            yield f"{fault.kind} {fault.target} tested nothing: no data was sent across it"
+    if not logged:
+        yield "the packet log was off, so the faults have no timeline"
+    elif summary.drops.queue_full:
+        yield "full queues also lost packets, so each fault's losses and failover are estimates"
+    elif orphans := losses["fault"].null_count():
+        yield f"{orphans} lost packets belong to no fault, so failover times may be too short"
+
+
+def _about_bmv2(run: Run, experiment: Experiment, dilation: float) -> list[str]:
+    found = []
+    packets, size = run.table("links").select("dequeued", "dequeued_bytes").sum().row(0)
+    wasted = 1 - size / (packets * experiment.settings.full_frame) if packets else 0
+    if wasted > _WASTED_SLOTS:
+        found.append(
+            f"short packets wasted {wasted:.1%} of BMv2's slots, which are all the size of a full "
+            "frame; a real switch would have been that much faster at its busy ports"
+        )
+    error = experiment.rate_rounding(dilation)
+    if error > RATE_TOLERANCE:
+        found.append(
+            f"BMv2 takes only whole packets a second, which put a link's rate out by {error:.0%}"
+        )
+    return found
