@@ -70,6 +70,8 @@ class SwitchPlan:
     device_id: int
     address: str
     interfaces: dict[int, str]
+    # For each port that leads to another switch, the interface there.
+    far_interfaces: dict[int, str]
 
 
 @dataclass(frozen=True)

@@ -60,17 +60,22 @@ class RawPort:
         """Every waiting frame, with its time of arrival on the monotonic clock."""
         return iter(self.read_one, None)
 
-    def read_one(self) -> tuple[bytes, float] | None:
-        # recvmsg could bring the time along, but Python's also looks up the interface's name.
+    def read_untimed(self) -> bytes | None:
         try:
-            frame = self._socket.recv(_LONGEST_FRAME)
+            return self._socket.recv(_LONGEST_FRAME)
         except BlockingIOError:
             return None
         except OSError as error:
             # Reported once when the interface goes down.
             if error.errno != errno.ENETDOWN:
                 raise
-            return self.read_one()
+            return self.read_untimed()
+
+    def read_one(self) -> tuple[bytes, float] | None:
+        frame = self.read_untimed()
+        if frame is None:
+            return None
+        # recvmsg could bring the time along, but Python's also looks up the interface's name.
         fcntl.ioctl(self._descriptor, _SIOCGSTAMPNS, self._stamp)
         seconds, nanoseconds = _TIMESPEC.unpack(self._stamp)
         age = time.time() - seconds - nanoseconds * 1e-9

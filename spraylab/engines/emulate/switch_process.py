@@ -6,6 +6,7 @@ import random
 import sys
 import threading
 import time
+from collections import deque
 from multiprocessing.connection import Connection
 from operator import itemgetter
 
@@ -29,6 +30,9 @@ class SwitchProcess:
         self._poller.watch(conductor.fileno())
         self._switches: dict[str, Switch] = {}
         self._inlets: dict[int, tuple[Switch, int, RawPort]] = {}
+        self._by_interface: dict[str, tuple[Switch, int, RawPort]] = {}
+        # The interfaces that we have just sent a frame to, and when.
+        self._expected: deque[tuple[str, float]] = deque()
         self._releases: list[tuple[float, str, int]] = []
         self._lags = new_lag_log()
         self._servers = [
@@ -41,7 +45,10 @@ class SwitchProcess:
 
         def emit(port: int, frame: bytes, start: float, _end: float) -> None:
             ports[port].send(frame)
-            self._lags.append(time.monotonic() - start / 1e6)
+            now = time.monotonic()
+            self._lags.append(now - start / 1e6)
+            if port in plan.far_interfaces:
+                self._expected.append((plan.far_interfaces[port], now * 1e6))
 
         def wake(when: float, port: int) -> None:
             heapq.heappush(self._releases, (when, plan.name, port))
@@ -50,7 +57,8 @@ class SwitchProcess:
         self._switches[plan.name] = switch
         for number, port in ports.items():
             switch.add_port(number, math.inf)
-            self._inlets[port.fileno()] = switch, number, port
+            inlet = self._by_interface[plan.interfaces[number]] = switch, number, port
+            self._inlets[port.fileno()] = inlet
             self._poller.watch(port.fileno())
         return switch
 
@@ -71,6 +79,7 @@ class SwitchProcess:
                 if self._releases:
                     self._release(now)
                 switch.receive(frame, number, now)
+                self._follow()
 
     def _take_all(self, ready: list[int]) -> None:
         arrivals = []
@@ -87,6 +96,17 @@ class SwitchProcess:
                 self._release(now)
                 switch.receive(frame, number, now)
             self._release(time.monotonic() * 1e6)
+            self._follow()
+
+    def _follow(self) -> None:
+        """A veth pair has usually delivered a frame when `send` returns, so skip the poll."""
+        while self._expected:
+            interface, now = self._expected.popleft()
+            switch, number, port = self._by_interface[interface]
+            if frame := port.read_untimed():
+                if self._releases:
+                    self._release(now)
+                switch.receive(frame, number, now)
 
     def _release(self, now: float) -> None:
         while self._releases and self._releases[0][0] <= now:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from spraylab.engines.emulate import bmv2, messages
 from spraylab.engines.emulate.children import Child, Worker
-from spraylab.engines.emulate.network import Network
+from spraylab.engines.emulate.network import Network, interface_name
 from spraylab.fabric.topology import Node
 from spraylab.fabric.wiring import Wiring
 
@@ -28,6 +28,11 @@ def switch_plans(wiring: Wiring, network: Network) -> dict[Node, messages.Switch
             device_id,
             f"127.0.0.1:{_FIRST_GRPC_PORT + device_id}",
             network.switch_interfaces(switch),
+            {
+                port: interface_name(far, wiring.port(far, switch))
+                for far, port in wiring.switches[switch].items()
+                if far in wiring.switches
+            },
         )
         for device_id, switch in enumerate(wiring.switches, 1)
     }
