@@ -24,7 +24,8 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 -m "not alone"
+	$(BIN)/pytest -m alone
 
 p4: setup
 	$(BIN)/python -m spraylab.switch.compiler

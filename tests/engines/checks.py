@@ -21,7 +21,8 @@ def assert_default_story(run):
     assert link["packets_lost"] + spine["packets_lost"] == summary["packets"]["lost"]
     assert summary["packets"]["trimmed"] > 0
     dispatches = [phase for phase in summary["phases"] if "dispatch" in phase["name"]]
-    assert len({phase["hot_port"].split("-")[1] for phase in dispatches}) >= 3
+    # In the third layer, the busiest rank and the one with a dead port are about as hot.
+    assert [phase["hot_port"].split("-")[1] for phase in dispatches[:2]] == ["h3", "h6"]
     assert_peers_heed_port_status(run)
 
 

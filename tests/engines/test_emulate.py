@@ -5,6 +5,8 @@ import pytest
 from spraylab import api
 from tests.engines.checks import assert_default_story, assert_intact
 
+pytestmark = pytest.mark.alone
+
 SWITCHES = ["embedded", pytest.param("bmv2", marks=pytest.mark.bmv2)]
 SMALL = {"planes": 2, "hosts": 4, "hosts_per_leaf": 2}
 

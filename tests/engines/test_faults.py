@@ -6,7 +6,11 @@ import pytest
 from spraylab import api
 from tests.engines.checks import assert_intact
 
-ENGINES = ["simulate", "embedded", pytest.param("bmv2", marks=pytest.mark.bmv2)]
+ENGINES = [
+    "simulate",
+    pytest.param("embedded", marks=pytest.mark.alone),
+    pytest.param("bmv2", marks=[pytest.mark.alone, pytest.mark.bmv2]),
+]
 SMALL = {"planes": 2, "hosts": 4, "hosts_per_leaf": 2}
 
 
