@@ -1,6 +1,7 @@
 import itertools
 import shutil
 from functools import cache
+from pathlib import Path
 
 import pytest
 import yaml
@@ -52,3 +53,12 @@ def simulate(write_scenario):
 @pytest.fixture(scope="session")
 def default_simulation(tmp_path_factory):
     return api.simulate(api.load_scenario(), tmp_path_factory.mktemp("default"))
+
+
+@pytest.fixture(scope="session")
+def shared_captures():
+    """Other people's captures, which may lie beside the checkout but are no part of it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "captures"
+    if not folder.is_dir():
+        pytest.skip("the folder of third-party captures is absent")
+    return folder

@@ -117,8 +117,8 @@ def record(
 
     from spraylab.engines.progress import Progress
     from spraylab.report.progress import show_progress
-    from spraylab.workload.record import record_routing
-    from spraylab.workload.routing import check_writable, write_routing
+    from spraylab.workload.captures.routing import check_writable, write_routing
+    from spraylab.workload.record.moe import record_routing
 
     check_writable(out)
     with show_progress(Console(stderr=True)) as show:

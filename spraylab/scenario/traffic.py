@@ -7,9 +7,9 @@ from spraylab.fabric.topology import Topology
 from spraylab.scenario.schema import TrafficSpec
 from spraylab.values import bundle
 from spraylab.workload import moe, patterns
+from spraylab.workload.captures.routing import read_routing
 from spraylab.workload.job import Phase
 from spraylab.workload.patterns import Steps
-from spraylab.workload.routing import read_routing
 
 BF16_BYTES = 2
 # Refuses at once what would take hours and all the memory.

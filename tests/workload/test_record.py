@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload import record
-from spraylab.workload.record import record_routing
-from spraylab.workload.routing import read_routing, write_routing
+from spraylab.workload.captures.routing import read_routing, write_routing
+from spraylab.workload.record import moe as record
+from spraylab.workload.record.moe import record_routing
 
 WORDS = [f"w{number}" for number in range(40)]
 VOCABULARY = {word: number for number, word in enumerate(["<unk>", "<s>", *WORDS])}

@@ -9,8 +9,8 @@ import pytest
 
 from spraylab.values.bundle import TRAFFIC
 from spraylab.values.errors import SpraylabError
-from spraylab.workload import routing as routing_module
-from spraylab.workload.routing import Routing, check_writable, read_routing, write_routing
+from spraylab.workload.captures import routing as routing_module
+from spraylab.workload.captures.routing import Routing, check_writable, read_routing, write_routing
 
 SMALL = Routing(
     experts=4,

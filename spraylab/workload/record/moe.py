@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.routing import MAX_JSON_BYTES, Routing
+from spraylab.workload.captures.routing import MAX_JSON_BYTES, Routing
 
 _INSTALL_HINT = 'install the `record` extra: `pip install ".[record]"` in the checkout'
 

@@ -1,0 +1,99 @@
+"""What a reader makes of a capture. Sizes are in bytes, and times in microseconds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from spraylab.workload.work import Kind, Transfer
+
+MAX_RANKS = 2**17
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a file may leave unsaid. Each is the scenario key `traffic.<name>`."""
+
+    top_k: int | None = None
+    experts: int | None = None
+    # Microseconds and bytes in one unit of a bare number.
+    time_unit: float | None = None
+    size_unit: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capture:
+    format: str
+    # What the file lacked and the reader assumed, or left out: one clause each, for the user.
+    assumed: Sequence[str] = ()
+    # Figures that only this format has, as JSON values, for `inspect`.
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """One rank's record of one call."""
+
+    kind: Kind | Literal["receive"]
+    # The input buffer; for `receive`, what arrives.
+    size: int
+    # Alike on every rank of one group, and different for any other group of the same ranks.
+    group_name: str = ""
+    # The group's global ranks, in its own order; None for all ranks.
+    group: tuple[int, ...] | None = None
+    # The global rank of the root, or of the other end of a send or receive.
+    peer: int | None = None
+    # An uneven `all_to_all`: bytes to, and from, each position in the group.
+    send_splits: tuple[int, ...] | None = None
+    receive_splits: tuple[int, ...] | None = None
+    step: int | None = None
+    # Positions of this rank's earlier operations that had ended first, and the time since then.
+    after: tuple[int, ...] = ()
+    compute: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trace(Capture):
+    """The calls of a job. Some ranks' files may be missing, and `ranks` unknown."""
+
+    ranks: int | None
+    operations: Mapping[int, Sequence[Operation]] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flows(Capture):
+    """Messages that belong to no collective.
+
+    Besides those of the file, `transfers` may hold empty ones that carry a trigger to another rank.
+    """
+
+    ranks: int
+    transfers: Sequence[Transfer] = field(repr=False)
+    # How many flows the file itself has.
+    count: int
+    # Each rank's name in the file, where that is not its number.
+    names: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Routing(Capture):
+    """For each MoE layer, by the model's number for it, the `top_k` experts of every token."""
+
+    experts: int
+    top_k: int
+    # Elements in the vector that a token sends to an expert.
+    hidden_size: int | None
+    layers: Mapping[int, Sequence[tuple[int, ...]]] = field(repr=False)
+
+    @property
+    def tokens(self) -> int:
+        return len(next(iter(self.layers.values()), ()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpertLoad(Capture):
+    """For each MoE layer, how much went to each expert. Nothing says where it came from."""
+
+    experts: int
+    layers: Mapping[int, Sequence[float]] = field(repr=False)
+    # Whether the figures are copies of tokens; otherwise they are shares.
+    counted: bool

@@ -1,0 +1,1 @@
+"""Makes captures, by running a real model."""
