@@ -9,15 +9,18 @@ import pytest
 
 from spraylab.values.bundle import TRAFFIC
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import routing as routing_module
-from spraylab.workload.captures.routing import Routing, check_writable, read_routing, write_routing
+from spraylab.workload.captures import routing_json
+from spraylab.workload.captures.model import Routing
+from spraylab.workload.captures.routing import FORMAT, read_routing, write_routing
+from spraylab.workload.captures.writing import check_writable
 
 SMALL = Routing(
+    format=FORMAT,
     experts=4,
     top_k=2,
     hidden_size=16,
     layers={2: [(0, 1), (3, 2), (1, 3)], 10: [(2, 0), (0, 1), (1, 2)]},
-    source={"model": "tiny", "sequence_lengths": [3]},
+    details={"source": {"model": "tiny", "sequence_lengths": [3]}},
 )
 DOCUMENT = {
     "format": "spraylab-moe-routing",
@@ -71,7 +74,7 @@ def test_content_decides_how_a_file_is_read(tmp_path, encoding, name, pack):
 
 
 def test_missing_file_and_folder(path):
-    assert refusal(path) == "no such file"
+    assert refusal(path) == "cannot read it: No such file or directory"
     assert "directory" in refusal(path.parent)
 
 
@@ -141,7 +144,7 @@ def test_invalid_token_is_located(path, chosen):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_size_is_bounded(path, monkeypatch, pack):
-    monkeypatch.setattr(routing_module, "MAX_JSON_BYTES", 2**20)
+    monkeypatch.setattr(routing_json, "MAX_JSON_BYTES", 2**20)
     path.write_bytes(pack(JSON + b" " * 2**20))
     assert "limit of 1 MiB" in refusal(path)
 
@@ -170,7 +173,15 @@ def test_full_disk_leaves_nothing(path, monkeypatch):
     assert not list(path.parent.iterdir())
 
 
-@pytest.mark.parametrize("change", [{"experts": 3}, {"layers": {}}, {"source": {"a": object()}}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"experts": 3},
+        {"layers": {}},
+        {"hidden_size": None},
+        {"details": {"source": {"a": object()}}},
+    ],
+)
 def test_invalid_routing_is_not_written(path, change):
     with pytest.raises(SpraylabError, match="not written"):
         write_routing(replace(SMALL, **change), path)
@@ -191,6 +202,6 @@ def test_bundled_capture_matches_its_text():
     routing = read_routing(TRAFFIC / "granite-moe.json.gz")
     assert (routing.experts, routing.top_k, routing.hidden_size) == (32, 8, 1024)
     assert list(routing.layers) == list(range(24))
-    assert routing.tokens == sum(routing.source["sequence_lengths"]) == 2048
+    assert routing.tokens == sum(routing.details["source"]["sequence_lengths"]) == 2048
     text = (TRAFFIC / "granite-moe.txt").read_bytes()
-    assert routing.source["text_sha256"] == hashlib.sha256(text).hexdigest()
+    assert routing.details["source"]["text_sha256"] == hashlib.sha256(text).hexdigest()

@@ -141,26 +141,26 @@ def test_source_describes_the_run_without_paths(save_model, folder, text, tmp_pa
     )
     assert calls == [(0, 35), (16, 35), (32, 35), (35, 35)]
     assert routing.tokens == 35
-    assert routing.source["model"] == "tiny-model"
-    assert routing.source["dtype"] == "float32"
-    assert routing.source["sequence_lengths"] == [16, 16, 3]
-    assert routing.source["text_sha256"] == hashlib.sha256(text.read_bytes()).hexdigest()
-    assert tmp_path.name not in json.dumps(routing.source)
+    assert routing.details["source"]["model"] == "tiny-model"
+    assert routing.details["source"]["dtype"] == "float32"
+    assert routing.details["source"]["sequence_lengths"] == [16, 16, 3]
+    assert routing.details["source"]["text_sha256"] == hashlib.sha256(text.read_bytes()).hexdigest()
+    assert tmp_path.name not in json.dumps(routing.details["source"])
     write_routing(routing, tmp_path / "out.json.gz")
     assert read_routing(tmp_path / "out.json.gz") == routing
 
 
 def test_float32_is_used_only_when_it_fits(torch, save_model, folder, text, monkeypatch):
     save_model().to(torch.bfloat16).save_pretrained(folder)
-    assert record_routing(str(folder), text).source["dtype"] == "float32"
-    monkeypatch.setattr(record, "_physical_memory", lambda: 1000)
-    assert record_routing(str(folder), text).source["dtype"] == "bfloat16"
+    assert record_routing(str(folder), text).details["source"]["dtype"] == "float32"
+    monkeypatch.setattr(record, "physical_memory", lambda: 1000)
+    assert record_routing(str(folder), text).details["source"]["dtype"] == "bfloat16"
 
 
 def test_each_sequence_begins_afresh_with_the_start_token(save_model, folder, text):
     save_model(start_token=True)
     whole = record_routing(str(folder), text, max_tokens=1000, sequence_length=16)
-    assert whole.source["sequence_lengths"] == [16, 16, 11]
+    assert whole.details["source"]["sequence_lengths"] == [16, 16, 11]
     text.write_text(" ".join(WORDS[30:]), encoding="utf-16")
     assert record_routing(str(folder), text).layers[2] == whole.layers[2][32:]
     with pytest.raises(SpraylabError, match="at least 2"):

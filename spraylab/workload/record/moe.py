@@ -7,7 +7,6 @@ groups, biases and hashes all make the real choice differ from a plain top-k.
 import codecs
 import hashlib
 import inspect
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures.routing import MAX_JSON_BYTES, Routing
-
-_INSTALL_HINT = 'install the `record` extra: `pip install ".[record]"` in the checkout'
+from spraylab.workload.captures.model import Routing
+from spraylab.workload.captures.routing import FORMAT
+from spraylab.workload.captures.routing_json import MAX_JSON_BYTES
+from spraylab.workload.record.machine import INSTALL_HINT, physical_memory
 
 # The signatures of modules that hold a layer's experts: vectors, expert ids, weights.
 _EXPERTS_PARAMETERS = (
@@ -108,7 +108,7 @@ def _library_versions() -> dict[str, str]:
         import transformers
     except (ImportError, OSError) as error:
         raise SpraylabError(
-            f"recording needs torch and transformers ({error}); {_INSTALL_HINT}"
+            f"recording needs torch and transformers ({error}); {INSTALL_HINT}"
         ) from None
     if int(transformers.__version__.partition(".")[0]) < 5:
         raise SpraylabError(
@@ -218,11 +218,7 @@ def _choose_dtype(skeleton: Any) -> str:
 
     16-bit floats are slow on most CPUs, and so coarse that rounding settles close choices.
     """
-    return "float32" if 4 * skeleton.num_parameters() < _physical_memory() / 2 else "auto"
-
-
-def _physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return "float32" if 4 * skeleton.num_parameters() < physical_memory() / 2 else "auto"
 
 
 def _load_weights(model: str, revision: str | None, dtype: str) -> Any:
@@ -266,7 +262,15 @@ class _Recorder:
             progress(done, self._total_tokens)
 
     def routing(self, source: dict[str, Any]) -> Routing:
-        return Routing(*self._shape, dict(sorted(self._layers.items())), source)
+        experts, top_k, hidden_size = self._shape
+        return Routing(
+            format=FORMAT,
+            experts=experts,
+            top_k=top_k,
+            hidden_size=hidden_size,
+            layers=dict(sorted(self._layers.items())),
+            details={"source": source},
+        )
 
     def _observe(self, layer: int, module: Any, args: Any, kwargs: Any) -> None:
         vectors, ids, weights = inspect.signature(module.forward).bind(*args, **kwargs).args
