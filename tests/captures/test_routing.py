@@ -10,8 +10,9 @@ import pytest
 from spraylab.values.bundle import TRAFFIC
 from spraylab.values.errors import SpraylabError
 from spraylab.workload.captures import routing_json
-from spraylab.workload.captures.model import Routing
-from spraylab.workload.captures.routing import FORMAT, read_routing, write_routing
+from spraylab.workload.captures.model import Hints, Routing
+from spraylab.workload.captures.routing import FORMAT, read, read_routing, recognises, write_routing
+from spraylab.workload.captures.source import HEAD_BYTES, Source
 from spraylab.workload.captures.writing import check_writable
 
 SMALL = Routing(
@@ -68,9 +69,51 @@ def test_gzipped_bytes_hold_no_name_or_time(tmp_path):
 @pytest.mark.parametrize(("name", "pack"), [("plain.gz", bytes), ("packed.json", gzip.compress)])
 def test_content_decides_how_a_file_is_read(tmp_path, encoding, name, pack):
     (tmp_path / name).write_bytes(pack(JSON.decode().encode(encoding)))
+    assert recognises(Source(tmp_path / name))
     routing = read_routing(tmp_path / name)
     assert routing == SMALL
     assert list(routing.layers) == [2, 10]
+
+
+def test_keys_in_any_order_and_letter_case(path):
+    spelt = {"top_k": "topK", "hidden_size": "Hidden-Size"}
+    document = {spelt.get(key, key.upper()): DOCUMENT[key] for key in reversed(DOCUMENT)}
+    path.write_text(json.dumps(document, indent=1), newline="\r\n")
+    assert recognises(Source(path))
+    assert read_routing(path) == SMALL
+
+
+def test_recognised_when_the_layers_fill_the_head(path):
+    layers = {"0": [[0, 1]] * (HEAD_BYTES // 7)}
+    path.write_text(json.dumps({"layers": None} | DOCUMENT | {"layers": layers}))
+    assert b"format" not in Source(path).head
+    assert recognises(Source(path))
+
+
+@pytest.mark.parametrize("key", ["format", "version", "experts", "top_k", "hidden_size", "layers"])
+def test_misspelt_key_gets_a_suggestion(path, key):
+    path.write_bytes(JSON.replace(key.encode(), key[:-1].encode()))
+    assert recognises(Source(path))
+    assert refusal(path).endswith(f"""for "{key[:-1]}", did you mean '{key}'?""")
+
+
+def test_unknown_key_is_reported(path):
+    path.write_bytes(JSON.replace(b"source", b"sorce"))
+    (clause,) = read_routing(path).assumed
+    assert "sorce" in clause
+    assert "did you mean 'source'?" in clause
+
+
+def test_hints_must_agree_with_the_file(path):
+    path.write_bytes(JSON)
+    assert read([Source(path)], Hints(top_k=2, experts=4)) == SMALL
+    with pytest.raises(SpraylabError, match=r"traffic\.experts is 8, but the file has 4"):
+        read([Source(path)], Hints(experts=8))
+
+
+def test_several_files_are_refused(path):
+    with pytest.raises(SpraylabError, match="name the one to read"):
+        read([Source(path), Source(path)], Hints())
 
 
 def test_missing_file_and_folder(path):
@@ -118,6 +161,10 @@ def test_every_truncation_is_refused(path, content):
         ({"experts": 0}, '"experts" must be a positive integer'),
         ({"top_k": True}, '"top_k" must be a positive integer'),
         ({"hidden_size": 1.5}, '"hidden_size" must be a positive integer'),
+        ({"experts": 10**30}, '"experts" must be a positive integer up to'),
+        ({"hidden_size": 10**30}, '"hidden_size" must be a positive integer up to'),
+        ({"Top_K": 2}, '"top_k" appears twice'),
+        ({"source": {"loss": float("nan")}}, "NaN"),
         ({"top_k": 5}, "more than the 4 experts"),
         ({"source": []}, '"source" must be an object'),
         ({"layers": {}}, '"layers" must map'),

@@ -28,7 +28,7 @@ MAX_IDS = 2**26
 _FILE_NAME = re.compile(r"expert_weights_([0-9]{1,9})\.txt", re.IGNORECASE)
 _IDS = re.compile(r"[0-9\t]+")
 _WEIGHTS = re.compile(r"[0-9\t.,eE+-]+")
-_SMALL_NUMBER = re.compile(r"[0-9]([.,][0-9]*)?([eE]-?[0-9]*)?")
+_SMALL_NUMBER = re.compile(r"[0-9]([.,][0-9]*)?([eE][+-]?[0-9]*)?")
 _LINE = "expert ids, two tabs, then as many weights"
 
 
@@ -40,16 +40,24 @@ class _Layer:
 
 
 def recognises(source: Source) -> bool:
-    line, *rest = re.split(r"[\r\n]", source.text_head.lstrip(), maxsplit=1)
-    id_text, gap, weight_text = line.strip().partition("\t\t")
-    if not _IDS.fullmatch(id_text) or "\t" not in id_text:
-        return False
-    if not gap:
+    first, *rest = re.split(r"[\r\n]+", source.text_head.lstrip(), maxsplit=4)
+    if not rest and len(source.head) == HEAD_BYTES and _IDS.fullmatch(first):
         # A long sequence's ids can fill the whole head.
-        return not rest and len(source.head) == HEAD_BYTES
+        return "\t" in first
+    # A later line lets `read` name a fault in the first. It must be longer than what an early
+    # row of a matrix has before an empty diagonal.
+    return _is_sequence(first, least_ids=2, whole=bool(rest)) or any(
+        _is_sequence(line, least_ids=6, whole=True) for line in rest[:3]
+    )
+
+
+def _is_sequence(line: str, least_ids: int, whole: bool) -> bool:
+    id_text, _, weight_text = line.strip().partition("\t\t")
     ids, weights = id_text.count("\t") + 1, weight_text.split("\t")
     return (
-        (len(weights) == ids if rest else len(weights) <= ids)
+        bool(_IDS.fullmatch(id_text))
+        and ids >= least_ids
+        and (len(weights) == ids if whole else len(weights) <= ids)
         and all(map(_SMALL_NUMBER.fullmatch, weights))
         and not all(map(str.isdigit, weights))
     )
@@ -136,7 +144,7 @@ def _ids(text: str, source: Source, line: int) -> list[int]:
         bad = next(field for field in fields if len(field) > 9 or not _IDS.fullmatch(field))
         raise source.error(f"{show(bad)} is not an expert id", line)
     # The weights carry no traffic, but they show whether the line is whole.
-    if not _WEIGHTS.fullmatch(weight_text):
+    if not _WEIGHTS.fullmatch(weight_text) or "\t\t" in weight_text:
         bad = next(field for field in weight_text.split("\t") if not _WEIGHTS.fullmatch(field))
         raise source.error(f"{show(bad)} is not a weight", line)
     if (weights := weight_text.count("\t") + 1) != len(fields):
@@ -181,9 +189,8 @@ def _check_same_sequences(layer: _Layer, first: _Layer) -> None:
             f"{len(layer.sequences)} sequences, but {name} has {len(first.sequences)}; "
             "one of them is truncated or from another run"
         )
-    for (line, ids), expected in zip(
-        layer.sequences.items(), first.sequences.values(), strict=True
-    ):
+    pairs = zip(layer.sequences.items(), first.sequences.values(), strict=True)
+    for (line, ids), expected in pairs:
         if len(ids) != len(expected):
             raise layer.source.error(
                 f"{len(ids)} expert ids, but the same sequence has {len(expected)} in {name}", line

@@ -12,8 +12,11 @@ from spraylab.workload.captures.source import Source
 # Parsed JSON takes some twenty times its size in memory, and gzip can hide a thousandfold.
 MAX_JSON_BYTES = 256 * 2**20
 
-# The start of a map from layer to tokens, up to the end of the first token's ids.
-LAYERS_START = re.compile(r'\{\s*"\d+"\s*:\s*\[\s*\[([\d\s,]+)\]', re.ASCII)
+# The start of a map from layer to tokens, up to the first token's ids. If those are damaged,
+# the second token's will do, so that the reader gets to name the fault.
+LAYERS_START = re.compile(
+    r'\{\s*"\d+"\s*:\s*\[\s*(?:\[[^\[\]]*\]\s*,\s*)??\[([\d\s,]+)\]', re.ASCII
+)
 
 # The closing quote is optional so that a string cut off by the end is scanned only once.
 _BRACE_OR_STRING = re.compile(r'[{}]|"([^"\\]*(?:\\.[^"\\]*)*)"?(\s*:\s*)?', re.DOTALL)
