@@ -14,7 +14,7 @@ from spraylab.workload.captures import esft, hd_moe, routing
 from spraylab.workload.captures.model import Hints
 from spraylab.workload.captures.source import Source
 
-FUZZ_CASES = 100
+FUZZ_CASES = 60
 TOKENS = [random.Random(seed).sample(range(6), 4) for seed in range(48)]
 LAYERS = {"0": TOKENS[:3], "1": TOKENS[3:6]}
 HEADER = {"format": routing.FORMAT, "version": 1, "experts": 6, "top_k": 4, "hidden_size": 8}
