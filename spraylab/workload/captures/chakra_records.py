@@ -48,10 +48,11 @@ def _exactly(stream: BinaryIO, count: int) -> bytes:
 
 def decode_header(record: bytes) -> Attributes | None:
     """The version and attributes; None if this is a node, as older files begin with."""
+    if any(number > 2 or isinstance(value, int) for number, value in _fields(record)):
+        return None
     header: Attributes = {}
     for number, value in _fields(record):
-        if number > 2 or isinstance(value, int):
-            return None
+        assert isinstance(value, bytes)
         if number == 1:
             header["version"] = value.decode(errors="replace")
         else:

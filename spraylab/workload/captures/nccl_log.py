@@ -142,10 +142,13 @@ class _Log:
         """Other output can be glued to the front of the host's name, here or at its `Init`."""
         by_host = self._current.get((device.process, address), {})
         for start in range(len(device.host) + 1):
-            if handle := by_host.get(device.host[start:]):
+            host = device.host[start:]
+            if handle := by_host.get(host):
                 return handle
-        if len(by_host) == 1 and (only := next(iter(by_host))).endswith(device.host):
-            return by_host[only]
+            if len(by_host) == 1 and (not start or (host, device.process) in self._callers):
+                ((only, handle),) = by_host.items()
+                if only.endswith(host):
+                    return handle
         return None
 
     def _register(self, handle: Handle) -> Handle:
