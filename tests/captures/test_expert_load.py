@@ -50,6 +50,7 @@ def test_counts(tmp_path, content):
         ('{"token_scores": {"1": [1], "1": [1]}}', "twice"),
         ('{"token_scores": {"x": [1]}}', "no layer's number"),
         ('{"gate_scores": {"1": [1]}}', "not traffic"),
+        ("ep_0,ep_1\n1,2\n", "no column holds labels"),
         (",ep_0,ep_2\nlayer_0,1,2\n", "no column ep_1"),
         (",ep_0,ep_1,ep_1\nlayer_0,1,2,3\n", "two columns"),
         (",ep_0,ep_1,pe_2\nlayer_0,1,2,3\n", "such as ep_3"),

@@ -133,6 +133,7 @@ def test_too_many_flows(tmp_path, monkeypatch, module, text):
 
 def test_other_files_are_not_claimed(tmp_path):
     others = FOREIGN | {"loads": ",ep_0,ep_1,ep_2\nlayer_0,1,2,3\nlayer_1,3,4,5\nlayer_2,6,7,8\n"}
+    others["labels last"] = "ep_0,ep_1,\n1,2,layer_0\n3,4,layer_1\n"
     assert not [k for k, data in others.items() if flow_table.recognises(source_of(tmp_path, data))]
 
 

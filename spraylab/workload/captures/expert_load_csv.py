@@ -17,7 +17,7 @@ def is_load_table(table: Table) -> bool:
     experts = sum(bool(_EXPERT.fullmatch(cell)) for cell in table.first.cells)
     cells = [*table.first.cells, *(cell for row in table.sample[:3] for cell in row.cells)]
     names_layers = any(cell.lower().startswith("layer") for cell in cells)
-    return experts > 1 and (names_layers or not table.sample)
+    return experts > 1 and (names_layers or experts == len(table.first.filled))
 
 
 def read_load_table(table: Table) -> tuple[dict[int, list[float]], list[str]]:

@@ -64,7 +64,7 @@ def _shape(table: Table) -> _Shape | None:
         return _Shape(True, False, margin)
     if _HOST_LABEL.fullmatch(first[0]) and _HOST_LABEL.fullmatch(second[0]):
         return _Shape(False, True, margin) if len(first) > 2 and _are_sizes(first[1:]) else None
-    labelled = not (_are_sizes(first[:1] + second[:1]) or first[0] == second[0] == "")
+    labelled = any(a[:1].isalpha() and b[:1].isalpha() for a, b in zip(first, second, strict=False))
     if labelled or len(first) < 2 or not _are_sizes(first) or _is_routing(table, first):
         return None
     return _Shape(_is_counting_header(table, first), False, margin)
