@@ -12,6 +12,7 @@ COUNTS = [
     '{"rank": 0,\r\n"logical_count": [[0, 0], [3, 1200], [5, 0]]}'.encode("utf-16"),
     '\ufeff{"logical_count": [[[0, 0], [1, 200], [5, 0]], [[0, 0], [2, 1000], [0, 0]]]}',
     ",ep_0,ep_1\nlayer_0,0,0\nlayer_1,3,1200\nlayer_2,5,0\n",
+    "ep_1,ep_0,\n0,0,layer_0\n1200,3,layer_1\n0,5,layer_2\n",
     "Loads\nLayer;EP_1;EP_0;Total\n2;0;5;5\n1;1.200;3,0;1203\n0;0;0;0\nTotal;1200;8;1208\n",
 ]
 

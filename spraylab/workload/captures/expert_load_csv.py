@@ -31,7 +31,7 @@ def read_load_table(table: Table) -> tuple[dict[int, list[float]], list[str]]:
         if table.is_furniture(row) or any(map(is_total, row.filled[:1] + row.cells[label_at:][:1])):
             skipped += 1
             continue
-        cells = table.cells(row, table.first.width)
+        cells = table.cells(row, max(table.first.width, label_at + 1))
         label = _LAYER.fullmatch(cells[label_at])
         if not label:
             raise error(f"expected a label such as layer_3, not {shown(cells[label_at])}", row.line)
@@ -59,7 +59,7 @@ def _columns(table: Table) -> tuple[int, list[int]]:
     error, header = table.source.error, table.first
     experts: dict[int, int] = {}
     others = []
-    for at, cell in enumerate(header.cells[: header.width]):
+    for at, cell in enumerate(header.cells):
         if match := _EXPERT.fullmatch(cell):
             if experts.setdefault(int(match[1]), at) != at:
                 raise error(f"expert {int(match[1])} has two columns", header.line)
