@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import agreement, machine, scale, simulate, switch
+from benchmarks import agreement, machine, placement, scale, simulate, switch
 from benchmarks.results import Options, Result, markdown
 from spraylab.values.errors import SpraylabError, suggest
 
@@ -18,6 +18,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "simulate": simulate.run,
     "scale": scale.run,
     "agreement": agreement.run,
+    "placement": placement.run,
 }
 
 
@@ -26,6 +27,8 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; by default, all")
     add("--htsim", type=Path, metavar="PATH", help="an htsim_uec to compare simulate with")
+    add("--routing", type=Path, metavar="PATH", help="the MoE capture for placement to use")
+    add("--hidden-size", type=int, metavar="N", help="its hidden size, if it does not say")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     add("--quick", action="store_true", help="short trials and no repeats, for rough figures")
     given = parser.parse_args(arguments)
@@ -41,7 +44,9 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
 
 def main(arguments: list[str] | None = None) -> int:
     given = _parse(arguments)
-    options = Options(given.htsim and given.htsim.absolute(), given.quick)
+    options = Options(
+        given.htsim and given.htsim.absolute(), given.quick, given.routing, given.hidden_size
+    )
     record: dict[str, Any] = {}
     status = 0
     for name, run in [

@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parent.parent
 class Options:
     htsim: Path | None = None
     quick: bool = False
+    routing: Path | None = None
+    hidden_size: int | None = None
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,17 @@ from spraylab.engines.simulate import simulation
 from spraylab.fabric.design import Design, describe
 from spraylab.runs.facts import EngineFacts
 from spraylab.runs.folder import Run, RunWriter
+from spraylab.scenario.cost import LONG_SECONDS, SHORTER, estimate
 from spraylab.scenario.experiment import Experiment
+from spraylab.scenario.inspection import inspect_capture
 from spraylab.scenario.loading import load_scenario, load_topology
 from spraylab.scenario.schema import Scenario
 from spraylab.values.errors import SpraylabError
+from spraylab.values.units import format_duration
 
 __all__ = [
     "Design", "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError",
-    "describe_topology", "emulate", "load_scenario", "open_run", "simulate",
+    "describe_topology", "emulate", "inspect_capture", "load_scenario", "open_run", "simulate",
 ]  # fmt: skip
 
 
@@ -45,6 +48,10 @@ def simulate(
 ) -> Run:
     """Run in virtual time. Results go to `out`, or to a new folder under `runs`."""
     experiment = Experiment(scenario)
+    seconds = estimate(experiment.job.workloads, experiment.settings).simulate_s
+    if seconds > LONG_SECONDS and not scenario.time_limit:
+        note = f"This may take {format_duration(seconds)}; {SHORTER}"
+        on_progress(Progress("starting", note=note))
 
     def engine(writer: RunWriter, interrupted: Callable[[], bool]) -> EngineFacts:
         return simulation.run(experiment, writer.spool, on_progress, interrupted)

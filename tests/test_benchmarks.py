@@ -50,7 +50,7 @@ def test_both_simulators_get_the_same_fabric_and_flows(case, tmp_path):
     file = tmp_path / "case.yaml"
     file.write_text(yaml.safe_dump(case.scenario()))
     experiment = Experiment(api.load_scenario(str(file)))
-    ours = [(t.source, t.destination, t.size) for t in experiment.phases[0].steps[0]]
+    ours = [(t.source, t.destination, t.size) for t in experiment.job.workloads[0].phases[0].flows]
     matrix = htsim.matrix_file(case)
     theirs = re.findall(r"(\d+)->(\d+) id \d+ start 0 size (\d+)", matrix)
     assert [tuple(map(int, flow)) for flow in theirs] == ours

@@ -14,6 +14,7 @@ from spraylab.values.summary import PhaseReport, Spread
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import mrc
 from spraylab.wire.frames import frame_bytes
+from spraylab.workload.collectives import bus_factor
 
 _FLOW_TIME = pl.col("delivered_us") - pl.col("posted_us")
 
@@ -23,27 +24,38 @@ def phase_reports(run: Run, experiment: Experiment) -> list[PhaseReport]:
     by_phase = flows.partition_by("phase", as_dict=True)
     ranks = run.table("collectives").partition_by("phase", as_dict=True)
     hot_ports = _hot_ports(_queues_by_phase(run.table("ports"), flows, experiment))
+    copies = run.table("copies").partition_by("phase", as_dict=True)
     reports = []
     for index, phase in enumerate(run.facts["phases"]):
         own = by_phase.get((index,), flows.clear())
-        report = PhaseReport(phase["name"], phase["bytes"], completion_times(own))
+        facts = {key: value for key, value in phase.items() if key != "members"}
+        report = PhaseReport(**facts, flow_completion_us=completion_times(own))
         reports.append(report)
-        if own.is_empty():
+        if (members := ranks.get((index,))) is None:
             continue
-        report.start_us = start = min(own["posted_us"])
-        ends = ranks[index,]["end_us"]
-        all_posted = own["bytes"].sum() == report.bytes
-        if all_posted and not ends.has_nulls() and not own["delivered_us"].has_nulls():
-            report.end_us, report.bound_us = max(ends), wire_bound(own, experiment)
-            report.over_bound = (max(ends) - start) / report.bound_us
-            rates = own.filter(pl.col("bytes") > 0).select(pl.col("bytes") / _FLOW_TIME)
-            report.fairness = jain_fairness(rates.to_series().to_list())
+        posted = [*own["posted_us"], *copies.get((index,), own.clear())["posted_us"]]
+        report.start_us = min(posted or members["start_us"])
+        if members["end_us"].count() == phase["members"]:
+            _add_end(report, max(members["end_us"]), own, experiment)
         if index in hot_ports:
             report.hot_port, report.peak_queue = hot_ports[index]
             trunk = topology.trunk(find_link(topology, report.hot_port))
             pairs = own.select("source", "destination").unique().iter_rows()
             report.fan_in = len({pair[0] for pair in pairs if trunk in topology.trunks(*pair)})
     return reports
+
+
+def _add_end(report: PhaseReport, end: float, flows: pl.DataFrame, experiment: Experiment) -> None:
+    report.end_us = end
+    length = end - (report.start_us or 0.0)
+    if length and report.operation and report.ranks and report.size is not None:
+        report.algbw_gbytes_s = report.size / length / 1e3
+        report.busbw_gbytes_s = report.algbw_gbytes_s * bus_factor(report.operation, report.ranks)
+    if not flows.is_empty():
+        report.bound_us = wire_bound(flows, experiment)
+        report.over_bound = length / report.bound_us
+        rates = flows.filter(pl.col("bytes") > 0).select(pl.col("bytes") / _FLOW_TIME)
+        report.fairness = jain_fairness(rates.to_series().to_list())
 
 
 def completion_times(flows: pl.DataFrame) -> Spread:

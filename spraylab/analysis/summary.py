@@ -7,6 +7,7 @@ import polars as pl
 
 from spraylab.analysis import accounting, trust
 from spraylab.analysis.cautions import cautions
+from spraylab.analysis.crossovers import crossovers
 from spraylab.analysis.failover import fault_reports
 from spraylab.analysis.incast import completion_times, phase_reports
 from spraylab.analysis.losses import lost_packets
@@ -15,7 +16,7 @@ from spraylab.fabric.topology import host_name
 from spraylab.runs.folder import Run
 from spraylab.scenario import expectations
 from spraylab.scenario.experiment import Experiment
-from spraylab.values.summary import Bytes, Packets, Summary
+from spraylab.values.summary import Bytes, Packets, Summary, TrafficReport
 
 _COPIED_FACTS = (
     "format", "spraylab", "engine", "switch", "switch_note", "dilation", "wall_s", "stopped", "lag",
@@ -49,12 +50,14 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
             delivered=hosts["bytes_delivered"],
             corrupt=hosts["bytes_corrupt"],
             placed_twice=hosts["bytes_placed_twice"],
+            scale_up=int(run.table("copies").drop_nulls("delivered_us")["bytes"].sum()),
         ),
         packets=Packets(
             data=hosts["data_sent"],
             retransmitted=hosts["data_resent"],
             trimmed=hosts["trims_received"],
             marked=run.scan("links").select(pl.sum("marked")).collect().item(),
+            through_spines=_through_spines(run),
             lost=lost,
             garbage=hosts["garbage"],
             unaccounted=sum(unexplained.values()),
@@ -64,13 +67,21 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         flow_completion_us=completion_times(run.table("flows")),
         reordering=spread_of_counts(dict(depths.iter_rows())),
         faults=fault_reports(run, experiment, losses),
+        traffic=[TrafficReport(**item) for item in run.facts["traffic"]],
         phases=phases,
+        crossovers=crossovers(phases),
         expectations=[],
     )
     summary.warnings += cautions(run, experiment, summary, losses)
     # Checked as it will be written, so that the file never contradicts its own verdicts.
     summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
     return _rounded(asdict(summary)), losses
+
+
+def _through_spines(run: Run) -> int:
+    """Frames of every kind that leaves sent upward."""
+    uplinks = run.table("links").filter(pl.col("port").str.contains(r"l\d+-p\d+s"))
+    return int(uplinks["tx"].sum())
 
 
 def _unfinished(run: Run) -> list[str]:

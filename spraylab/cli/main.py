@@ -1,5 +1,6 @@
 """The `spraylab` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import json
 import sys
 from enum import Enum
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from spraylab.cli.record import record
 from spraylab.values.errors import SpraylabError
 
 app = typer.Typer(
@@ -17,11 +19,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ScenarioName = Annotated[str, typer.Argument(help="A YAML file, or a bundled scenario's name.")]
+ScenarioName = Annotated[
+    str, typer.Argument(help="A YAML file, a bundled scenario's name, or a capture.")
+]
 Out = Annotated[
     Path | None, typer.Option(help="A new folder for the results. [default: one under runs/]")
 ]
 Seed = Annotated[int | None, typer.Option(help="Replaces the scenario's seed.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in topology.planes=8."),
@@ -76,12 +81,31 @@ def simulate(
 
 
 @app.command()
+def inspect(
+    capture: Annotated[str, typer.Argument(help="A file, or a folder of ranks or layers.")],
+    as_json: AsJson = False,
+    settings: Settings = None,
+) -> None:
+    """Show what a capture holds, and what replaying it would cost."""
+    from rich.console import Console
+
+    from spraylab.report.captures import print_capture
+    from spraylab.scenario.inspection import inspect_capture
+
+    report = inspect_capture(capture, settings or ())
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        print_capture(report, Console())
+
+
+@app.command()
 def topology(
     names: Annotated[
         list[str],
         typer.Argument(help="Files or bundled names; a second is compared with the first."),
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -102,35 +126,7 @@ def topology(
     print_designs(names, designs, as_json)
 
 
-@app.command()
-def record(
-    model: Annotated[str, typer.Argument(help="A Hugging Face MoE model: its name, or a folder.")],
-    text: Annotated[Path, typer.Option(help="The text to run the model over.")],
-    out: Annotated[Path, typer.Option(help="The capture to write, as .json or .json.gz.")],
-    max_tokens: Annotated[
-        int | None, typer.Option(min=1, help="Stop after so many tokens.")
-    ] = None,
-    sequence_length: Annotated[int, typer.Option(min=1, help="Tokens in each pass.")] = 512,
-) -> None:
-    """Record which experts an MoE model chooses for each token at each layer."""
-    from rich.console import Console
-
-    from spraylab.engines.progress import Progress
-    from spraylab.report.progress import show_progress
-    from spraylab.workload.captures.routing import check_writable, write_routing
-    from spraylab.workload.record.moe import record_routing
-
-    check_writable(out)
-    with show_progress(Console(stderr=True)) as show:
-        routing = record_routing(
-            model,
-            text,
-            max_tokens=max_tokens,
-            sequence_length=sequence_length,
-            progress=lambda done, total: show(Progress("recording", done / total)),
-        )
-    write_routing(routing, out)
-    print(f"Recorded {routing.tokens} tokens at {len(routing.layers)} layers into {out}")
+app.command()(record)
 
 
 @app.command()

@@ -76,7 +76,7 @@ def _record_routing(model: str, out: Path, options: dict[str, Any]) -> None:
 
     from spraylab.engines.progress import Progress
     from spraylab.report.progress import show_progress
-    from spraylab.workload.captures.routing import write_routing
+    from spraylab.workload.captures.moe.routing import write_routing
     from spraylab.workload.captures.writing import check_writable
     from spraylab.workload.record.moe import record_routing
 

@@ -12,9 +12,10 @@ from spraylab.nic.config import NicConfig, PeerSetup, Route
 from spraylab.nic.mrc import MrcNic
 from spraylab.values.records import HostLog
 from spraylab.wire.frames import PSN_MASK
-from spraylab.workload.job import Program, peers
 from spraylab.workload.payload import CheckedMemory
+from spraylab.workload.program import Program
 from spraylab.workload.rank import Rank
+from spraylab.workload.scale_up import Copy
 
 _FIRST_QP = 0x100
 
@@ -42,11 +43,19 @@ class Host:
         self.log = HostLog(plan.topology.planes, plan.packet_log)
         memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
         self.nic = MrcNic(plan.nic, memory, random.Random(f"{plan.seed} nic {plan.host}"), self.log)
-        for peer in peers(plan.program):
+        for peer in sorted(plan.program.peers):
             self.nic.connect(peer_setup(plan, peer), 0.0)
         self.rank = Rank(
-            plan.host, plan.program, seed=plan.seed, nic=self.nic, memory=memory, log=self.log
+            plan.host,
+            plan.program,
+            topology=plan.topology,
+            seed=plan.seed,
+            nic=self.nic,
+            memory=memory,
+            log=self.log,
         )
+        # What the rank has sent to the other GPUs of its node, for the engine to take away.
+        self.copies = self.rank.link.outbox
         self._ports_ready_at: dict[int, float] = {}
         edges = {time for denial in plan.denials for time in (denial.start, denial.end)}
         self._denial_changes = sorted(edges, reverse=True)
@@ -63,6 +72,10 @@ class Host:
         else:
             self._ports_ready_at.pop(port, None)
             self.nic.set_carrier(port, False, now)
+
+    def expect(self, copy: Copy) -> None:
+        self.rank.expect(copy)
+        self.deadline = min(self.deadline, copy.arrival)
 
     def advance(self, now: float) -> list[tuple[int, bytes]]:
         """Call at `deadline` and after every input. Returns the frames that start now."""
@@ -90,7 +103,7 @@ class Host:
             while changes and changes[-1] <= now:
                 changes.pop()
             regions = [denial.region for denial in plan.denials if denial.start <= now < denial.end]
-            for peer in peers(plan.program):
+            for peer in sorted(plan.program.peers):
                 evs = addresses.draw_evs(plan.topology, plan.host, peer, plan.paths, plan.seed)
                 paths = {
                     ev: plan.topology.path(plan.host, peer, *addresses.split_ev(ev)) for ev in evs

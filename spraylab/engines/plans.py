@@ -6,6 +6,7 @@ from spraylab.engines.host import HostPlan
 from spraylab.fabric.topology import Node, Role, Topology
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.units import bytes_per_us
+from spraylab.workload.program import Program
 
 
 def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
@@ -13,7 +14,7 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
     return {
         host: HostPlan(
             host=host,
-            program=experiment.programs.get(host, []),
+            program=experiment.programs.get(host) or Program(),
             topology=experiment.topology,
             nic=replace(experiment.settings.nic, port_rates=_port_rates(experiment.topology, host)),
             encoding=scenario.srv6,

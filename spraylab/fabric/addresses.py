@@ -38,7 +38,7 @@ def mac_address(node: Node) -> bytes:
 
 def _usid(topology: Topology, node: Node) -> int:
     # The last uSID names a leaf's downlink: twelve bits could not name every host.
-    number = node.number % topology.hosts_per_leaf if node.role is Role.HOST else node.number
+    number = topology.downlink(node.number) if node.role is Role.HOST else node.number
     return _ROLE_DIGITS[node.role] | number
 
 

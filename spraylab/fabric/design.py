@@ -39,7 +39,7 @@ class Design:
 
 def describe(topology: Topology) -> Design:
     planes, spines, cores, pods = topology.planes, topology.spines, topology.cores, topology.pods
-    downlinks = min(topology.hosts, topology.hosts_per_leaf)
+    downlinks = min(topology.hosts // topology.rails, topology.hosts_per_leaf)
     pod_leaves = min(topology.leaves, topology.leaves_per_pod or topology.leaves)
     switches = planes * sum(topology.count(role) for role in Role if role is not Role.HOST)
     links = planes * (topology.hosts + topology.leaves * spines + pods * cores)

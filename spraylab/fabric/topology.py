@@ -14,6 +14,10 @@ class Role(str, Enum):
     CORE = "c"
 
 
+# Each way, for one GPU: an H100's NVLink.
+SCALE_UP_RATE = 3600e9
+SCALE_UP_LATENCY = 1.0
+
 _TIERS = {role: tier for tier, role in enumerate(Role)}
 
 
@@ -70,10 +74,21 @@ class Topology:
     cores: int = 0
     # The links that differ from `link_rate`, each with its lower end first.
     link_rates: Mapping[Link, float] = field(default_factory=dict)
+    # A host is one GPU and its NIC. Consecutive hosts share a node and its scale-up domain.
+    gpus_per_node: int = 1
+    scale_up_rate: float = SCALE_UP_RATE
+    scale_up_latency: float = SCALE_UP_LATENCY
+    # Whether a leaf joins the same GPU of consecutive nodes, or else consecutive hosts.
+    rail_aligned: bool = False
+
+    @property
+    def rails(self) -> int:
+        """How many leaves a node is cabled to in turn."""
+        return self.gpus_per_node if self.rail_aligned else 1
 
     @property
     def leaves(self) -> int:
-        return -(-self.hosts // self.hosts_per_leaf)
+        return -(-self.hosts // (self.hosts_per_leaf * self.rails)) * self.rails
 
     @property
     def pods(self) -> int:
@@ -91,7 +106,27 @@ class Topology:
         return self.link_rates.get(lower_first(link), self.link_rate)
 
     def leaf_of(self, host: int, plane: int) -> Node:
-        return Node(Role.LEAF, plane, host // self.hosts_per_leaf)
+        return Node(Role.LEAF, plane, self._leaf_number(host))
+
+    def _leaf_number(self, host: int) -> int:
+        rails = self.rails
+        return host // (self.hosts_per_leaf * rails) * rails + host % rails
+
+    def downlink(self, host: int) -> int:
+        """Which of its leaf's hosts it is."""
+        return host // self.rails % self.hosts_per_leaf
+
+    def position(self, host: int) -> tuple[int, int, int]:
+        """The numbers of its node, leaf and pod."""
+        leaf = self._leaf_number(host)
+        return host // self.gpus_per_node, leaf, self._pod_of(leaf)
+
+    def share_node(self, host: int, other: int) -> bool:
+        return host // self.gpus_per_node == other // self.gpus_per_node
+
+    def on_rail_of(self, host: int, other: int) -> int:
+        """The GPU in the host's node that has the other's index."""
+        return host - host % self.gpus_per_node + other % self.gpus_per_node
 
     def _pod_of(self, leaf: int) -> int:
         return leaf // self.leaves_per_pod if self.cores else 0
@@ -123,7 +158,7 @@ class Topology:
                     yield from ((node, upper) for upper in self.above(node))
 
     def paths_per_plane(self, source: int, destination: int) -> int:
-        first, last = source // self.hosts_per_leaf, destination // self.hosts_per_leaf
+        first, last = self._leaf_number(source), self._leaf_number(destination)
         if first == last:
             return 1
         return self.spines if self._pod_of(first) == self._pod_of(last) else self.cores

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from spraylab.report.captures import departures
 from spraylab.report.text import cell, plain, table
 from spraylab.runs.folder import Run
 from spraylab.values.units import format_size
@@ -35,7 +36,9 @@ def print_run(run: Run, console: Console) -> None:
     for first in range(0, len(faults), _FAULTS_SIDE_BY_SIDE):
         console.print(_failover_table(faults[first : first + _FAULTS_SIDE_BY_SIDE]))
     console.print(_phase_table(summary["phases"]))
-    for line in (*_verdict(summary), plain(f"Results: {run.path}")):
+    if collectives := [phase for phase in summary["phases"] if phase["operation"]]:
+        console.print(_collective_table(collectives))
+    for line in (*_traffic(summary), *_verdict(summary), plain(f"Results: {run.path}")):
         console.print(line, soft_wrap=True)
 
 
@@ -74,10 +77,35 @@ def _phase_table(phases: Sequence[Summary]) -> Table:
         ]
         for phase in phases[:_MOST_PHASES]
     ]
-    if len(phases) > _MOST_PHASES:
-        rows.append([f"and {len(phases) - _MOST_PHASES} more"])
     headings = ["", "start", "end", "bound", "hot port", "fan-in", "peak queue"]
-    return table("Phases (µs of fabric time)", headings, rows)
+    return table("Phases (µs of fabric time)", headings, rows + _more(phases))
+
+
+def _collective_table(phases: Sequence[Summary]) -> Table:
+    rows: list[Sequence[object]] = [
+        [
+            *(phase[key] for key in ("name", "algorithm", "ranks")),
+            format_size(phase["size"]),
+            *(phase[key] for key in ("steps", "algbw_gbytes_s", "busbw_gbytes_s")),
+        ]
+        for phase in phases[:_MOST_PHASES]
+    ]
+    headings = ["", "algorithm", "ranks", "size", "steps", "algbw", "busbw"]
+    return table("Collectives (GB/s)", headings, rows + _more(phases))
+
+
+def _more(phases: Sequence[Summary]) -> list[Sequence[object]]:
+    return [[f"and {len(phases) - _MOST_PHASES} more"]] if len(phases) > _MOST_PHASES else []
+
+
+def _traffic(summary: Summary) -> Iterable[Text]:
+    for item in summary["traffic"]:
+        yield from (plain(line, "dim") for line in departures(item, f" for {item['name']}"))
+    for found in summary["crossovers"]:
+        yield plain(
+            f"As AllReduce grows, {found['overtaker']} overtakes {found['overtaken']} at about "
+            f"{format_size(found['bytes'])}."
+        )
 
 
 def _verdict(summary: Summary) -> Iterable[Text]:
@@ -93,6 +121,8 @@ def _verdict(summary: Summary) -> Iterable[Text]:
         f"Delivered {sizes['delivered']:,} of {sizes['offered']:,} bytes; "
         f"{sizes['corrupt']} corrupt."
     )
+    if sizes["scale_up"]:
+        yield plain(f"Inside nodes, the scale-up model carried {sizes['scale_up']:,} more.")
     yield plain(
         f"Packets: {packets['data']:,} data, {packets['retransmitted']:,} resent, "
         f"{packets['trimmed']:,} trimmed, {packets['lost']:,} lost, "

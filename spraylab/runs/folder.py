@@ -23,6 +23,7 @@ from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic import capture_path
 from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError, suggest
+from spraylab.workload.captures.reading import capture_files
 
 FORMAT = 1
 
@@ -31,6 +32,8 @@ class RunWriter:
     def __init__(self, experiment: Experiment, out: Path | None, label: str) -> None:
         self._experiment = experiment
         self._started = time.monotonic()
+        # Before there is a folder, since laying the job out may yet refuse it.
+        self._phases = experiment.layout.phases
         self.path = _claim(out) if out else _claim_new(label)
         self.spool = Spool(self.path / "partial")
         self._scenario_path = self.path / "scenario.yaml"
@@ -38,7 +41,7 @@ class RunWriter:
         captures = (spec.capture for spec in experiment.scenario.traffic if spec.capture)
         self._hashes = {
             "p4_program": _sha256(bundle.P4_JSON),
-            "captures": {name: _sha256(capture_path(name)) for name in captures},
+            "captures": {name: _sha256(*capture_files(capture_path(name))) for name in captures},
         }
 
     def finish(self, facts: EngineFacts) -> "Run":
@@ -46,14 +49,15 @@ class RunWriter:
         experiment = self._experiment
         self.spool.flush()
         write_tables(self.spool, self.path, experiment)
-        phases = zip(experiment.phases, experiment.phase_bytes, strict=True)
         record = {
             "format": FORMAT,
             "spraylab": version("spraylab"),
             "wall_s": round(time.monotonic() - self._started, 2),
             **asdict(facts),
             "sha256": self._hashes,
-            "phases": [{"name": phase.name, "bytes": size} for phase, size in phases],
+            "phases": [asdict(phase) for phase in self._phases],
+            "traffic": [asdict(report) for report in experiment.job.reports],
+            "rank_hosts": list(experiment.job.hosts),
         }
         _write_json(self.path / "run.json", record)
         shutil.rmtree(self.spool.folder)
@@ -138,8 +142,13 @@ def _claim_new(label: str) -> Path:
         return _claim(path)
 
 
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _sha256(*paths: Path) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+    return digest.hexdigest()
 
 
 def _write_json(path: Path, data: dict[str, Any]) -> None:

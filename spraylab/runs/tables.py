@@ -18,6 +18,7 @@ TABLES = (
     "packets",
     "events",
     "flows",
+    "copies",
     "collectives",
     "ports",
     "links",
@@ -53,11 +54,12 @@ def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
     ).sort("time_us", maintain_order=True)
     tables = {
         "packets": _packets(spool, hosts),
-        "events": events.filter(~pl.col("kind").str.contains("^(write|phase)_"))
+        "events": events.filter(~pl.col("kind").str.contains("^(write|copy|phase)_"))
         .drop("phase", "message", "bytes")
         .lazy(),
-        "flows": _flows(events).lazy(),
-        "collectives": _collectives(events, [phase.name for phase in experiment.phases]).lazy(),
+        "flows": _messages(events, "write").lazy(),
+        "copies": _messages(events, "copy").drop("message", "acknowledged_us").lazy(),
+        "collectives": _collectives(events, [p.name for p in experiment.layout.phases]).lazy(),
         "ports": _scan_csv(spool.samples, _SAMPLE_SCHEMA),
         "links": _links(spool, counters, experiment.topology),
         "reordering": _reordering(counters).lazy(),
@@ -113,7 +115,7 @@ def _frame_rows(host: int, data: bytes) -> pl.DataFrame:
     return table.with_columns(pl.col(pl.UInt8, pl.UInt16, pl.UInt32).cast(pl.Int64))
 
 
-def _flows(events: pl.DataFrame) -> pl.DataFrame:
+def _messages(events: pl.DataFrame, verb: str) -> pl.DataFrame:
     key = ["source", "destination", "message"]
 
     def of(kind: str, time: str, *extra: str, at_source: bool = True) -> pl.DataFrame:
@@ -127,18 +129,20 @@ def _flows(events: pl.DataFrame) -> pl.DataFrame:
         )
 
     return (
-        of("write_posted", "posted_us", "phase", "bytes")
-        .join(of("write_received", "delivered_us", at_source=False), key, how="left")
-        .join(of("write_acknowledged", "acknowledged_us"), key, how="left")
+        of(f"{verb}_posted", "posted_us", "phase", "bytes")
+        .join(of(f"{verb}_received", "delivered_us", at_source=False), key, how="left")
+        .join(of(f"{verb}_acknowledged", "acknowledged_us"), key, how="left")
         .sort("posted_us", *key)
     )
 
 
 def _collectives(events: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    started = events.filter(kind="phase_started").select("host", "phase", start_us="time_us")
-    finished = events.filter(kind="phase_finished").select("host", "phase", end_us="time_us")
-    table = started.join(finished, ["host", "phase"], how="left").sort("phase", "host")
-    return table.insert_column(2, pl.Series("name", names).gather(table["phase"]))
+    # A phase's events name the rank in `peer`.
+    events, key = events.rename({"peer": "rank"}), ["host", "rank", "phase"]
+    started = events.filter(kind="phase_started").select(*key, start_us="time_us")
+    finished = events.filter(kind="phase_finished").select(*key, end_us="time_us")
+    table = started.join(finished, key, how="left").sort("phase", "host", "rank")
+    return table.insert_column(3, pl.Series("name", names).gather(table["phase"]))
 
 
 def _scan_csv(path: Path, schema: pl.Schema) -> pl.LazyFrame:

@@ -8,13 +8,15 @@ from itertools import pairwise
 from spraylab.control.app import ControllerApp, load_app
 from spraylab.fabric.addresses import draw_evs, split_ev
 from spraylab.fabric.region import Denial
-from spraylab.fabric.topology import Link, lower_first
+from spraylab.fabric.topology import Link, Node, Role, lower_first
 from spraylab.fabric.wiring import Wiring
-from spraylab.scenario import defaults, faults, placement, traffic
+from spraylab.scenario import defaults, faults
 from spraylab.scenario.faults import Outage
+from spraylab.scenario.jobs import Job, plan_job
 from spraylab.scenario.schema import Scenario
 from spraylab.values.units import bytes_per_us
-from spraylab.workload.job import Phase, Program, peers, programs
+from spraylab.workload.layout import Layout
+from spraylab.workload.program import Program
 
 
 class Experiment:
@@ -24,22 +26,24 @@ class Experiment:
         self.scenario = defaults.resolve(scenario)
         self.settings = defaults.derive(self.scenario)
         self.topology = self.settings.topology
-        self.hosts = placement.place(scenario, self.topology)
 
     @cached_property
-    def phases(self) -> list[Phase]:
-        specs = self.scenario.traffic
-        return [
-            phase for spec in specs for phase in traffic.phases(spec, self.topology, self.hosts)
-        ]
+    def job(self) -> Job:
+        """Reads the captures, so analysis never asks for it."""
+        return plan_job(self.scenario, self.topology)
 
     @cached_property
+    def layout(self) -> Layout:
+        job = self.job
+        return Layout(job.workloads, job.hosts, self.topology, self.scenario.rail_forwarding)
+
+    @property
     def programs(self) -> dict[int, Program]:
-        return programs(self.phases, self.hosts)
+        return self.layout.programs
 
-    @cached_property
-    def phase_bytes(self) -> list[int]:
-        return [sum(t.size for step in phase.steps for t in step) for phase in self.phases]
+    @property
+    def offered_bytes(self) -> int:
+        return sum(phase.bytes for phase in self.layout.phases)
 
     @cached_property
     def outages(self) -> list[Outage]:
@@ -57,7 +61,9 @@ class Experiment:
         topology, scenario = self.topology, self.scenario
         hops: set[Link] = set()
         for host, program in self.programs.items():
-            for peer in peers(program):
+            for plane in range(topology.planes):
+                hops.add((Node(Role.HOST, plane, host), topology.leaf_of(host, plane)))
+            for peer in program.peers:
                 for ev in draw_evs(topology, host, peer, scenario.nic.paths, scenario.seed):
                     hops.update(pairwise(topology.path(host, peer, *split_ev(ev))))
         return sorted({lower_first(hop) for hop in hops})

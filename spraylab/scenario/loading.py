@@ -9,30 +9,87 @@ import yaml
 from pydantic import ValidationError
 
 from spraylab.fabric.topology import Topology
-from spraylab.scenario import defaults, expectations, faults, placement, traffic
+from spraylab.scenario import defaults, expectations, faults, traffic
 from spraylab.scenario.document import Document, KeyPath, normal_key
-from spraylab.scenario.schema import Scenario, Section, TopologySpec, UnknownKeyError
+from spraylab.scenario.fields import Section, UnknownKeyError
+from spraylab.scenario.jobs import KeyedError, plan_job, under
+from spraylab.scenario.schema import Scenario
+from spraylab.scenario.topology_schema import TopologySpec
 from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError, suggest
+from spraylab.workload.captures.reading import is_capture
 
 _Model = TypeVar("_Model", bound=Section)
+_FEWEST_HOSTS = 8
 _SHELVES = {"topology": bundle.TOPOLOGIES, "traffic": bundle.TRAFFIC}
 
 
 def load_scenario(name: str | Path = "default", settings: Iterable[str] = ()) -> Scenario:
-    """Read a file or a bundled scenario, then apply settings such as `topology.planes=8`."""
-    path = find(str(name), Path(), bundle.SCENARIOS, "scenario")
+    """Read a file, a bundled scenario or a capture, and apply settings such as `seed=2`."""
     document = Document()
-    data = document.read_file(path)
-    if not isinstance(data, dict):
-        raise document.error((), "a scenario is a set of keys, such as 'topology' and 'traffic'")
-    _expand(data, document, path.parent)
+    if _names_capture(str(name)):
+        scenario = _around_capture(str(name), settings, document)
+    else:
+        path = find(str(name), Path(), bundle.SCENARIOS, "scenario")
+        data = document.read_file(path)
+        if not isinstance(data, dict):
+            raise document.error(
+                (),
+                "not a scenario, which is a set of keys such as 'topology' and 'traffic', nor a "
+                "capture in a known format",
+            )
+        _change(data, document, path.parent, settings)
+        scenario = _validate(Scenario, data, document)
+    _check(scenario, document)
+    return scenario
+
+
+def load_capture(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
+    """The scenario that would replay a capture, whether or not it could run."""
+    document = Document()
+    scenario = _around_capture(str(name), settings, document)
+    if len(scenario.traffic) != 1 or scenario.traffic[0].capture is None:
+        raise document.error(("traffic",), "name one capture")
+    try:
+        defaults.derive(scenario)
+    except ValueError as error:
+        raise document.error((), str(error)) from None
+    return scenario
+
+
+def _names_capture(name: str) -> bool:
+    path = _within(Path(), name)
+    # A folder of results may well be named after the scenario that made it.
+    if not _is_file(path) and name in (file.stem for file in bundle.SCENARIOS.glob("*.yaml")):
+        return False
+    path = traffic.capture_path(_anchor(name, Path()))
+    return bool(name) and _exists(path) and is_capture(path)
+
+
+def _around_capture(name: str, settings: Iterable[str], document: Document) -> Scenario:
+    """Four non-blocking planes, as large as the capture needs, unless the settings say more."""
+    fabric = document.read_text("planes: 4", name, ())
+    data = {"topology": fabric, "traffic": [{"capture": name}]}
+    _change(data, document, Path(), settings)
+    if data["topology"] is fabric:
+        draft = _validate(Scenario, data | {"topology": {"hosts": 2}}, document)
+        spec = draft.traffic[0]
+        ranks = traffic.own_ranks(spec) or 0
+        fabric.setdefault(
+            "hosts", max(_FEWEST_HOSTS, draft.ranks or min(ranks, spec.fold or ranks))
+        )
+        # About as many leaves as hosts under each.
+        fabric.setdefault("hosts_per_leaf", max(4, 1 << ranks.bit_length() // 2))
+    return _validate(Scenario, data, document)
+
+
+def _change(
+    data: dict[str, Any], document: Document, folder: Path, settings: Iterable[str]
+) -> None:
+    _expand(data, document, folder)
     for setting in settings:
         _apply(data, document, setting)
         _expand(data, document, Path())
-    scenario = _validate(Scenario, data, document)
-    _check(scenario, document)
-    return scenario
 
 
 def load_topology(name: str | Path, settings: Iterable[str] = ()) -> Topology:
@@ -79,8 +136,12 @@ def _within(folder: Path, name: str) -> Path:
 
 
 def _is_file(path: Path) -> bool:
+    return _exists(path) and not path.is_dir()
+
+
+def _exists(path: Path) -> bool:
     try:
-        return path.exists() and not path.is_dir()
+        return path.exists()
     except (OSError, ValueError):
         return False
 
@@ -107,9 +168,9 @@ def _expand(data: dict[str, Any], document: Document, folder: Path) -> None:
 
 def _anchor(name: str, folder: Path) -> str:
     path = _within(folder, name)
-    if not _is_file(path) and _is_file(bundle.TRAFFIC / name):
+    if not _exists(path) and _exists(bundle.TRAFFIC / name):
         path = bundle.TRAFFIC / name
-    path = path.resolve() if _is_file(path) else path.absolute()
+    path = path.resolve() if _exists(path) else path.absolute()
     return path.name if path.parent == bundle.TRAFFIC else str(path)
 
 
@@ -171,24 +232,24 @@ def _explain(error: Mapping[str, Any]) -> tuple[KeyPath, str]:
 
 def _check(scenario: Scenario, document: Document) -> None:
     """What no single key shows: that the settings, the faults and the traffic fit the fabric."""
-    keys: KeyPath = ()
     try:
-        topology = defaults.derive(scenario).topology
+        with under():
+            topology = defaults.derive(scenario).topology
         for index, fault in enumerate(scenario.faults):
-            keys = ("faults", index)
-            faults.outages(index, fault, topology)
+            with under("faults", index):
+                faults.outages(index, fault, topology)
         for index, denial in enumerate(scenario.deny):
-            keys = ("deny", index)
-            faults.denial(denial, topology)
-        keys = ("placement",) if "placement" in scenario.model_fields_set else ("ranks",)
-        hosts = placement.place(scenario, topology)
-        phases = 0
-        for index, spec in enumerate(scenario.traffic):
-            keys = ("traffic", index)
-            phases += len(traffic.phases(spec, topology, hosts))
-        keys = ("expect",)
-        for key, condition in scenario.expect.items():
-            expectations.parse(key, condition)
-            expectations.check_index(key, {"faults": len(scenario.faults), "phases": phases})
-    except (ValueError, SpraylabError) as error:
-        raise document.error(keys, str(error)) from None
+            with under("deny", index):
+                faults.denial(denial, topology)
+        workloads = plan_job(scenario, topology).workloads
+        lengths = {
+            "faults": len(scenario.faults),
+            "traffic": len(workloads),
+            "phases": sum(len(workload.phases) * workload.repeat for workload in workloads),
+        }
+        with under("expect"):
+            for key, condition in scenario.expect.items():
+                expectations.parse(key, condition)
+                expectations.check_index(key, lengths)
+    except KeyedError as error:
+        raise document.error(error.keys, str(error)) from None

@@ -1,19 +1,51 @@
-"""From a scenario's `traffic` to the phases of a job."""
+"""From one item of a scenario's `traffic` to a workload. Each raises ValueError if it cannot."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from typing import cast
 
 from spraylab.fabric.topology import Topology
-from spraylab.scenario.schema import TrafficSpec
+from spraylab.scenario.moe_replay import Seating, replay_moe
+from spraylab.scenario.traffic_schema import (
+    FLOW_KEYS,
+    MOE_KEYS,
+    ROUTING_KEYS,
+    TRACE_KEYS,
+    TrafficSpec,
+)
 from spraylab.values import bundle
-from spraylab.workload import moe, patterns
-from spraylab.workload.captures.routing import read_routing
-from spraylab.workload.job import Phase
-from spraylab.workload.patterns import Steps
+from spraylab.values.units import format_size
+from spraylab.workload import patterns
+from spraylab.workload.captures.model import Capture, ExpertLoad, Flows, Routing, Trace
+from spraylab.workload.captures.reading import read_capture
+from spraylab.workload.captures.traces.matching import match_calls
+from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
+from spraylab.workload.job import Phase, Workload
+from spraylab.workload.training import training_step
+from spraylab.workload.work import Call, Kind, check_messages
 
-BF16_BYTES = 2
-# Refuses at once what would take hours and all the memory.
-MAX_MESSAGES = 5_000_000
+_KEYS_OF = {
+    Trace: TRACE_KEYS,
+    Flows: FLOW_KEYS,
+    Routing: MOE_KEYS + ROUTING_KEYS,
+    ExpertLoad: MOE_KEYS,
+}
+# A training phase has at least a message a rank, and a layer has up to eight such phases.
+_PHASES_A_LAYER = 8
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where traffic is to run. Rank i is on `hosts[i]`."""
+
+    topology: Topology
+    hosts: Sequence[int]
+    # How experts are placed, unless the item says.
+    expert_placement: str
+    seed: int
 
 
 def capture_path(name: str) -> Path:
@@ -21,61 +53,129 @@ def capture_path(name: str) -> Path:
     return bundle.TRAFFIC / name
 
 
-def phases(spec: TrafficSpec, topology: Topology, hosts: Sequence[int]) -> list[Phase]:
-    """Raises ValueError when the traffic does not fit the fabric."""
-    ranks = len(hosts)
-    each_rank = 1 if spec.pattern in ("permutation", "incast") else 2 * ranks
-    _check_size(ranks * each_rank * spec.repeat)
-    parts = (
-        _replay(spec, ranks)
-        if spec.capture
-        else [(str(spec.pattern), _pattern(spec, topology, hosts))]
+def capture_of(spec: TrafficSpec) -> Capture | None:
+    return None if spec.capture is None else read_capture(capture_path(spec.capture), spec.hints)
+
+
+def own_ranks(spec: TrafficSpec) -> int | None:
+    """How many ranks the item has of itself; None if it takes as many as the scenario has."""
+    capture = capture_of(spec)
+    if isinstance(capture, Trace | Flows):
+        return capture.ranks
+    if spec.training:
+        return spec.training.build().ranks
+    return len(spec.matrix) if spec.matrix else None
+
+
+def workload(spec: TrafficSpec, setting: Setting) -> Workload:
+    if capture := capture_of(spec):
+        plain = _replay(spec, capture, setting)
+    elif spec.training:
+        job = spec.training.build()
+        check_messages(
+            job.data * job.tensor * job.model.layers * job.microbatches * _PHASES_A_LAYER
+        )
+        plain = training_step(job)
+    else:
+        plain = _pattern(spec, setting)
+    scale = spec.scale or 1.0
+    compute_scale = scale if spec.compute_scale is None else spec.compute_scale
+    fold = spec.fold if spec.fold and spec.fold < plain.ranks else None
+    changes = list(plain.changes)
+    if scale != 1:
+        changes.append(f"bytes were scaled by {scale:g}")
+    if compute_scale != 1 and plain.idle_time():
+        changes.append(f"compute gaps and start times were scaled by {compute_scale:g}")
+    if fold:
+        changes.append(
+            f"{plain.ranks} ranks were folded onto {fold} hosts; ranks that share one exchange "
+            "data in no time"
+        )
+    phases = [phase.scaled(scale, compute_scale) for phase in plain.phases]
+    return replace(
+        plain,
+        phases=[
+            replace(p, algorithm=spec.algorithm or p.algorithm, chunk=spec.chunk or DEFAULT_CHUNK)
+            for p in phases
+        ],
+        changes=changes,
+        fold=fold,
+        repeat=spec.repeat,
+        compute=spec.compute,
+        align=spec.align or 0.0,
     )
-    result = []
-    for round_number in range(1, spec.repeat + 1):
-        suffix = f" {round_number}/{spec.repeat}" if spec.repeat > 1 else ""
-        for position, (name, steps) in enumerate(parts):
-            result.append(Phase(name + suffix, steps, 0.0 if position else spec.compute))
-    return result
 
 
-def _check_size(messages: int) -> None:
-    if messages > MAX_MESSAGES:
-        raise ValueError(f"about {messages:,} messages; the limit is {MAX_MESSAGES:,}")
+def _pattern(spec: TrafficSpec, setting: Setting) -> Workload:
+    if spec.matrix:
+        call = Call("all_to_all", range(len(spec.matrix)), 0, matrix=spec.matrix)
+        return Workload(len(spec.matrix), [Phase("all-to-all", [call])])
+    phases = []
+    algorithms: list[Algorithm] = spec.algorithms or ["ring"]
+    for size, algorithm in product(spec.sizes or [spec.size or 0], algorithms):
+        words = (spec.pattern, spec.algorithms and algorithm, spec.sizes and format_size(size))
+        name = " ".join(str(word) for word in words if word)
+        phases.append(replace(_phase(name, spec, size, setting), algorithm=algorithm))
+    return Workload(len(setting.hosts), phases)
 
 
-def _pattern(spec: TrafficSpec, topology: Topology, hosts: Sequence[int]) -> Steps:
-    ranks, size = len(hosts), spec.size or 0
+def _phase(name: str, spec: TrafficSpec, size: int, setting: Setting) -> Phase:
+    ranks = len(setting.hosts)
     if spec.pattern == "permutation":
-        leaves = [topology.leaf_of(host, 0) for host in hosts]
+        leaves = [setting.topology.leaf_of(host, 0) for host in setting.hosts]
         # Under a single leaf, a shift of one leaf would send every rank to itself.
-        return patterns.permutation(ranks, size, leaves.count(leaves[0]) % ranks or 1)
+        shift = spec.shift or leaves.count(leaves[0]) % ranks or 1
+        if shift % ranks == 0:
+            raise ValueError(f"a shift of {shift} sends each of the {ranks} ranks to itself")
+        return Phase(name, flows=patterns.permutation(ranks, size, shift))
     if spec.pattern == "incast":
         senders = spec.senders or ranks - 1
         if senders >= ranks:
             raise ValueError(f"{ranks} ranks have room for {ranks - 1} senders, not {senders}")
-        return patterns.incast(ranks, size, senders)
-    if spec.pattern == "all-reduce":
-        return patterns.ring_all_reduce(ranks, size)
-    return patterns.all_to_all(ranks, size)
+        return Phase(name, flows=patterns.incast(ranks, size, senders))
+    source = spec.source or 0
+    destination = (source - 1) % ranks if spec.destination is None else spec.destination
+    if source == destination or max(source, destination) >= ranks:
+        raise ValueError(f"'source' and 'destination' must differ, and be from 0 to {ranks - 1}")
+    if spec.pattern == "send":
+        return Phase(name, [Call("send", (source, destination), size)])
+    kind = cast(Kind, str(spec.pattern).replace("-", "_"))
+    return Phase(name, [Call(kind, range(ranks), size, source)])
 
 
-def _replay(spec: TrafficSpec, ranks: int) -> list[tuple[str, Steps]]:
-    routing = read_routing(capture_path(str(spec.capture)))
-    if spec.tokens and spec.tokens > routing.tokens:
-        raise ValueError(f"the capture has {routing.tokens} tokens, not {spec.tokens}")
-    layers = spec.layers or sorted(routing.layers)
-    _check_size(2 * ranks * ranks * len(layers) * spec.repeat)
-    parts = []
-    for layer in layers:
-        if layer not in routing.layers:
-            known = f"{min(routing.layers)} to {max(routing.layers)}"
-            raise ValueError(f"the capture has no layer {layer}; its layers run from {known}")
-        dispatch, combine = moe.layer_steps(
-            routing.layers[layer][: spec.tokens],
-            experts=routing.experts,
-            ranks=ranks,
-            token_bytes=routing.hidden_size * (spec.element_bytes or BF16_BYTES),
-        )
-        parts += [(f"layer {layer} dispatch", dispatch), (f"layer {layer} combine", combine)]
-    return parts
+def _replay(spec: TrafficSpec, capture: Capture, setting: Setting) -> Workload:
+    keys = {key: key in _KEYS_OF[type(capture)] for own in _KEYS_OF.values() for key in own}
+    if isinstance(capture, Routing | ExpertLoad):
+        # Routing has no ranks of its own, so it never has too many.
+        keys["fold"] = False
+    spec.only_with(keys, f"a capture in the format {capture.format}")
+    if isinstance(capture, Trace):
+        plain = _replay_trace(spec, capture, len(setting.hosts))
+    elif isinstance(capture, Flows):
+        plain = Workload(capture.ranks, [Phase("flows", flows=capture.transfers)])
+    else:
+        assert isinstance(capture, Routing | ExpertLoad)
+        leaves = [setting.topology.leaf_of(host, 0) for host in setting.hosts]
+        seating = Seating(leaves, spec.expert_placement or setting.expert_placement, setting.seed)
+        plain = replay_moe(spec, capture, seating)
+    return replace(plain, assumed=[*capture.assumed, *plain.assumed])
+
+
+def _replay_trace(spec: TrafficSpec, trace: Trace, available: int) -> Workload:
+    ranks = trace.ranks or max(available, max(trace.operations) + 1)
+    calls, assumed = match_calls(trace, ranks, spec.steps)
+    if not calls:
+        raise ValueError("nothing in it passes from one rank to another")
+    if trace.ranks is None:
+        assumed.insert(0, f"the job had {ranks} ranks, which 'ranks' can change")
+    seen: Counter[tuple[str, int | None]] = Counter()
+    phases = []
+    for call in calls:
+        seen[call.kind, call.step] += 1
+        name = f"{call.kind.replace('_', '-')} {seen[call.kind, call.step]}"
+        step = "" if call.step is None else f"step {call.step} "
+        phases.append(Phase(step + name, [call], entries=call.entries))
+    changes = [f"only steps {', '.join(map(str, spec.steps))} were replayed"] if spec.steps else []
+    result = Workload(ranks, phases, assumed, changes)
+    result.idle_time()  # refuses ranks that would wait for each other for ever
+    return result

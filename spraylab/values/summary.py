@@ -9,6 +9,7 @@ class Bytes:
     delivered: int
     corrupt: int
     placed_twice: int
+    scale_up: int
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Packets:
     retransmitted: int
     trimmed: int
     marked: int
+    through_spines: int
     lost: int
     garbage: int
     unaccounted: int
@@ -111,7 +113,15 @@ class FaultReport:
 class PhaseReport:
     name: str
     bytes: int
+    scale_up_bytes: int
+    operation: str | None
+    algorithm: str | None
+    ranks: int | None
+    size: int | None
+    steps: int | None
     flow_completion_us: Spread
+    algbw_gbytes_s: float | None = None
+    busbw_gbytes_s: float | None = None
     fairness: float | None = None
     start_us: float | None = None
     end_us: float | None = None
@@ -120,6 +130,24 @@ class PhaseReport:
     hot_port: str | None = None
     peak_queue: int = 0
     fan_in: int | None = None
+
+
+@dataclass
+class TrafficReport:
+    name: str
+    format: str | None
+    ranks: int
+    assumed: list[str]
+    changes: list[str]
+
+
+@dataclass
+class Crossover:
+    """Above about this size one AllReduce algorithm becomes faster than another."""
+
+    overtaker: str
+    overtaken: str
+    bytes: int
 
 
 @dataclass
@@ -155,5 +183,7 @@ class Summary:
     flow_completion_us: Spread
     reordering: Spread
     faults: list[FaultReport]
+    traffic: list[TrafficReport]
     phases: list[PhaseReport]
+    crossovers: list[Crossover]
     expectations: list[Check]

@@ -73,9 +73,17 @@ def format_rate(bits_per_second: float) -> str:
     return f"{bits_per_second / 1e9:.15g}Gbps"
 
 
+def format_duration(seconds: float) -> str:
+    """Roughly, for reading."""
+    for unit, scale in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * scale:
+            return f"{seconds / scale:,.0f} {unit}"
+    return f"{max(1, seconds):.0f} s"
+
+
 def format_size(size: float) -> str:
     """Rounded, for reading."""
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size:.0f} B"

@@ -1,66 +1,138 @@
-"""A job is phases of steps of transfers. Each rank runs its own share, as a program."""
+"""A job is workloads, one after another. A workload is phases, which its ranks enter and leave."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-
-class Transfer(NamedTuple):
-    source: int
-    destination: int
-    size: int
+from spraylab.workload import collectives
+from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
+from spraylab.workload.work import Call, Entry, Transfer
 
 
 @dataclass(frozen=True)
 class Phase:
-    """One collective. A step has at most one transfer from any rank to any other."""
+    """The same call in one or more groups of ranks, or else loose flows."""
 
     name: str
-    steps: Sequence[Sequence[Transfer]]
+    calls: Sequence[Call] = ()
+    flows: Sequence[Transfer] = ()
+    # A rank without an entry comes straight from its previous phase.
+    entries: Mapping[int, Entry] = field(default_factory=dict)
+    algorithm: Algorithm = "ring"
+    chunk: int = DEFAULT_CHUNK
+
+    @property
+    def messages(self) -> int:
+        counts = (collectives.message_count(c, self.algorithm, self.chunk) for c in self.calls)
+        return len(self.flows) + sum(counts)
+
+    @property
+    def size(self) -> int:
+        """The payload between its ranks."""
+        return sum(flow.size for flow in self.flows) + sum(map(collectives.moved_bytes, self.calls))
+
+    @property
+    def members(self) -> list[int]:
+        ends = {rank for flow in self.flows for rank in (flow.source, flow.destination)}
+        return sorted(ends.union(self.entries, *(call.group for call in self.calls)))
+
+    def transfers(self) -> list[Transfer]:
+        result = list(self.flows)
+        for call in self.calls:
+            first = len(result)
+            own = collectives.transfers(call, self.algorithm, self.chunk)
+            if first:
+                own = [t._replace(after=tuple(first + n for n in t.after)) for t in own]
+            result += own
+        return result
+
+    def scaled(self, sizes: float, times: float) -> "Phase":
+        def size(value: int) -> int:
+            # Something never shrinks to nothing.
+            return value if sizes == 1 else max(min(value, 1), round(value * sizes))
+
+        def call(old: Call) -> Call:
+            matrix = old.matrix and [[size(value) for value in row] for row in old.matrix]
+            return replace(old, size=size(old.size), matrix=matrix)
+
+        if sizes == times == 1:
+            return self
+        return replace(
+            self,
+            calls=[call(old) for old in self.calls],
+            flows=[flow._replace(size=size(flow.size), at=flow.at * times) for flow in self.flows],
+            entries={r: Entry(e.after, e.compute * times) for r, e in self.entries.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One item of a scenario's traffic."""
+
+    ranks: int
+    phases: Sequence[Phase]
+    # What its capture lacked, and how the replay departs from the capture.
+    assumed: Sequence[str] = ()
+    changes: Sequence[str] = ()
+    # Ranks that should share a node, in the order in which a scheduler should place them.
+    blocks: Sequence[Sequence[int]] = ()
+    # How many hosts its ranks are folded onto, if fewer.
+    fold: int | None = None
+    repeat: int = 1
+    # A round begins after `compute`. Ranks enter phases only on multiples of `align`.
     compute: float = 0.0
+    align: float = 0.0
 
+    def seat(self, rank: int) -> int:
+        """The job's rank on whose host this one runs."""
+        return rank * self.fold // self.ranks if self.fold else rank
 
-@dataclass
-class Step:
-    """One rank's part in a step: send to these hosts, then wait for a message from those."""
+    def entries(self) -> list[dict[int, Entry]]:
+        """For each phase, every member's entry."""
+        previous: dict[int, tuple[int, ...]] = {}
+        result = []
+        for position, phase in enumerate(self.phases):
+            members = phase.members
+            result.append({r: phase.entries.get(r) or Entry(previous.get(r, ())) for r in members})
+            previous |= dict.fromkeys(members, (position,))
+        return result
 
-    number: int
-    sends: list[tuple[int, int]] = field(default_factory=list)
-    receives: list[int] = field(default_factory=list)
+    def idle_time(self) -> float:
+        """How long a round would take if transfers took no time. Raises ValueError if for ever."""
+        entries = self.entries()
+        # A rank's entry to a phase is (phase, rank). The phase's end is (phase, -1).
+        edges: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+        missing: dict[tuple[int, int], int] = {}
+        for position, members in enumerate(entries):
+            missing[position, -1] = len(members)
+            for rank, entry in members.items():
+                missing[position, rank] = len(entry.after)
+                edges[position, rank].append((position, -1))
+                for earlier in entry.after:
+                    edges[earlier, rank if self._sends(earlier, rank) else -1].append(
+                        (position, rank)
+                    )
+        times: dict[tuple[int, int], float] = defaultdict(float)
+        ready = [event for event, count in missing.items() if not count]
+        for position, rank in ready:
+            times[position, rank] += (
+                entries[position][rank].compute
+                if rank >= 0
+                else max((flow.at for flow in self.phases[position].flows), default=0.0)
+            )
+            for event in edges[position, rank]:
+                times[event] = max(times[event], times[position, rank])
+                missing[event] -= 1
+                if not missing[event]:
+                    ready.append(event)
+        for (position, rank), count in missing.items():
+            if count and rank >= 0:
+                raise ValueError(
+                    f"rank {rank} would never reach {self.phases[position].name!r}, because the "
+                    "ranks wait for each other in a circle"
+                )
+        return self.compute + max(times.values(), default=0.0)
 
-
-@dataclass
-class RankPhase:
-    number: int
-    compute: float
-    steps: list[Step]
-
-
-Program = list[RankPhase]
-
-
-def programs(phases: Sequence[Phase], hosts: Sequence[int]) -> dict[int, Program]:
-    """Each host's program, with rank i on `hosts[i]`. A host with nothing to do has none."""
-    result: dict[int, Program] = defaultdict(list)
-    step_number = 0
-    for phase_number, phase in enumerate(phases):
-        shares: dict[int, list[Step]] = defaultdict(list)
-        for transfers in phase.steps:
-            steps: dict[int, Step] = {}
-            for source, destination, size in transfers:
-                sender, receiver = hosts[source], hosts[destination]
-                steps.setdefault(sender, Step(step_number)).sends.append((receiver, size))
-                steps.setdefault(receiver, Step(step_number)).receives.append(sender)
-            for host, step in steps.items():
-                shares[host].append(step)
-            step_number += 1
-        for host, share in shares.items():
-            result[host].append(RankPhase(phase_number, phase.compute, share))
-    return dict(sorted(result.items()))
-
-
-def peers(program: Program) -> list[int]:
-    steps = [step for phase in program for step in phase.steps]
-    found = {peer for step in steps for peer, _ in step.sends}
-    return sorted(found.union(*(step.receives for step in steps)))
+    def _sends(self, position: int, rank: int) -> bool:
+        """A sender need not wait for its receiver to enter."""
+        return any(c.kind == "send" and c.group[0] == rank for c in self.phases[position].calls)

@@ -17,17 +17,17 @@ def _pool(seed: int) -> bytes:
     return random.Random(f"{seed} payload").randbytes(_PERIOD) * 2
 
 
-def _origin(source: int, destination: int, step: int) -> int:
-    return source * 7919 + destination * 104729 + step * 1299709
+def _origin(source: int, destination: int, message: int) -> int:
+    return source * 7919 + destination * 104729 + message * 1299709
 
 
-def step_address(step: int) -> int:
-    """Each step has a buffer of its own at the receiver, so a sender may run ahead."""
-    return step << _OFFSET_BITS
+def buffer_address(message: int) -> int:
+    """Each message has a buffer of its own at the receiver, so a sender may run ahead."""
+    return message << _OFFSET_BITS
 
 
-def reader(seed: int, source: int, destination: int, step: int) -> Callable[[int, int], bytes]:
-    pool, origin = _pool(seed), _origin(source, destination, step)
+def reader(seed: int, source: int, destination: int, message: int) -> Callable[[int, int], bytes]:
+    pool, origin = _pool(seed), _origin(source, destination, message)
 
     def read(offset: int, length: int) -> bytes:
         start = (origin + offset) % _PERIOD
@@ -53,23 +53,23 @@ class CheckedMemory:
         self._counters = counters
         self._buffers: dict[tuple[int, int], _Buffer] = {}
 
-    def register(self, source: int, step: int) -> None:
-        self._buffers[source, step] = _Buffer()
+    def register(self, source: int, message: int) -> None:
+        self._buffers[source, message] = _Buffer()
 
-    def filled(self, source: int, step: int) -> int:
+    def filled(self, source: int, message: int) -> int:
         """How many bytes have arrived, up to the first gap."""
-        return self._buffers[source, step].filled
+        return self._buffers[source, message].filled
 
     def place(self, key: int, address: int, payload: bytes) -> bool:
-        step, offset = divmod(address, 1 << _OFFSET_BITS)
-        buffer = self._buffers.get((key, step))
+        message, offset = divmod(address, 1 << _OFFSET_BITS)
+        buffer = self._buffers.get((key, message))
         if buffer is None:
             return False
         size, counters = len(payload), self._counters
         if offset < buffer.filled or offset in buffer.ahead:
             counters.bytes_placed_twice += size
             return True
-        if self._pool.startswith(payload, (_origin(key, self._host, step) + offset) % _PERIOD):
+        if self._pool.startswith(payload, (_origin(key, self._host, message) + offset) % _PERIOD):
             counters.bytes_delivered += size
         else:
             counters.bytes_corrupt += size

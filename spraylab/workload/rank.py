@@ -1,15 +1,29 @@
-"""Runs one rank's program on its NIC. It advances only on what that NIC has told it."""
+"""Runs one host's program. It advances only on what its own NIC and scale-up link have told it."""
 
+import heapq
+import itertools
 import math
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from spraylab.fabric.topology import host_name
+from spraylab.fabric.topology import Topology, host_name
 from spraylab.nic.mrc import MrcNic
 from spraylab.nic.verbs import ImmediateReceived, Write, WriteDone
 from spraylab.values.records import Event, HostLog
 from spraylab.workload import payload
-from spraylab.workload.job import Program, Step
 from spraylab.workload.payload import CheckedMemory
+from spraylab.workload.program import Program, Send, Task
+from spraylab.workload.scale_up import Copy, ScaleUpLink
+
+Action = Callable[[], None]
+
+
+@dataclass(slots=True)
+class _Wait:
+    missing: int
+    action: Action
 
 
 class Rank:
@@ -18,6 +32,7 @@ class Rank:
         host: int,
         program: Program,
         *,
+        topology: Topology,
         seed: int,
         nic: MrcNic,
         memory: CheckedMemory,
@@ -28,71 +43,124 @@ class Rank:
         self._nic = nic
         self._memory = memory
         self._log = log
-        self._arrived: set[tuple[int, int]] = set()
-        self._unacknowledged = 0
-        self._now = 0.0
-        self.deadline = 0.0
+        self.link = ScaleUpLink(host, topology)
+        # What has happened here: a message, by its number, or the end of task i, as ~i.
+        self._done: set[int] = set()
+        self._waits: dict[int, list[_Wait]] = defaultdict(list)
+        self._ready: deque[Action] = deque()
+        self._timers: list[tuple[float, int, Action]] = []
+        self._order = itertools.count()
+        self._unacknowledged: dict[tuple[int, int], int] = {}
+        self._now = self.deadline = 0.0
         self.finished = False
         self.failure: str | None = None
-        for phase in program:
-            for step in phase.steps:
-                for source in step.receives:
-                    memory.register(source, step.number)
-                    nic.post_receive(source)
-        self._running = self._run(program)
+        for source, number in program.incoming:
+            memory.register(source, number)
+            nic.post_receive(source)
+        for position, task in enumerate(program.tasks):
+            self._when([~earlier for earlier in task.after], partial(self._compute, position, task))
+        for relay in program.relays:
+            self._when(relay.after, partial(self._send, relay))
+        ends = [~position for position in range(len(program.tasks))]
+        self._when(ends + [relay.number for relay in program.relays], self._finish)
 
     def advance(self, now: float) -> None:
         """Call at `deadline`, and whenever the NIC has completions."""
         self._now = now
-        completions = self._nic.completions
+        completions, ready, timers = self._nic.completions, self._ready, self._timers
         while completions:
             completion = completions.popleft()
             if isinstance(completion, WriteDone):
                 self._on_write_done(completion)
             else:
                 self._on_immediate(completion)
-        self.deadline = math.inf if self.failure else next(self._running, math.inf)
+        while not self.failure and (ready or (timers and timers[0][0] <= now)):
+            action = ready.popleft() if ready else heapq.heappop(timers)[2]
+            action()
+        self.deadline = timers[0][0] if timers and not self.failure else math.inf
 
-    def _run(self, program: Program) -> Iterator[float]:
-        """Yields whenever it must wait: until that time, or for the NIC."""
-        for phase in program:
-            computed_at = self._now + phase.compute
-            while self._now < computed_at:
-                yield computed_at
-            self._note("phase_started", phase=phase.number)
-            for step in phase.steps:
-                self._send(step, phase.number)
-                for source in step.receives:
-                    while (source, step.number) not in self._arrived:
-                        yield math.inf
-                    self._arrived.remove((source, step.number))
-            # A collective returns only once its send buffers are free again.
-            while self._unacknowledged:
-                yield math.inf
-            self._note("phase_finished", phase=phase.number)
+    def expect(self, copy: Copy) -> None:
+        """The engine hands a copy over early; nothing comes of it before it arrives."""
+        self._at(copy.arrival, partial(self._on_copy_begun, copy))
+        self.deadline = min(self.deadline, copy.arrival)
+
+    def _when(self, events: Sequence[int], action: Action, needs: int | None = None) -> None:
+        pending = [event for event in events if event not in self._done]
+        wait = _Wait(len(pending) - (0 if needs is None else len(events) - needs), action)
+        if wait.missing <= 0:
+            self._ready.append(action)
+            return
+        for event in pending:
+            self._waits[event].append(wait)
+
+    def _at(self, time: float, action: Action) -> None:
+        heapq.heappush(self._timers, (time, next(self._order), action))
+
+    def _settle(self, event: int) -> None:
+        self._done.add(event)
+        for wait in self._waits.pop(event, ()):
+            wait.missing -= 1
+            if not wait.missing:
+                self._ready.append(wait.action)
+
+    def _compute(self, position: int, task: Task) -> None:
+        start = self._now + task.compute
+        if task.align:
+            start = math.ceil(start / task.align) * task.align
+        self._at(start, partial(self._enter, position, task))
+
+    def _enter(self, position: int, task: Task) -> None:
+        self._note("phase_started", phase=task.phase, peer=task.rank)
+        for send in task.sends:
+            action: Action = partial(self._send, send)
+            if send.at:
+                action = partial(self._at, self._now + send.at, action)
+            self._when(send.after, action, send.needs)
+        # A collective returns only once its send buffers are free again.
+        messages = task.receives + [send.number for send in task.sends]
+        self._when(messages, partial(self._leave, position, task))
+
+    def _leave(self, position: int, task: Task) -> None:
+        self._note("phase_finished", phase=task.phase, peer=task.rank)
+        self._settle(~position)
+
+    def _finish(self) -> None:
         self.finished = True
 
-    def _send(self, step: Step, phase: int) -> None:
-        for peer, size in step.sends:
-            read = payload.reader(self._seed, self._host, peer, step.number)
-            write = Write(size, read, payload.step_address(step.number), self._host, step.number)
+    def _send(self, send: Send) -> None:
+        peer, number, size = send.peer, send.number, send.size
+        if peer == self._host:
+            self._settle(number)
+        elif send.inside_node:
+            self._at(self.link.send(peer, number, size, self._now), partial(self._settle, number))
+            self._note("copy_posted", peer=peer, message=number, phase=send.phase, size=size)
+        else:
+            read = payload.reader(self._seed, self._host, peer, number)
+            write = Write(size, read, payload.buffer_address(number), self._host, number)
             message = self._nic.post_write(peer, write, self._now)
-            self._unacknowledged += 1
-            self._note("write_posted", peer=peer, message=message, phase=phase, size=size)
+            self._unacknowledged[peer, message] = number
+            self._note("write_posted", peer=peer, message=message, phase=send.phase, size=size)
 
     def _on_write_done(self, done: WriteDone) -> None:
         if done.failure is None:
-            self._unacknowledged -= 1
+            self._settle(self._unacknowledged.pop((done.peer, done.message)))
             self._note("write_acknowledged", peer=done.peer, message=done.message)
         else:
             self._fail(f"could not write to {host_name(done.peer)}: {done.failure.value}")
 
     def _on_immediate(self, received: ImmediateReceived) -> None:
-        source, message, step, size = received
-        if self._memory.filled(source, step) != size:
+        source, message, number, size = received
+        if self._memory.filled(source, number) != size:
             self._fail(f"was told of a message from {host_name(source)} that had not all arrived")
-        self._arrived.add((source, step))
+        self._settle(number)
         self._note("write_received", peer=source, message=message)
+
+    def _on_copy_begun(self, copy: Copy) -> None:
+        self._at(self.link.receive(copy), partial(self._on_copy_ended, copy))
+
+    def _on_copy_ended(self, copy: Copy) -> None:
+        self._settle(copy.number)
+        self._note("copy_received", peer=copy.source, message=copy.number)
 
     def _fail(self, reason: str) -> None:
         self.failure = self.failure or f"{host_name(self._host)} {reason}"

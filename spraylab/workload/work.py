@@ -13,6 +13,14 @@ Kind = Literal[
 MAX_MESSAGES = 5_000_000
 
 
+def check_messages(count: int) -> None:
+    if count > MAX_MESSAGES:
+        raise ValueError(
+            f"about {count:,} messages, and the limit is {MAX_MESSAGES:,}; use fewer ranks, steps "
+            "or layers, or a smaller traffic.scale"
+        )
+
+
 class Transfer(NamedTuple):
     """One message.
 

@@ -5,7 +5,7 @@ from trace_fuzzing import fuzz
 from trace_samples import fields, read_files, read_paths, says, totals, write
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import chakra
+from spraylab.workload.captures.traces import chakra
 
 
 def varint(number):

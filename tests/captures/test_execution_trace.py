@@ -5,8 +5,8 @@ from trace_fuzzing import fuzz
 from trace_samples import fields, read_files, read_paths, says, totals, write
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import execution_trace
-from spraylab.workload.captures.matching import match_calls
+from spraylab.workload.captures.traces import execution_trace
+from spraylab.workload.captures.traces.matching import match_calls
 
 
 def tensor(elements, width=4):

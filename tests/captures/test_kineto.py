@@ -6,10 +6,16 @@ from trace_fuzzing import fuzz
 from trace_samples import fields, read_files, read_paths, says, totals, write
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import chakra, execution_trace, json_members, kineto, nccl_log
-from spraylab.workload.captures.dependencies import Span, by_time
 from spraylab.workload.captures.model import Operation
 from spraylab.workload.captures.source import Source
+from spraylab.workload.captures.traces import (
+    chakra,
+    execution_trace,
+    json_members,
+    kineto,
+    nccl_log,
+)
+from spraylab.workload.captures.traces.dependencies import Span, by_time
 
 
 def event(name, ts, dur=10, cat="cpu_op", tid=1, args=None):

@@ -3,7 +3,7 @@ from trace_fuzzing import fuzz
 from trace_samples import fields, read_files, read_paths, says, totals
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import nccl_log
+from spraylab.workload.captures.traces import nccl_log
 
 
 def prefix(process):

@@ -6,7 +6,7 @@ from flow_reader_checks import CASES, FOREIGN, fuzz, read, source_of
 from pcap_builder import A, B, C, pcap, pcapng, roce
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import pcap as reader
+from spraylab.workload.captures.flows import pcap as reader
 from spraylab.workload.captures.model import Hints
 from spraylab.workload.work import Transfer
 

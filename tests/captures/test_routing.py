@@ -9,9 +9,15 @@ import pytest
 
 from spraylab.values.bundle import TRAFFIC
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import routing_json
 from spraylab.workload.captures.model import Hints, Routing
-from spraylab.workload.captures.routing import FORMAT, read, read_routing, recognises, write_routing
+from spraylab.workload.captures.moe import routing_json
+from spraylab.workload.captures.moe.routing import (
+    FORMAT,
+    read,
+    read_routing,
+    recognises,
+    write_routing,
+)
 from spraylab.workload.captures.source import HEAD_BYTES, Source
 from spraylab.workload.captures.writing import check_writable
 

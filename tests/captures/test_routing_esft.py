@@ -5,9 +5,9 @@ from itertools import chain
 import pytest
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import esft
 from spraylab.workload.captures.model import Hints
-from spraylab.workload.captures.routing_top_k import evident_top_k
+from spraylab.workload.captures.moe import esft
+from spraylab.workload.captures.moe.routing_top_k import evident_top_k
 from spraylab.workload.captures.source import HEAD_BYTES, Source
 
 TOP_2 = Hints(top_k=2)

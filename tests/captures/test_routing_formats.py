@@ -10,8 +10,8 @@ from itertools import chain
 import pytest
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import esft, hd_moe, routing
 from spraylab.workload.captures.model import Hints
+from spraylab.workload.captures.moe import esft, hd_moe, routing
 from spraylab.workload.captures.source import Source
 
 FUZZ_CASES = 60

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures import hd_moe
 from spraylab.workload.captures.model import Hints
+from spraylab.workload.captures.moe import hd_moe
 from spraylab.workload.captures.source import Source
 
 DOCUMENT = {"10": [[2, 0], [0, 1]], "2": [[0, 1], [5, 2]]}

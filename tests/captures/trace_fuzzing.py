@@ -8,9 +8,9 @@ import random
 from trace_samples import write
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures.matching import match_calls
 from spraylab.workload.captures.model import Hints
 from spraylab.workload.captures.source import Source
+from spraylab.workload.captures.traces.matching import match_calls
 
 CASES = int(os.environ.get("SPRAYLAB_FUZZ_CASES", "80"))
 ODD_VALUES = [

@@ -38,6 +38,20 @@ def test_a_healthy_all_to_all_with_segment_lists(switch, simulate, tmp_path):
     assert run.summary["paths_marked_bad"] == 0
 
 
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_rails_with_forwarding_inside_nodes(switch, simulate, tmp_path):
+    simulation = simulate(
+        topology={"hosts": 4, "gpus_per_node": 2, "cabling": "rail-aligned"},
+        traffic={"pattern": "all-reduce", "algorithm": "tree", "size": "100kB", "chunk": "16KiB"},
+        rail_forwarding=True,
+    )
+    run = api.emulate(simulation.scenario, tmp_path / "emulated", switch=switch)
+    assert_intact(run.summary)
+    assert run.summary["bytes"] == simulation.summary["bytes"]
+    assert run.summary["packets"]["through_spines"] == 0
+    assert_agrees(run, simulation, 0.1)
+
+
 def test_a_job_that_cannot_finish_names_its_connection(write_scenario, tmp_path):
     path = write_scenario(
         topology={"hosts": 2, "hosts_per_leaf": 1},

@@ -103,7 +103,7 @@ def test_only_what_a_job_touches_is_wired(write_scenario):
         ({"topology": {"hosts": 4, "link_rates": {"h9-p0l0": "1Gbps"}}}, "no host 'h9'"),
         ({"ranks": 9}, "do not fit"),
         ({"placement": ["h1", "h1"]}, "each once"),
-        ({"placement": "random"}, "not packed, spread"),
+        ({"placement": "randm"}, "did you mean 'random'"),
         ({"deny": {"target": "p9"}}, "no plane 'p9'"),
     ],
 )

@@ -3,8 +3,11 @@ import pytest
 from spraylab import api
 from spraylab.values import bundle
 
-# At full size this one is a benchmark. Fewer ranks still cross the same fabric.
-SMALLER = {"production-all-to-all": ["ranks=8", "traffic.size=1MiB"]}
+# At full size these are benchmarks. Less traffic still crosses the same fabric.
+SMALLER = {
+    "production-all-to-all": ["ranks=8", "traffic.size=1MiB"],
+    "training": ["traffic.training.microbatches=1", "traffic.scale=1e-4"],
+}
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in bundle.SCENARIOS.glob("*.yaml")))

@@ -104,7 +104,7 @@ ALIAS_BOMB = "a: &a [1, 1]\n" + "".join(
     [
         ("", "empty"),
         ("- a\n", "a set of keys"),
-        (b"\x1f\x8b\x08\x00\x81", "not a YAML text"),
+        (b"\x1f\x8b\x08\x00\x81", "gzip data is truncated"),
         ("a: &a [*a]", "nested too deeply"),
         ("[" * 5000, "not a YAML text"),
         (ALIAS_BOMB, "too many values"),
@@ -117,9 +117,9 @@ def test_what_is_no_scenario_is_refused(load, content, message):
 
 
 def test_settings_reach_into_named_files_and_lists(load):
-    settings = ["topology.planes=8", "traffic.1.size=1MB", "faults[0].at=5us", "nic.nscc.eta=0"]
+    settings = ["topology.planes=8", "traffic.1.chunk=1MB", "faults[0].at=5us", "nic.nscc.eta=0"]
     scenario = api.load_scenario("default", settings)
-    assert (scenario.topology.planes, scenario.traffic[1].size) == (8, 10**6)
+    assert (scenario.topology.planes, scenario.traffic[1].chunk) == (8, 10**6)
     assert (scenario.faults[0].at, scenario.nic.nscc.eta) == (5, 0)
     assert load(CLEAN, "traffic.size=1KiB", "faults=[]").traffic[0].size == 1024
     assert len(load(CLEAN, "traffic=moe-step").traffic) == 2

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures.routing import read_routing, write_routing
+from spraylab.workload.captures.moe.routing import read_routing, write_routing
 from spraylab.workload.record import moe as record
 from spraylab.workload.record.moe import record_routing
 

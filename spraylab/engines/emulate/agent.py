@@ -61,10 +61,8 @@ class Agent:
                     self._read(self._planes[descriptor], clock)
                 elif descriptor == self._links.fileno():
                     self._check_carriers(read_until)
-                elif isinstance(order := self._conductor.recv(), messages.LinkRate):
-                    self._set_rate(order)
                 else:
-                    self._silent = True
+                    self._obey(order := self._conductor.recv())
                     if isinstance(order, messages.Finish):
                         return self._finish(clock)
             while (due := self._next_due()) <= read_until:
@@ -72,6 +70,15 @@ class Agent:
                     self._lags.append(clock.now() - due)
                 self._handle(due)
             self._report()
+
+    def _obey(self, order: object) -> None:
+        if isinstance(order, messages.LinkRate):
+            self._set_rate(order)
+        elif isinstance(order, messages.Copies):
+            for copy in order.copies:
+                self._host.expect(copy)
+        else:
+            self._silent = True
 
     def _set_rate(self, order: messages.LinkRate) -> None:
         self._transit.slowed[order.link] = order.rate
@@ -117,6 +124,9 @@ class Agent:
 
     def _report(self) -> None:
         rank, log, wall = self._host.rank, self._host.log, time.monotonic()
+        if copies := self._host.copies:
+            self._conductor.send(messages.Copies(copies))
+            copies.clear()
         ended = self._host.ended
         if wall >= self._status_at or ended != self._ended:
             self._status_at, self._ended = wall + _STATUS_SECONDS, ended

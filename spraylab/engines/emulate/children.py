@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
@@ -74,6 +75,7 @@ class Worker(Child):
         self._replies: list[object] = []
         self._heard_at = time.monotonic()
         self.status: messages.Status | None = None
+        self.on_copies: Callable[[messages.Copies], None] | None = None
         asyncio.get_running_loop().add_reader(self._connection.fileno(), self._read)
 
     def _read(self) -> None:
@@ -85,6 +87,9 @@ class Worker(Child):
         self._heard_at = time.monotonic()
         if isinstance(message, messages.Status):
             self.status = message
+        elif isinstance(message, messages.Copies):
+            if self.on_copies:
+                self.on_copies(message)
         else:
             self._replies.append(message)
             self.status = None

@@ -70,6 +70,8 @@ class Conductor:
             self._facts.stopped = INTERRUPTED
             return
         assert self._facts.dilation
+        if note := dilations.long_wait(self._experiment, self._facts.dilation):
+            self._on_progress(Progress("starting", note=note))
         await self._guard(self._fleet.slow_down(self._facts.dilation))
         clock = await self._start_agents(host_plans(self._experiment), self._facts.dilation, True)
         try:
@@ -154,11 +156,13 @@ class Conductor:
     async def _play(self, clock: FabricClock) -> str | None:
         """Returns why the job was cut short, if it was."""
         experiment = self._experiment
-        offered, limit = sum(experiment.phase_bytes), experiment.scenario.time_limit
+        offered, limit = experiment.offered_bytes, experiment.scenario.time_limit
         stage = f"emulating, {clock.dilation:,.0f} times slower"
         chores = [
             asyncio.create_task(chore) for chore in (self._inject(clock), self._sample(clock))
         ]
+        for agent in self._agents.values():
+            agent.on_copies = self._pass_on
         try:
             while True:
                 await asyncio.sleep(_WATCH_SECONDS)
@@ -180,6 +184,13 @@ class Conductor:
             self._facts.faults_frozen_us = max(0.0, clock.now())
             for chore in chores:
                 chore.cancel()
+            for agent in self._agents.values():
+                agent.on_copies = None
+
+    def _pass_on(self, message: messages.Copies) -> None:
+        for host in {copy.destination for copy in message.copies}:
+            own = [copy for copy in message.copies if copy.destination == host]
+            self._agents[host].tell(messages.Copies(own))
 
     async def _inject(self, clock: FabricClock) -> None:
         changes = injection.schedule(self._experiment)

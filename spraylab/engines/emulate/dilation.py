@@ -7,10 +7,13 @@ from dataclasses import replace
 
 from spraylab.engines.host import HostPlan
 from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
+from spraylab.scenario.cost import LONG_SECONDS, SHORTER, estimate
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.errors import SpraylabError
+from spraylab.values.units import format_duration
 from spraylab.workload import patterns
-from spraylab.workload.job import Phase, programs
+from spraylab.workload.job import Phase, Workload
+from spraylab.workload.layout import Layout
 
 _TRIAL_PACKETS = 640
 _TRIAL_SECONDS = 0.8
@@ -33,6 +36,15 @@ def usable_dilation(experiment: Experiment, least: float) -> float:
     return min(options, key=lambda option: max(experiment.rate_rounding(option), RATE_TOLERANCE))
 
 
+def long_wait(experiment: Experiment, dilation: float) -> str | None:
+    """A word of warning, if the job will take many minutes."""
+    cost = estimate(experiment.job.workloads, experiment.settings)
+    seconds = min(cost.fabric_us, experiment.scenario.time_limit or math.inf) * dilation / 1e6
+    if seconds < LONG_SECONDS:
+        return None
+    return f"This will take over {format_duration(seconds)}; {SHORTER}"
+
+
 def trial(
     experiment: Experiment, plans: Mapping[int, HostPlan]
 ) -> tuple[dict[int, HostPlan], float]:
@@ -40,8 +52,10 @@ def trial(
     topology, hosts = experiment.topology, list(plans)
     packets = topology.planes * math.ceil(_TRIAL_PACKETS / len(hosts) / topology.planes)
     nic = replace(experiment.settings.nic, sack_bytes=0)
-    steps = patterns.permutation(len(hosts), packets * nic.mtu, len(hosts) // 2)
-    shares = programs([Phase("calibration", steps)], hosts)
+    flows = patterns.permutation(len(hosts), packets * nic.mtu, len(hosts) // 2)
+    # Every host is a node of its own here, so that all of the trial crosses the fabric.
+    apart = replace(topology, gpus_per_node=1)
+    shares = Layout([Workload(len(hosts), [Phase("trial", flows=flows)])], hosts, apart).programs
     seconds = _TRIAL_SECONDS * packets * len(hosts) / _TRIAL_PACKETS
     dilation = experiment.frames_per_second(1) * seconds / (packets / topology.planes)
     return {

@@ -7,6 +7,7 @@ from pathlib import Path
 from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.host import HostPlan
 from spraylab.fabric.topology import Link
+from spraylab.workload.scale_up import Copy
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class LinkRate:
 
     link: Link
     rate: float
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Traffic inside a node. The conductor passes it on, well within the scale-up latency."""
+
+    copies: Sequence[Copy]
 
 
 @dataclass(frozen=True)

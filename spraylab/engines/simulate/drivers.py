@@ -1,19 +1,19 @@
 """Moves frames between switches and hosts in virtual time.
 
-A frame takes at least one link delay to reach another node. So the node with the earliest event can
-safely handle all its events for that long before any other runs. That keeps its state in the
-processor's cache and its queue of events short, however large the fabric.
+Nothing reaches another node in less than a link's delay or the scale-up latency. So the node with
+the earliest event can safely handle all its events for that long before any other runs. That keeps
+its state in the processor's cache and its queue of events short, however large the fabric.
 """
 
 import itertools
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from heapq import heappop, heappush
 
 from spraylab.engines.host import Host
 from spraylab.engines.telemetry import Cells, SwitchTelemetry, sample_cells
-from spraylab.fabric.topology import Node
+from spraylab.fabric.topology import Node, Topology
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.switch.device import Switch
@@ -24,8 +24,10 @@ from spraylab.values.entries import Count, Update
 class Agenda:
     """Which node has the next event. Equal times go in the order that they were scheduled."""
 
-    def __init__(self, link_delay: float) -> None:
-        self.link_delay = link_delay
+    def __init__(self, topology: Topology) -> None:
+        self.link_delay = self._lookahead = topology.link_delay
+        if topology.gpus_per_node > 1:
+            self._lookahead = min(self.link_delay, topology.scale_up_latency)
         self.order = itertools.count()
         self.nodes: list[tuple[float, int, Driver]] = []
         # No event at or after this time is handled. It may be lowered at any moment.
@@ -35,7 +37,7 @@ class Agenda:
         return self.nodes[0][0] if self.nodes else math.inf
 
     def run(self) -> None:
-        nodes, delay = self.nodes, self.link_delay
+        nodes, delay = self.nodes, self._lookahead
         while nodes and nodes[0][0] < self.limit:
             time, _, driver = heappop(nodes)
             if time == driver.due:
@@ -120,8 +122,15 @@ class SwitchDriver(Driver):
 
 
 class HostDriver(Driver):
-    def __init__(self, agenda: Agenda, host: Host, on_end: Callable[[str | None], None]) -> None:
+    def __init__(
+        self,
+        agenda: Agenda,
+        host: Host,
+        hosts: Mapping[int, "HostDriver"],
+        on_end: Callable[[str | None], None],
+    ) -> None:
         super().__init__(agenda)
+        self._hosts = hosts
         self.host = host
         # A silent host still logs what arrives.
         self.silent = False
@@ -159,6 +168,12 @@ class HostDriver(Driver):
         host = self.host
         for port, frame in host.advance(now):
             self.emit(port, frame, now, now + len(frame) / self._rates[port])
+        if host.copies:
+            for copy in host.copies:
+                far = self._hosts[copy.destination]
+                far.host.expect(copy)
+                far.remind(copy.arrival)
+            host.copies.clear()
         if host.ended and self._on_end:
             on_end, self._on_end = self._on_end, None
             on_end(host.rank.failure)

@@ -41,14 +41,13 @@ class _Simulation:
         self._on_progress = on_progress
         self._stopped: str | None = None
         self._frozen_at = 0.0
-        self._offered = max(1, sum(experiment.phase_bytes))
+        self._offered = max(1, experiment.offered_bytes)
         wiring, topology = experiment.wiring, experiment.topology
-        agenda = self._agenda = Agenda(topology.link_delay)
+        agenda = self._agenda = Agenda(topology)
         self._switches = {n: SwitchDriver(agenda, n, experiment, spool) for n in wiring.switches}
-        self._hosts = {
-            number: HostDriver(agenda, Host(plan), self._rank_ended)
-            for number, plan in host_plans(experiment).items()
-        }
+        self._hosts: dict[int, HostDriver] = {}
+        for number, plan in host_plans(experiment).items():
+            self._hosts[number] = HostDriver(agenda, Host(plan), self._hosts, self._rank_ended)
         self._unfinished = len(self._hosts)
         for link in wiring.links:
             for near, far in (link, link[::-1]):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from spraylab.workload.captures.flow_limits import counted
+from spraylab.workload.captures.flows.flow_limits import counted
 from spraylab.workload.captures.source import HEAD_BYTES, Source
 
 MAX_TITLE_ROWS = 10

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cached_property
 
-from spraylab.workload.captures.flow_limits import shown
+from spraylab.workload.captures.flows.flow_limits import shown
 from spraylab.workload.captures.table import Table
 
 _MAX_CELL = 100

@@ -17,8 +17,8 @@ from typing import Any
 
 from spraylab.values.errors import SpraylabError
 from spraylab.workload.captures.model import Routing
-from spraylab.workload.captures.routing import FORMAT
-from spraylab.workload.captures.routing_json import MAX_JSON_BYTES
+from spraylab.workload.captures.moe.routing import FORMAT
+from spraylab.workload.captures.moe.routing_json import MAX_JSON_BYTES
 from spraylab.workload.record.machine import INSTALL_HINT, physical_memory
 
 # The signatures of modules that hold a layer's experts: vectors, expert ids, weights.

@@ -1,0 +1,7 @@
+description: An AllToAll under leaves with half as many uplinks as downlinks.
+# Compare with all-to-all-1-to-1.
+topology: {hosts: 16, hosts_per_leaf: 4, oversubscription: "2:1"}
+traffic: {pattern: all-to-all, size: 1MiB}
+expect:
+  packets.lost: 0
+  completion_us: {min: 130us, max: 200us}

@@ -1,0 +1,96 @@
+"""A scenario's whole job: its traffic, and the hosts that run it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from spraylab.fabric.topology import Topology
+from spraylab.scenario import placement, traffic
+from spraylab.scenario.document import KeyPath
+from spraylab.scenario.schema import Scenario
+from spraylab.scenario.traffic import Setting
+from spraylab.scenario.traffic_schema import TrafficSpec
+from spraylab.values.errors import SpraylabError
+from spraylab.values.summary import TrafficReport
+from spraylab.workload.job import Workload
+from spraylab.workload.work import check_messages
+
+
+class KeyedError(SpraylabError):
+    """A mistake that lies under these keys of the scenario."""
+
+    def __init__(self, keys: KeyPath, cause: Exception) -> None:
+        super().__init__(str(cause))
+        self.keys = keys
+
+
+@contextmanager
+def under(*keys: str | int) -> Iterator[None]:
+    try:
+        yield
+    except KeyedError:
+        raise
+    except (ValueError, SpraylabError) as error:
+        raise KeyedError(keys, error) from error
+
+
+@dataclass(frozen=True)
+class Job:
+    workloads: Sequence[Workload]
+    hosts: Sequence[int]
+    reports: Sequence[TrafficReport]
+
+
+def plan_job(scenario: Scenario, topology: Topology, *, limited: bool = True) -> Job:
+    """Unless `limited`, the job may have more messages than could be run."""
+    policy = scenario.placement
+    room = len(policy) if isinstance(policy, list) else scenario.ranks or topology.hosts
+    needs = [_hosts_needed(index, spec, room) for index, spec in enumerate(scenario.traffic)]
+    ranks = scenario.ranks or max(need or room for need in needs)
+    expert_placement = placement.POLICIES.get(str(policy), "blocks")
+
+    def build(index: int, hosts: Sequence[int], limit: bool = limited) -> Workload:
+        with under("traffic", index):
+            setting = Setting(topology, hosts, expert_placement, scenario.seed)
+            workload = traffic.workload(scenario.traffic[index], setting)
+            if workload.seat(workload.ranks - 1) >= len(hosts):
+                raise _too_many(workload.fold or workload.ranks, len(hosts))
+            if limit:
+                check_messages(workload.repeat * sum(phase.messages for phase in workload.phases))
+            return workload
+
+    def foresee() -> list[Workload]:
+        """The items that are the same wherever they run."""
+        return [build(index, range(ranks), True) for index, need in enumerate(needs) if need]
+
+    with under("placement" if policy != "packed" else "ranks"):
+        hosts = placement.place(scenario, topology, ranks, foresee)
+    workloads = [build(index, hosts) for index in range(len(needs))]
+    return Job(workloads, hosts, list(map(_report, scenario.traffic, workloads)))
+
+
+def _hosts_needed(index: int, spec: TrafficSpec, room: int) -> int | None:
+    with under("traffic", index):
+        ranks = traffic.own_ranks(spec)
+        if ranks and (ranks := min(ranks, spec.fold or ranks)) > room:
+            raise _too_many(ranks, room)
+        return ranks
+
+
+def _too_many(ranks: int, room: int) -> ValueError:
+    return ValueError(
+        f"it needs {ranks} hosts, and the scenario has {room} for it; add hosts, or fold a "
+        f"capture or training job onto them with --set traffic.fold={room}"
+    )
+
+
+def _report(spec: TrafficSpec, workload: Workload) -> TrafficReport:
+    capture = traffic.capture_of(spec)
+    return TrafficReport(
+        name=Path(spec.capture).name if spec.capture else spec.pattern or "training",
+        format=capture.format if capture else None,
+        ranks=workload.ranks,
+        assumed=list(workload.assumed),
+        changes=list(workload.changes),
+    )

@@ -1,0 +1,139 @@
+"""Makes the choices that an MoE capture leaves open, and says which it made."""
+
+import random
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from spraylab.scenario.traffic_schema import TrafficSpec
+from spraylab.workload import experts, moe
+from spraylab.workload.captures.model import ExpertLoad, Routing
+from spraylab.workload.job import Workload
+from spraylab.workload.models import BF16_BYTES
+from spraylab.workload.work import check_messages
+
+_TOKENS_FOR_SHARES = 4096
+_EXPERTS_ARE = {
+    "blocks": "dealt to ranks in consecutive blocks",
+    "random": "dealt to ranks at random",
+    "balanced": "spread over ranks and leaves by their load",
+}
+
+
+class Seating(NamedTuple):
+    # The leaf that each rank is under.
+    leaves: Sequence[Hashable]
+    expert_placement: str
+    seed: int
+
+    def owners(self, layer: int, loads: Sequence[float]) -> list[int]:
+        if self.expert_placement == "balanced":
+            return experts.balanced(loads, self.leaves)
+        if self.expert_placement == "random":
+            rng = random.Random(f"{self.seed} experts {layer}")
+            return experts.at_random(len(loads), len(self.leaves), rng)
+        return experts.in_blocks(len(loads), len(self.leaves))
+
+
+def replay_moe(spec: TrafficSpec, capture: Routing | ExpertLoad, seating: Seating) -> Workload:
+    ranks, layers = len(seating.leaves), spec.layers or sorted(capture.layers)
+    for layer in layers:
+        if layer not in capture.layers:
+            known = f"{min(capture.layers)} to {max(capture.layers)}"
+            raise ValueError(f"the capture has no layer {layer}; its layers run from {known}")
+    element_bytes = spec.element_bytes or BF16_BYTES
+    hidden_size = _hidden_size(spec, capture)
+    check_messages(2 * ranks * (ranks - 1) * len(layers))
+    assumed = [
+        f"a token is {hidden_size} elements of {element_bytes} bytes, each way",
+        f"experts are {_EXPERTS_ARE[seating.expert_placement]}",
+    ]
+    changes = [f"only layers {', '.join(map(str, layers))} were replayed"] if spec.layers else []
+    if seating.expert_placement == "balanced" and not spec.fit:
+        assumed.append("that spread was fitted on the very load replayed, which flatters it")
+    if isinstance(capture, Routing):
+        matrices = _routed(spec, capture, layers, seating, assumed, changes)
+    else:
+        matrices = _spread(spec, capture, layers, seating, assumed)
+    phases = [
+        phase
+        for layer, copies in zip(layers, matrices, strict=True)
+        for phase in moe.layer_phases(layer, copies, hidden_size * element_bytes)
+    ]
+    return Workload(ranks, phases, assumed, changes)
+
+
+def _hidden_size(spec: TrafficSpec, capture: Routing | ExpertLoad) -> int:
+    size = spec.hidden_size or (capture.hidden_size if isinstance(capture, Routing) else None)
+    wanted = {}
+    if size is None:
+        wanted["hidden_size"] = "the model's hidden size"
+    if isinstance(capture, ExpertLoad) and not spec.top_k and (spec.tokens or not capture.counted):
+        wanted["top_k"] = "how many experts a token chooses"
+    if size is None or wanted:
+        options = " ".join(f"--set traffic.{key}=N" for key in wanted)
+        raise ValueError(f"the capture lacks {' and '.join(wanted.values())}; give {options}")
+    return size
+
+
+def _routed(
+    spec: TrafficSpec,
+    routing: Routing,
+    layers: Sequence[int],
+    seating: Seating,
+    assumed: list[str],
+    changes: list[str],
+) -> list[moe.Matrix]:
+    first = round(routing.tokens * (spec.fit or 0))
+    end = first + spec.tokens if spec.tokens else routing.tokens
+    if end > routing.tokens or first == end:
+        left = " left after 'fit'" if spec.fit else ""
+        raise ValueError(
+            f"the capture has {routing.tokens - first} tokens{left}, not {spec.tokens or 1}"
+        )
+    if end - first < routing.tokens:
+        changes.append(f"only tokens {first} to {end - 1} of {routing.tokens} were replayed")
+    if first and seating.expert_placement == "balanced":
+        assumed.append(f"that spread was fitted on the first {first} tokens")
+    in_blocks, once = spec.token_placement == "blocks", spec.copies == "per-rank"
+    assumed.append(
+        f"tokens are dealt to ranks {'in consecutive blocks' if in_blocks else 'in turn'}, and "
+        f"sent once to each {'rank that has any ' if once else ''}of their experts"
+    )
+    matrices = []
+    for layer in layers:
+        choices = routing.layers[layer]
+        owners = seating.owners(layer, moe.expert_loads(choices[: first or end], routing.experts))
+        matrices.append(
+            moe.routed_copies(
+                choices[first:end],
+                owners,
+                len(seating.leaves),
+                in_blocks=in_blocks,
+                once_a_rank=once,
+            )
+        )
+    return matrices
+
+
+def _spread(
+    spec: TrafficSpec,
+    table: ExpertLoad,
+    layers: Sequence[int],
+    seating: Seating,
+    assumed: list[str],
+) -> list[moe.Matrix]:
+    assumed.append("every rank sends an equal part of each expert's load")
+    copies = None
+    if spec.tokens or not table.counted:
+        tokens = spec.tokens or _TOKENS_FOR_SHARES
+        copies = tokens * (spec.top_k or 1)
+        assumed.append(f"each layer routes {tokens} tokens, which 'tokens' can change")
+    return [
+        moe.spread_copies(
+            table.layers[layer],
+            copies or round(sum(table.layers[layer])),
+            seating.owners(layer, table.layers[layer]),
+            len(seating.leaves),
+        )
+        for layer in layers
+    ]

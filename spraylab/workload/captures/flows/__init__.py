@@ -1,0 +1,1 @@
+"""Captures of messages that belong to no collective."""

@@ -1,0 +1,1 @@
+"""Captures of which experts an MoE model chose."""

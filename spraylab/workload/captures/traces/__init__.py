@@ -1,0 +1,1 @@
+"""Captures of a job's calls, and how the ranks' records are joined."""

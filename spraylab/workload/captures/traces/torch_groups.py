@@ -1,0 +1,81 @@
+"""The process groups that one PyTorch trace describes."""
+
+import json
+from collections.abc import Sequence
+
+from spraylab.workload.captures.model import MAX_RANKS
+from spraylab.workload.captures.traces.trace_fields import TraceError, listed, mapping, whole
+
+GROUPS_NODE = "## process_group:init ##"
+_MAX_MEMBERSHIPS = 2**22
+
+
+class Groups:
+    def __init__(self) -> None:
+        self.world_size: int | None = None
+        # By every label that records use for a group: its name and its global ranks.
+        self._named: dict[str, tuple[str, tuple[int, ...]]] = {}
+        self._checked: dict[Sequence[int], tuple[int, ...]] = {}
+        self._memberships = 0
+
+    def describe_in_json(self, description: str) -> None:
+        try:
+            self.describe(json.loads(description))
+        except TraceError:
+            raise
+        except (ValueError, RecursionError):
+            raise TraceError("its list of process groups is damaged") from None
+
+    def describe(self, configuration: object) -> None:
+        for item in listed(configuration, "the list of process groups"):
+            entry = mapping(item, "a process group")
+            ranks = entry.get("ranks", [])
+            if isinstance(ranks, dict):
+                ranks = [int(key) if key.isdecimal() and len(key) < 10 else key for key in ranks]
+            size = entry.get("group_size", entry.get("pg_size"))
+            if ranks == [] and size is None:
+                continue
+            # No ranks stands for all of them.
+            members = self.members(
+                range(whole(size, "a group's size", MAX_RANKS, 1))
+                if ranks == []
+                else listed(ranks, "a group's ranks")
+            )
+            if ranks == [] or entry.get("pg_desc") == "default_pg":
+                self.world_size = self.world_size or len(members)
+            keys = [key for key in ("pg_name", "pg_id", "backend_id") if key in entry]
+            for key in keys:
+                self._named[str(entry[key])] = str(entry[keys[0]]), members
+
+    def named(self, label: str | None) -> tuple[str, tuple[int, ...]] | None:
+        return None if label is None else self._named.get(label)
+
+    def members(self, ranks: Sequence[object]) -> tuple[int, ...]:
+        """Checked, and shared by all the records that repeat them."""
+        key: Sequence[int] = (
+            ranks
+            if isinstance(ranks, range)
+            else tuple(whole(rank, "a rank of a group", MAX_RANKS - 1) for rank in ranks)
+        )
+        if key not in self._checked:
+            self._memberships += len(key)
+            if self._memberships > _MAX_MEMBERSHIPS:
+                raise TraceError(f"its groups have over {_MAX_MEMBERSHIPS:,} members in all")
+            if len(set(key)) < len(key):
+                raise TraceError("a process group lists a rank twice")
+            self._checked[key] = tuple(key)
+        return self._checked[key]
+
+    def strided(self, start: object, stride: object, size: int) -> tuple[int, ...] | None:
+        """PyTorch gives a stride below 1 when the ranks are not evenly spaced."""
+        first = whole(start, "a group's first rank", MAX_RANKS - 1, -1)
+        step = 1 if size == 1 else whole(stride, "a group's stride", MAX_RANKS, -MAX_RANKS)
+        if first < 0 or step < 1:
+            return None
+        whole(first + step * (size - 1), "a group's last rank", MAX_RANKS - 1)
+        return self.members(range(first, first + step * size, step))
+
+    def check_within(self, world_size: int) -> None:
+        highest = max((max(members, default=0) for members in self._checked.values()), default=0)
+        if highest >= world_size:
+            raise TraceError(f"a group has rank {highest}, but the job has {world_size} ranks")

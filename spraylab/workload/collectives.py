@@ -1,0 +1,177 @@
+"""Turns a call into transfers, and says what nccl-tests would count for it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from spraylab.workload import schedules
+from spraylab.workload.schedules import Move
+from spraylab.workload.work import Call, Transfer
+
+Algorithm = Literal["ring", "tree", "halving-doubling"]
+DEFAULT_CHUNK = 2**17
+
+
+class _Method(NamedTuple):
+    name: str
+    moves: Callable[[int], Iterable[Move]]
+    blocks: Callable[[int], int]
+    # How many moves there are, without making them.
+    count: Callable[[int], int]
+
+
+def _halving_doubling_moves(ranks: int) -> int:
+    core = schedules.power_of_two(ranks)
+    return 2 * (core * (core.bit_length() - 1) + ranks - core)
+
+
+_ALL_REDUCES = {
+    method.name: method
+    for method in (
+        _Method("ring", schedules.ring_all_reduce, lambda n: n, lambda n: 2 * n * (n - 1)),
+        _Method("tree", schedules.double_tree_all_reduce, lambda _: 2, lambda n: 4 * (n - 1)),
+        _Method(
+            "halving-doubling",
+            schedules.halving_doubling_all_reduce,
+            schedules.power_of_two,
+            _halving_doubling_moves,
+        ),
+    )
+}
+_METHODS = {
+    "all_gather": _Method("ring", schedules.ring_all_gather, lambda n: n, lambda n: n * (n - 1)),
+    "reduce_scatter": _Method(
+        "ring", schedules.ring_reduce_scatter, lambda n: n, lambda n: n * (n - 1)
+    ),
+    "broadcast": _Method("chain", schedules.chain_broadcast, lambda _: 1, lambda n: n - 1),
+    "reduce": _Method("chain", schedules.chain_reduce, lambda _: 1, lambda n: n - 1),
+    "barrier": _ALL_REDUCES["halving-doubling"],
+}
+
+
+def _method(call: Call, algorithm: Algorithm) -> _Method | None:
+    """None when the data goes straight to where it is wanted."""
+    return _ALL_REDUCES[algorithm] if call.kind == "all_reduce" else _METHODS.get(call.kind)
+
+
+def algorithm_name(call: Call, algorithm: Algorithm) -> str:
+    method = _method(call, algorithm)
+    return method.name if method else "direct"
+
+
+def array_bytes(call: Call) -> int:
+    """The size that nccl-tests divides by the time. For an uneven AllToAll, the mean buffer."""
+    if call.matrix is not None:
+        return sum(map(sum, call.matrix)) // len(call.group)
+    return call.size * (len(call.group) if call.kind in ("all_gather", "gather") else 1)
+
+
+def bus_factor(operation: str, ranks: int) -> float:
+    """What nccl-tests multiplies algbw by to get busbw."""
+    if operation in ("broadcast", "reduce", "send"):
+        return 1.0
+    return (2 if operation == "all_reduce" else 1) * (ranks - 1) / ranks
+
+
+def moved_bytes(call: Call) -> int:
+    """The payload of all its transfers, which is the same for every algorithm."""
+    if call.matrix is not None:
+        return sum(sum(row) - row[own] for own, row in enumerate(call.matrix))
+    ranks = len(call.group)
+    if call.kind == "scatter":
+        return call.size - split(call.size, ranks)[call.root]
+    return {"all_reduce": 2, "all_gather": ranks}.get(call.kind, 1) * call.size * (ranks - 1)
+
+
+def message_count(call: Call, algorithm: Algorithm, chunk: int) -> int:
+    ranks, method = len(call.group), _method(call, algorithm)
+    if method:
+        return method.count(ranks) * _slices(call, method, chunk)
+    return (ranks - 1) * (ranks if call.kind == "all_to_all" else 1)
+
+
+def transfers(
+    call: Call, algorithm: Algorithm = "ring", chunk: int = DEFAULT_CHUNK
+) -> list[Transfer]:
+    method = _method(call, algorithm)
+    return _pipelined(call, method, chunk) if method else _direct(call)
+
+
+def steps(call: Call, algorithm: Algorithm) -> int:
+    """The longest chain of transfers, each waiting for the one before."""
+    method = _method(call, algorithm)
+    if method is None:
+        return 1
+    depths: list[int] = []
+    for _, after in _schedule(method, len(call.group)):
+        depths.append(1 + max((depths[earlier] for earlier in after), default=0))
+    return max(depths, default=0)
+
+
+def split(size: int, parts: int) -> list[int]:
+    return [size // parts + (part < size % parts) for part in range(parts)]
+
+
+def _direct(call: Call) -> list[Transfer]:
+    group, ranks, root = call.group, len(call.group), call.root
+    others = [(root + turn) % ranks for turn in range(1, ranks)]
+    if call.kind == "send":
+        return [Transfer(group[0], group[1], call.size)]
+    if call.kind == "gather":
+        return [Transfer(group[rank], group[root], call.size) for rank in others]
+    shares = split(call.size, ranks)
+    if call.kind == "scatter":
+        return [Transfer(group[root], group[rank], shares[rank]) for rank in others]
+    # An empty share is still a message: nothing else tells the receiver that it need not wait.
+    matrix = call.matrix or [shares] * ranks
+    pairs = ((rank, (rank + turn) % ranks) for rank in range(ranks) for turn in range(1, ranks))
+    return [Transfer(group[rank], group[peer], matrix[rank][peer]) for rank, peer in pairs]
+
+
+@lru_cache(maxsize=16)
+def _schedule(method: _Method, ranks: int) -> Sequence[tuple[Move, tuple[int, ...]]]:
+    """Each move, with the positions of those that it waits for."""
+    writers: dict[tuple[int, int], list[int]] = defaultdict(list)
+    schedule = []
+    for position, move in enumerate(method.moves(ranks)):
+        after = {earlier for block in move.blocks for earlier in writers[move.source, block]}
+        schedule.append((move, tuple(sorted(after))))
+        for block in move.blocks:
+            writers[move.destination, block].append(position)
+    return schedule
+
+
+def _slices(call: Call, method: _Method, chunk: int) -> int:
+    return max(1, -(-array_bytes(call) // (method.blocks(len(call.group)) * chunk)))
+
+
+def _pipelined(call: Call, method: _Method, chunk: int) -> list[Transfer]:
+    """The buffer is cut into slices whose blocks fit a chunk. No slice waits for another."""
+    ranks, slices = len(call.group), _slices(call, method, chunk)
+    group = [*call.group[call.root :], *call.group[: call.root]]
+    blocks = method.blocks(ranks)
+    sizes = [split(size, slices) for size in split(array_bytes(call), blocks)]
+    places = [(block, part) for block in range(blocks) for part in range(slices)]
+    # Where each rank owns a block, that must be in one piece; otherwise each slice must be.
+    if call.kind not in ("all_gather", "reduce_scatter"):
+        places.sort(key=lambda place: place[1])
+    spans, end = {}, 0
+    for block, part in places:
+        spans[block, part] = end, (end := end + sizes[block][part])
+    result: list[Transfer] = []
+    for part in range(slices):
+        first = len(result)
+        for move, after in _schedule(method, ranks):
+            start, end = spans[move.blocks[0], part][0], spans[move.blocks[-1], part][1]
+            result.append(
+                Transfer(
+                    group[move.source],
+                    group[move.destination],
+                    end - start,
+                    tuple(first + earlier for earlier in after),
+                    offset=start,
+                    reduces=move.reduces,
+                )
+            )
+    return result

@@ -1,0 +1,134 @@
+"""Lays a job's transfers out on hosts: over the fabric, inside a node, or through a relay."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from spraylab.fabric.topology import Topology
+from spraylab.values.errors import SpraylabError
+from spraylab.wire.mrc import MAX_MESSAGE_BYTES
+from spraylab.workload import collectives
+from spraylab.workload.job import Phase, Workload
+from spraylab.workload.program import Program, Send, Task
+
+
+@dataclass
+class PhaseFacts:
+    """What analysis needs to know of a phase. It is stored in `run.json`."""
+
+    name: str
+    members: int
+    bytes: int = 0
+    scale_up_bytes: int = 0
+    operation: str | None = None
+    algorithm: str | None = None
+    ranks: int | None = None
+    size: int | None = None
+    steps: int | None = None
+
+
+class Layout:
+    """The job's rank i runs on `hosts[i]`. A host with nothing to do has no program."""
+
+    def __init__(
+        self,
+        workloads: Sequence[Workload],
+        hosts: Sequence[int],
+        topology: Topology,
+        rail_forwarding: bool = False,
+    ) -> None:
+        self.programs: dict[int, Program] = defaultdict(Program)
+        self.phases: list[PhaseFacts] = []
+        self._topology = topology
+        self._rail_forwarding = rail_forwarding
+        self._numbers = itertools.count()
+        # On each host, the tasks that no later one waits for yet.
+        self._loose_ends: dict[int, list[int]] = {}
+        for workload in workloads:
+            seats = [hosts[workload.seat(rank)] for rank in range(workload.ranks)]
+            for number in range(1, workload.repeat + 1):
+                suffix = f" {number}/{workload.repeat}" if workload.repeat > 1 else ""
+                self._add_round(workload, seats, suffix)
+        self.programs = dict(sorted(self.programs.items()))
+
+    def _add_round(self, workload: Workload, hosts: Sequence[int], suffix: str) -> None:
+        entries = workload.entries()
+        places: dict[tuple[int, int], int] = {}
+        for position, phase in enumerate(workload.phases):
+            tasks = {}
+            for rank, entry in entries[position].items():
+                program = self.programs[hosts[rank]]
+                places[position, rank] = len(program.tasks)
+                tasks[rank] = Task(len(self.phases), rank, [], entry.compute, workload.align)
+                program.tasks.append(tasks[rank])
+            self.phases.append(_describe(phase, phase.name + suffix, len(tasks)))
+            self._add_transfers(phase, tasks, hosts)
+        awaited: set[tuple[int, int]] = set()
+        for (position, rank), place in places.items():
+            task, after = self.programs[hosts[rank]].tasks[place], entries[position][rank].after
+            task.after = [places[earlier, rank] for earlier in after]
+            awaited.update((earlier, rank) for earlier in after)
+            if not after:
+                task.after = self._loose_ends.get(hosts[rank], [])
+                task.compute += workload.compute
+        ends = defaultdict(list)
+        for (position, rank), place in places.items():
+            if (position, rank) not in awaited:
+                ends[hosts[rank]].append(place)
+        self._loose_ends |= ends
+
+    def _add_transfers(self, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]) -> None:
+        transfers = phase.transfers()
+        # A relayed transfer is two messages: its source sees the first, and its receiver the last.
+        routes = [self._route(hosts[t.source], hosts[t.destination]) for t in transfers]
+        numbers = [[next(self._numbers) for _ in route[1:]] for route in routes]
+        for transfer, route, own in zip(transfers, routes, numbers, strict=True):
+            task, size = tasks[transfer.source], transfer.size
+            after = tuple(numbers[n][0 if routes[n][0] == route[0] else -1] for n in transfer.after)
+            needs = len(after) if transfer.needs is None else transfer.needs
+            send = Send(own[0], route[1], size, after, needs, transfer.at, task.phase)
+            task.sends.append(self._carry(route[0], send))
+            if len(own) > 1:
+                relay = Send(own[1], route[2], size, (own[0],), 1, 0.0, task.phase)
+                self.programs[route[1]].relays.append(self._carry(route[1], relay))
+            tasks[transfer.destination].receives.append(own[-1])
+
+    def _route(self, source: int, destination: int) -> tuple[int, ...]:
+        if self._rail_forwarding:
+            relay = self._topology.on_rail_of(source, destination)
+            if relay not in (source, destination):
+                return source, relay, destination
+        return source, destination
+
+    def _carry(self, host: int, send: Send) -> Send:
+        """Choose how it travels, and count it there."""
+        facts = self.phases[-1]
+        if self._topology.share_node(host, send.peer):
+            facts.scale_up_bytes += send.size if host != send.peer else 0
+            return send._replace(inside_node=True)
+        if send.size > MAX_MESSAGE_BYTES:
+            raise SpraylabError(
+                f"{facts.name} has a message of {send.size:,} bytes, and MRC's limit is "
+                f"{MAX_MESSAGE_BYTES:,}; shrink it with --set traffic.scale=FACTOR"
+            )
+        facts.bytes += send.size
+        self.programs[host].peers.add(send.peer)
+        self.programs[send.peer].peers.add(host)
+        self.programs[send.peer].incoming.append((host, send.number))
+        return send
+
+
+def _describe(phase: Phase, name: str, members: int) -> PhaseFacts:
+    if not phase.calls:
+        return PhaseFacts(name, members)
+    call = phase.calls[0]
+    return PhaseFacts(
+        name,
+        members,
+        operation=call.kind,
+        algorithm=collectives.algorithm_name(call, phase.algorithm),
+        ranks=len(call.group),
+        size=collectives.array_bytes(call),
+        steps=collectives.steps(call, phase.algorithm),
+    )

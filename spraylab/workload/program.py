@@ -1,0 +1,43 @@
+"""One host's share of a job: all that its rank runner is told."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Send(NamedTuple):
+    """A message to another host or, between folded ranks, to this one."""
+
+    # Unique in the job. `after` holds such numbers, of which `needs` must be done.
+    number: int
+    peer: int
+    size: int
+    after: tuple[int, ...]
+    needs: int
+    at: float
+    phase: int
+    # Whether it takes the scale-up link, or else the NIC.
+    inside_node: bool = False
+
+
+@dataclass(slots=True)
+class Task:
+    """One rank's part in a phase. `after` holds positions among the host's tasks."""
+
+    phase: int
+    rank: int
+    after: list[int]
+    compute: float
+    align: float = 0.0
+    sends: list[Send] = field(default_factory=list)
+    receives: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Program:
+    tasks: list[Task] = field(default_factory=list)
+    # What it forwards for the other GPUs of its node, whatever its own rank is doing.
+    relays: list[Send] = field(default_factory=list)
+    # The sender and number of each message that will come over the fabric.
+    incoming: list[tuple[int, int]] = field(default_factory=list)
+    # The hosts that its NIC talks to.
+    peers: set[int] = field(default_factory=set)

@@ -1,0 +1,41 @@
+"""A GPU's link to the others of its node. This is a model of bandwidth and latency, not packets.
+
+The link sends one copy at a time and receives one at a time, each at its full rate, first come
+first served. The switch between the GPUs never blocks or loses anything.
+"""
+
+from typing import NamedTuple
+
+from spraylab.fabric.topology import Topology
+from spraylab.values.units import bytes_per_us
+
+
+class Copy(NamedTuple):
+    source: int
+    destination: int
+    number: int
+    size: int
+    # When its first byte reaches the destination.
+    arrival: float
+
+
+class ScaleUpLink:
+    def __init__(self, host: int, topology: Topology) -> None:
+        self._host = host
+        self._rate = bytes_per_us(topology.scale_up_rate)
+        self._latency = topology.scale_up_latency
+        self._sent_until = self._received_until = 0.0
+        # For the engine to carry to their destinations.
+        self.outbox: list[Copy] = []
+
+    def send(self, peer: int, number: int, size: int, now: float) -> float:
+        """Returns when the last byte will have left."""
+        start = max(now, self._sent_until)
+        self.outbox.append(Copy(self._host, peer, number, size, start + self._latency))
+        self._sent_until = start + size / self._rate
+        return self._sent_until
+
+    def receive(self, copy: Copy) -> float:
+        """Call in order of arrival. Returns when the last byte will be in."""
+        self._received_until = max(copy.arrival, self._received_until) + copy.size / self._rate
+        return self._received_until

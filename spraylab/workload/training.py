@@ -1,0 +1,153 @@
+"""One training step of a model, from its degrees of parallelism.
+
+Ranks are numbered as Megatron does: tensor index first, then replica, then pipeline stage. An
+expert group is the same tensor index in `expert` consecutive replicas.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from spraylab.workload.job import Phase, Workload
+from spraylab.workload.models import BF16_BYTES, Model
+from spraylab.workload.work import Call, Entry, Kind
+
+# A backward pass computes about twice as much as a forward one.
+_BACKWARD_COST = 2
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Model
+    data: int
+    tensor: int
+    pipeline: int
+    expert: int
+    microbatches: int
+    # In one microbatch of one replica.
+    tokens: int
+    gradient_bytes: int
+    layer_compute: float
+
+    @property
+    def ranks(self) -> int:
+        return self.data * self.tensor * self.pipeline
+
+    def rank(self, stage: int, replica: int, index: int) -> int:
+        return (stage * self.data + replica) * self.tensor + index
+
+    def layers(self, stage: int) -> range:
+        total = self.model.layers
+        return range(stage * total // self.pipeline, (stage + 1) * total // self.pipeline)
+
+    def tensor_groups(self, stage: int) -> list[range]:
+        firsts = (self.rank(stage, replica, 0) for replica in range(self.data))
+        return [range(first, first + self.tensor) for first in firsts]
+
+    def replica_groups(self, stage: int, size: int, stride: int = 1) -> list[list[int]]:
+        """The same tensor index in `size` replicas, `stride` apart."""
+        firsts = [replica for replica in range(self.data) if replica // stride % size == 0]
+        return [
+            [self.rank(stage, first + member * stride, index) for member in range(size)]
+            for first, index in product(firsts, range(self.tensor))
+        ]
+
+
+def training_step(job: Training) -> Workload:
+    # Tensor groups, ordered so that expert groups come together, and then pipelines.
+    blocks = [
+        job.tensor_groups(stage)[first + member]
+        for first in range(0, job.data, job.expert)
+        for stage in range(job.pipeline)
+        for member in range(job.expert)
+    ]
+    return Workload(job.ranks, _Step(job).phases, blocks=blocks)
+
+
+def _passes(job: Training, stage: int) -> Iterator[tuple[int, bool]]:
+    """The 1F1B schedule: each microbatch, and whether the pass is forward."""
+    ahead = min(job.pipeline - 1 - stage, job.microbatches)
+    for turn in range(job.microbatches + ahead):
+        if turn < job.microbatches:
+            yield turn, True
+        if turn >= ahead:
+            yield turn - ahead, False
+
+
+class _Step:
+    def __init__(self, job: Training) -> None:
+        self._job = job
+        self.phases: list[Phase] = []
+        self._entries: list[dict[int, Entry]] = []
+        # For each stage: its latest phase, and what it has computed since.
+        self._next = [Entry()] * job.pipeline
+        self._sent: dict[tuple[int, int, bool], int] = {}
+        waiting = [list(_passes(job, stage))[::-1] for stage in range(job.pipeline)]
+        while any(waiting):
+            for stage, passes in enumerate(waiting):
+                if passes and self._try_pass(stage, *passes[-1]):
+                    passes.pop()
+                    if not passes:
+                        self._sum_gradients(stage)
+
+    def _try_pass(self, stage: int, microbatch: int, forward: bool) -> bool:
+        """False if the neighbouring stage has not yet sent what this pass needs."""
+        job, way = self._job, 1 if forward else -1
+        if 0 <= stage - way < job.pipeline:
+            if (stage, microbatch, forward) not in self._sent:
+                return False
+            self._enter(stage, self._sent[stage, microbatch, forward])
+        name = f"microbatch {microbatch} {'forward' if forward else 'backward'}"
+        activations = job.tokens * job.model.hidden_size * BF16_BYTES
+        for layer in job.layers(stage)[::way]:
+            blocks = [("attention", False), ("mlp", job.model.has_experts(layer))]
+            for block, routed in blocks[::way]:
+                where = f"{name} layer {layer}"
+                if routed:
+                    self._exchange(stage, f"{where} dispatch", job.model.dispatch_bytes)
+                self._compute(stage, job.layer_compute / 2 * (1 if forward else _BACKWARD_COST))
+                if routed:
+                    self._exchange(stage, f"{where} combine", job.model.combine_bytes)
+                groups = job.tensor_groups(stage)
+                self._add(stage, f"{where} {block} all-reduce", "all_reduce", groups, activations)
+        if 0 <= stage + way < job.pipeline:
+            self._sent[stage + way, microbatch, forward] = len(self.phases)
+            pairs = list(zip(self._ranks(stage), self._ranks(stage + way), strict=True))
+            size = activations // job.tensor
+            self._add(stage, f"{name} send to stage {stage + way}", "send", pairs, size)
+        return True
+
+    def _exchange(self, stage: int, name: str, copy_bytes: int) -> None:
+        job = self._job
+        size = job.tokens * job.model.copies * copy_bytes // job.tensor
+        self._add(stage, name, "all_to_all", job.replica_groups(stage, job.expert), size)
+
+    def _sum_gradients(self, stage: int) -> None:
+        job, layers = self._job, self._job.layers(stage)
+        for name, parameters, shards in (
+            ("dense", job.model.dense_parameters(layers), 1),
+            ("expert", job.model.expert_parameters(layers), job.expert),
+        ):
+            if parameters:
+                size = parameters * job.gradient_bytes // (job.tensor * shards)
+                groups = job.replica_groups(stage, job.data // shards, shards)
+                self._add(stage, f"stage {stage} {name} gradients", "all_reduce", groups, size)
+
+    def _ranks(self, stage: int) -> range:
+        return range(self._job.rank(stage, 0, 0), self._job.rank(stage + 1, 0, 0))
+
+    def _compute(self, stage: int, time: float) -> None:
+        self._next[stage] = Entry(self._next[stage].after, self._next[stage].compute + time)
+
+    def _add(
+        self, stage: int, name: str, kind: Kind, groups: Sequence[Sequence[int]], size: int
+    ) -> None:
+        if len(groups[0]) > 1:
+            self._entries.append({})
+            calls = [Call(kind, group, size) for group in groups]
+            self.phases.append(Phase(name, calls, entries=self._entries[-1]))
+            self._enter(stage, len(self.phases) - 1)
+
+    def _enter(self, stage: int, position: int) -> None:
+        self._entries[position] |= dict.fromkeys(self._ranks(stage), self._next[stage])
+        self._next[stage] = Entry((position,))
