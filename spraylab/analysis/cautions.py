@@ -17,6 +17,8 @@ def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.Data
     if not summary.faults:
         unchecked = (key for key in run.scenario.expect if key.startswith("faults.*"))
         found += [f"there are no faults, so {key} was not checked" for key in unchecked]
+    if summary.crossovers and not all(spec.align for spec in run.scenario.traffic):
+        found.append("without 'align' the AllReduces overlap, which shifts their crossover")
     if summary.engine == "bmv2" and summary.dilation:
         found += _about_bmv2(run, experiment, run.facts["dilation"])
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from spraylab.scenario.defaults import Settings
 from spraylab.workload.job import Workload
+from spraylab.workload.work import MAX_MESSAGES
 
 # Round figures for the machine of docs/measurements.md.
 _SIMULATED_PACKETS_A_SECOND = 8000
@@ -19,7 +20,7 @@ class Cost:
     hosts: int
     phases: int
     messages: int
-    # Between ranks, whether or not they share a node.
+    # Between hosts, whether or not they share a node.
     bytes: int
     packets: int
     compute_us: float
@@ -29,17 +30,27 @@ class Cost:
     emulate_s: float
 
 
+def _load(workload: Workload) -> tuple[int, int]:
+    """The messages and bytes of one round. Those between folded ranks are none."""
+    messages = sum(phase.messages for phase in workload.phases)
+    if not workload.fold or messages > MAX_MESSAGES:
+        return messages, sum(phase.size for phase in workload.phases)
+    transfers = (transfer for phase in workload.phases for transfer in phase.transfers())
+    sizes = [t.size for t in transfers if workload.seat(t.source) != workload.seat(t.destination)]
+    return len(sizes), sum(sizes)
+
+
 def estimate(workloads: Sequence[Workload], settings: Settings) -> Cost:
-    rounds = [(phase, workload.repeat) for workload in workloads for phase in workload.phases]
-    messages = sum(phase.messages * repeat for phase, repeat in rounds)
-    size = sum(phase.size * repeat for phase, repeat in rounds)
+    loads = [(*_load(workload), workload.repeat) for workload in workloads]
+    messages = sum(count * repeat for count, _, repeat in loads)
+    size = sum(size * repeat for _, size, repeat in loads)
     hosts = max(workload.fold or workload.ranks for workload in workloads)
     packets = max(messages, size // settings.nic.mtu)
     compute = sum(workload.idle_time() * workload.repeat for workload in workloads)
     fabric = max(compute, size / hosts / sum(settings.nic.port_rates))
     return Cost(
         hosts=hosts,
-        phases=sum(repeat for _, repeat in rounds),
+        phases=sum(len(workload.phases) * workload.repeat for workload in workloads),
         messages=messages,
         bytes=size,
         packets=packets,

@@ -61,8 +61,8 @@ def plan_job(scenario: Scenario, topology: Topology, *, limited: bool = True) ->
             return workload
 
     def foresee() -> list[Workload]:
-        """The items that are the same wherever they run."""
-        return [build(index, range(ranks), True) for index, need in enumerate(needs) if need]
+        items = enumerate(scenario.traffic)
+        return [build(n, range(ranks), True) for n, spec in items if traffic.has_own_shape(spec)]
 
     with under("placement" if policy != "packed" else "ranks"):
         hosts = placement.place(scenario, topology, ranks, foresee)

@@ -63,7 +63,8 @@ def _names_capture(name: str) -> bool:
     if not _is_file(path) and name in (file.stem for file in bundle.SCENARIOS.glob("*.yaml")):
         return False
     path = traffic.capture_path(_anchor(name, Path()))
-    return bool(name) and _exists(path) and is_capture(path)
+    is_yaml = path.suffix.lower() in (".yaml", ".yml") and _is_file(path)
+    return bool(name) and _exists(path) and not is_yaml and is_capture(path)
 
 
 def _around_capture(name: str, settings: Iterable[str], document: Document) -> Scenario:

@@ -83,7 +83,7 @@ def _routed(
     assumed: list[str],
     changes: list[str],
 ) -> list[moe.Matrix]:
-    first = round(routing.tokens * (spec.fit or 0))
+    first = max(1, round(routing.tokens * spec.fit)) if spec.fit else 0
     end = first + spec.tokens if spec.tokens else routing.tokens
     if end > routing.tokens or first == end:
         left = " left after 'fit'" if spec.fit else ""

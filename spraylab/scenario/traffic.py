@@ -22,7 +22,7 @@ from spraylab.workload import patterns
 from spraylab.workload.captures.model import Capture, ExpertLoad, Flows, Routing, Trace
 from spraylab.workload.captures.reading import read_capture
 from spraylab.workload.captures.traces.matching import match_calls
-from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
+from spraylab.workload.collectives import DEFAULT_CHUNK, UNCHUNKED, Algorithm, message_count
 from spraylab.workload.job import Phase, Workload
 from spraylab.workload.training import training_step
 from spraylab.workload.work import Call, Kind, check_messages
@@ -33,8 +33,6 @@ _KEYS_OF = {
     Routing: MOE_KEYS + ROUTING_KEYS,
     ExpertLoad: MOE_KEYS,
 }
-# A training phase has at least a message a rank, and a layer has up to eight such phases.
-_PHASES_A_LAYER = 8
 
 
 @dataclass(frozen=True)
@@ -61,21 +59,22 @@ def own_ranks(spec: TrafficSpec) -> int | None:
     """How many ranks the item has of itself; None if it takes as many as the scenario has."""
     capture = capture_of(spec)
     if isinstance(capture, Trace | Flows):
-        return capture.ranks
+        return capture.ranks or spec.world_size
     if spec.training:
         return spec.training.build().ranks
     return len(spec.matrix) if spec.matrix else None
+
+
+def has_own_shape(spec: TrafficSpec) -> bool:
+    """Whether who sends to whom is the same wherever it is placed."""
+    return bool(spec.training or spec.matrix or isinstance(capture_of(spec), Trace | Flows))
 
 
 def workload(spec: TrafficSpec, setting: Setting) -> Workload:
     if capture := capture_of(spec):
         plain = _replay(spec, capture, setting)
     elif spec.training:
-        job = spec.training.build()
-        check_messages(
-            job.data * job.tensor * job.model.layers * job.microbatches * _PHASES_A_LAYER
-        )
-        plain = training_step(job)
+        plain = training_step(spec.training.build())
     else:
         plain = _pattern(spec, setting)
     scale = spec.scale or 1.0
@@ -162,12 +161,15 @@ def _replay(spec: TrafficSpec, capture: Capture, setting: Setting) -> Workload:
 
 
 def _replay_trace(spec: TrafficSpec, trace: Trace, available: int) -> Workload:
-    ranks = trace.ranks or max(available, max(trace.operations) + 1)
+    if trace.ranks and spec.world_size not in (None, trace.ranks):
+        raise ValueError(f"the capture says that it has {trace.ranks} ranks, not {spec.world_size}")
+    ranks = trace.ranks or spec.world_size or max(available, max(trace.operations) + 1)
     calls, assumed = match_calls(trace, ranks, spec.steps)
     if not calls:
         raise ValueError("nothing in it passes from one rank to another")
     if trace.ranks is None:
-        assumed.insert(0, f"the job had {ranks} ranks, which 'ranks' can change")
+        assumed.insert(0, f"the job had {ranks} ranks, which 'world_size' can change")
+    check_messages(sum(message_count(call, spec.algorithm or "ring", UNCHUNKED) for call in calls))
     seen: Counter[tuple[str, int | None]] = Counter()
     phases = []
     for call in calls:

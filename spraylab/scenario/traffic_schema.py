@@ -37,7 +37,7 @@ Width = Annotated[Count, Field(le=10**12)]
 # The keys that only some kinds of capture take.
 MOE_KEYS = ("layers", "tokens", "hidden_size", "element_bytes", "top_k", "expert_placement")
 ROUTING_KEYS = ("experts", "token_placement", "copies", "fit")
-TRACE_KEYS = ("steps", "algorithm", "chunk")
+TRACE_KEYS = ("steps", "world_size", "algorithm", "chunk")
 FLOW_KEYS = ("time_unit", "size_unit")
 _PATTERN_KEYS = {
     "senders": ("incast",),
@@ -128,6 +128,7 @@ class TrafficSpec(Section):
     training: TrainingSpec | None = None
     capture: str | None = None
     steps: Numbers | None = None
+    world_size: Degree | None = None
     layers: Numbers | None = None
     tokens: Width | None = None
     hidden_size: Width | None = None
@@ -156,7 +157,9 @@ class TrafficSpec(Section):
         if sum(kind is not None for kind in (self.pattern, self.capture, self.training)) != 1:
             raise ValueError("give one of 'pattern', 'capture' and 'training'")
         captured = self.capture is not None
-        keys = dict.fromkeys((*MOE_KEYS, *ROUTING_KEYS, *FLOW_KEYS, "steps"), captured)
+        keys = dict.fromkeys(
+            (*MOE_KEYS, *ROUTING_KEYS, *FLOW_KEYS, "steps", "world_size"), captured
+        )
         keys |= {key: self.pattern in patterns for key, patterns in _PATTERN_KEYS.items()}
         keys |= dict.fromkeys(("size", "sizes"), self.pattern is not None)
         keys |= dict.fromkeys(("compute_scale", "fold"), self.pattern is None)

@@ -11,6 +11,7 @@ from spraylab.workload.work import Call, Transfer
 
 Algorithm = Literal["ring", "tree", "halving-doubling"]
 DEFAULT_CHUNK = 2**17
+UNCHUNKED = 2**62
 
 
 class _Method(NamedTuple):
@@ -132,13 +133,17 @@ def _direct(call: Call) -> list[Transfer]:
 @lru_cache(maxsize=16)
 def _schedule(method: _Method, ranks: int) -> Sequence[tuple[Move, tuple[int, ...]]]:
     """Each move, with the positions of those that it waits for."""
-    writers: dict[tuple[int, int], list[int]] = defaultdict(list)
+    moves = list(method.moves(ranks))
+    # Either a rank receives seldom, or every move is of one block: both leave few to look through.
+    by_block = all(len(move.blocks) == 1 for move in moves)
+    received: dict[tuple[int, int], list[int]] = defaultdict(list)
     schedule = []
-    for position, move in enumerate(method.moves(ranks)):
-        after = {earlier for block in move.blocks for earlier in writers[move.source, block]}
-        schedule.append((move, tuple(sorted(after))))
-        for block in move.blocks:
-            writers[move.destination, block].append(position)
+    for position, move in enumerate(moves):
+        first, end = move.blocks.start, move.blocks.stop
+        earlier = received[move.source, first * by_block]
+        after = (n for n in earlier if moves[n].blocks.start < end and first < moves[n].blocks.stop)
+        schedule.append((move, tuple(after)))
+        received[move.destination, first * by_block].append(position)
     return schedule
 
 

@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from itertools import product
 
+# Beyond so many experts, looking for swaps would take minutes and gain next to nothing.
+_MOST_TO_SWAP = 1024
+
 
 def in_blocks(experts: int, ranks: int) -> list[int]:
     return [expert * ranks // experts for expert in range(experts)]
@@ -38,7 +41,7 @@ def _even_bundles(loads: Sequence[float], room: Counter[int]) -> list[list[int]]
         coolest = min((n for n in room if len(bundles[n]) < room[n]), key=totals.__getitem__)
         bundles[coolest].append(expert)
         totals[coolest] += loads[expert]
-    for _ in loads:
+    for _ in range(len(loads) if len(loads) <= _MOST_TO_SWAP else 0):
         hot = max(totals, key=totals.__getitem__)
         peak, other, ours, theirs = min(
             (max(totals[hot] - loads[a] + loads[b], totals[n] + loads[a] - loads[b]), n, a, b)

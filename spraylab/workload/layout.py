@@ -80,19 +80,23 @@ class Layout:
 
     def _add_transfers(self, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]) -> None:
         transfers = phase.transfers()
-        # A relayed transfer is two messages: its source sees the first, and its receiver the last.
         routes = [self._route(hosts[t.source], hosts[t.destination]) for t in transfers]
-        numbers = [[next(self._numbers) for _ in route[1:]] for route in routes]
+        # A relayed transfer is three messages: the copy, the write, and word that it is done.
+        numbers = [[next(self._numbers) for _ in range(2 * len(route) - 3)] for route in routes]
+        # For each transfer, the message that ends it at its source, and that at its receiver.
+        ends = [(own[-1], own[len(own) // 2]) for own in numbers]
         for transfer, route, own in zip(transfers, routes, numbers, strict=True):
             task, size = tasks[transfer.source], transfer.size
-            after = tuple(numbers[n][0 if routes[n][0] == route[0] else -1] for n in transfer.after)
+            after = tuple(ends[n][routes[n][0] != route[0]] for n in transfer.after)
             needs = len(after) if transfer.needs is None else transfer.needs
             send = Send(own[0], route[1], size, after, needs, transfer.at, task.phase)
             task.sends.append(self._carry(route[0], send))
             if len(own) > 1:
-                relay = Send(own[1], route[2], size, (own[0],), 1, 0.0, task.phase)
-                self.programs[route[1]].relays.append(self._carry(route[1], relay))
-            tasks[transfer.destination].receives.append(own[-1])
+                onward = Send(own[1], route[2], size, (own[0],), 1, 0.0, task.phase)
+                word = Send(own[2], route[0], 0, (own[1],), 1, 0.0, task.phase)
+                self.programs[route[1]].relays += [self._carry(route[1], s) for s in (onward, word)]
+                task.receives.append(own[2])
+            tasks[transfer.destination].receives.append(own[len(own) // 2])
 
     def _route(self, source: int, destination: int) -> tuple[int, ...]:
         if self._rail_forwarding:

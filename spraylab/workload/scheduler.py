@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spraylab.fabric.topology import Topology
+from spraylab.workload.collectives import UNCHUNKED
 from spraylab.workload.job import Workload
 
-_UNCHUNKED = 2**62
+MAX_BLOCKS = 4096
 
 # The bytes between each two blocks of ranks, both ways together.
 Traffic = dict[int, Counter[int]]
@@ -23,20 +24,27 @@ def schedule(workloads: Sequence[Workload], ranks: int, topology: Topology) -> l
 
     Ranks that belong to none of these workloads take the first hosts that are left.
     """
-    leader = max(workloads, key=lambda workload: workload.fold or workload.ranks, default=None)
-    if leader is None:
+    if not workloads:
         return list(range(ranks))
-    singles = [[rank] for rank in range(leader.fold or leader.ranks)]
-    blocks = singles if leader.fold or not leader.blocks else leader.blocks
+    # The widest tensor groups are kept whole. Failing any, each rank is a block of its own.
+    options = [workload.blocks for workload in workloads if workload.blocks and not workload.fold]
+    options.append([[rank] for rank in range(max(w.fold or w.ranks for w in workloads))])
+    blocks = max(options, key=lambda option: (len(option[0]), len(option)))
     slots = _slots(topology, len(blocks[0]), len(blocks))
     tiers = np.array([topology.position(slot) for slot in slots])
     traffic = _traffic(workloads, blocks)
+    if len(traffic) > MAX_BLOCKS:
+        raise ValueError(f"the scheduler places at most {MAX_BLOCKS:,} ranks or tensor groups")
     # The workload's own order keeps pipelines together. Rank order keeps replicas together, which
-    # is better when gradients outweigh activations.
+    # is better when gradients outweigh activations. Following the bytes suits all else.
     by_rank = sorted(range(len(blocks)), key=lambda block: blocks[block][0])
-    plans = [_greedy(order, traffic, tiers) for order in (range(len(blocks)), by_rank)]
+    orders = sorted(traffic), [b for b in by_rank if b in traffic], _following_bytes(traffic)
+    plans = [_greedy(order, traffic, tiers) for order in orders]
     plans.append({block: slot for slot, block in enumerate(by_rank)})
     chosen = min(plans, key=lambda plan: _cost(plan, traffic, tiers))
+    taken = set(chosen.values())
+    free = (slot for slot in range(len(slots)) if slot not in taken)
+    chosen |= {block: next(free) for block in by_rank if block not in chosen}
     hosts = {
         rank: slots[slot] + index
         for block, slot in chosen.items()
@@ -45,6 +53,18 @@ def schedule(workloads: Sequence[Workload], ranks: int, topology: Topology) -> l
     used = set(hosts.values())
     left = (host for host in range(topology.hosts) if host not in used)
     return [hosts[rank] if rank in hosts else next(left) for rank in range(ranks)]
+
+
+def _following_bytes(traffic: Traffic) -> list[int]:
+    """Next is always the block with the most bytes to those before it."""
+    pull = dict.fromkeys(sorted(traffic), 0)
+    order = []
+    while pull:
+        order.append(block := max(pull, key=pull.__getitem__))
+        del pull[block]
+        for other in traffic[block].keys() & pull.keys():
+            pull[other] += traffic[block][other]
+    return order
 
 
 def _greedy(order: Sequence[int], traffic: Traffic, tiers: Tiers) -> dict[int, int]:
@@ -96,10 +116,11 @@ def _traffic(workloads: Sequence[Workload], blocks: Sequence[Sequence[int]]) -> 
     traffic: Traffic = defaultdict(Counter)
     for workload in workloads:
         for phase in workload.phases:
-            for source, destination, size, *_ in replace(phase, chunk=_UNCHUNKED).transfers():
-                one, other = (block_of[workload.seat(rank)] for rank in (source, destination))
-                traffic[one][other] += size * workload.repeat
-                traffic[other][one] += size * workload.repeat
+            for source, destination, size, *_ in replace(phase, chunk=UNCHUNKED).transfers():
+                one, other = (block_of.get(workload.seat(rank)) for rank in (source, destination))
+                if one is not None and other is not None:
+                    traffic[one][other] += size * workload.repeat
+                    traffic[other][one] += size * workload.repeat
     return traffic
 
 

@@ -10,7 +10,7 @@ from itertools import product
 
 from spraylab.workload.job import Phase, Workload
 from spraylab.workload.models import BF16_BYTES, Model
-from spraylab.workload.work import Call, Entry, Kind
+from spraylab.workload.work import Call, Entry, Kind, check_messages
 
 # A backward pass computes about twice as much as a forward one.
 _BACKWARD_COST = 2
@@ -54,9 +54,14 @@ class Training:
 
 
 def training_step(job: Training) -> Workload:
+    """Raises ValueError, before building any, if there would be too many phases."""
+    exchanges = 4 * (job.tensor > 1) + 4 * (job.expert > 1)
+    each_stage = job.model.layers * exchanges + 2 * (job.pipeline - 1)
+    check_messages(job.microbatches * (job.data * job.tensor * each_stage + job.model.layers))
     # Tensor groups, ordered so that expert groups come together, and then pipelines.
+    groups = [job.tensor_groups(stage) for stage in range(job.pipeline)]
     blocks = [
-        job.tensor_groups(stage)[first + member]
+        groups[stage][first + member]
         for first in range(0, job.data, job.expert)
         for stage in range(job.pipeline)
         for member in range(job.expert)
@@ -108,8 +113,9 @@ class _Step:
                 self._compute(stage, job.layer_compute / 2 * (1 if forward else _BACKWARD_COST))
                 if routed:
                     self._exchange(stage, f"{where} combine", job.model.combine_bytes)
-                groups = job.tensor_groups(stage)
-                self._add(stage, f"{where} {block} all-reduce", "all_reduce", groups, activations)
+                if job.tensor > 1:
+                    label, groups = f"{where} {block} all-reduce", job.tensor_groups(stage)
+                    self._add(stage, label, "all_reduce", groups, activations)
         if 0 <= stage + way < job.pipeline:
             self._sent[stage + way, microbatch, forward] = len(self.phases)
             pairs = list(zip(self._ranks(stage), self._ranks(stage + way), strict=True))
@@ -120,7 +126,8 @@ class _Step:
     def _exchange(self, stage: int, name: str, copy_bytes: int) -> None:
         job = self._job
         size = job.tokens * job.model.copies * copy_bytes // job.tensor
-        self._add(stage, name, "all_to_all", job.replica_groups(stage, job.expert), size)
+        if job.expert > 1:
+            self._add(stage, name, "all_to_all", job.replica_groups(stage, job.expert), size)
 
     def _sum_gradients(self, stage: int) -> None:
         job, layers = self._job, self._job.layers(stage)
@@ -132,6 +139,9 @@ class _Step:
                 size = parameters * job.gradient_bytes // (job.tensor * shards)
                 groups = job.replica_groups(stage, job.data // shards, shards)
                 self._add(stage, f"stage {stage} {name} gradients", "all_reduce", groups, size)
+        if self._next[stage].compute:
+            # No message follows its last backward pass, but the next step must.
+            self._open(stage, f"stage {stage} done", [])
 
     def _ranks(self, stage: int) -> range:
         return range(self._job.rank(stage, 0, 0), self._job.rank(stage + 1, 0, 0))
@@ -143,10 +153,12 @@ class _Step:
         self, stage: int, name: str, kind: Kind, groups: Sequence[Sequence[int]], size: int
     ) -> None:
         if len(groups[0]) > 1:
-            self._entries.append({})
-            calls = [Call(kind, group, size) for group in groups]
-            self.phases.append(Phase(name, calls, entries=self._entries[-1]))
-            self._enter(stage, len(self.phases) - 1)
+            self._open(stage, name, [Call(kind, group, size) for group in groups])
+
+    def _open(self, stage: int, name: str, calls: Sequence[Call]) -> None:
+        self._entries.append({})
+        self.phases.append(Phase(name, calls, entries=self._entries[-1]))
+        self._enter(stage, len(self.phases) - 1)
 
     def _enter(self, stage: int, position: int) -> None:
         self._entries[position] |= dict.fromkeys(self._ranks(stage), self._next[stage])

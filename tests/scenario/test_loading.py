@@ -104,7 +104,7 @@ ALIAS_BOMB = "a: &a [1, 1]\n" + "".join(
     [
         ("", "empty"),
         ("- a\n", "a set of keys"),
-        (b"\x1f\x8b\x08\x00\x81", "gzip data is truncated"),
+        (b"\x1f\x8b\x08\x00\x81", "not a YAML text"),
         ("a: &a [*a]", "nested too deeply"),
         ("[" * 5000, "not a YAML text"),
         (ALIAS_BOMB, "too many values"),

@@ -47,6 +47,12 @@ def test_scaling_and_folding_are_recorded(replay):
     assert folded.startswith("12 ranks were folded onto 4 hosts")
 
 
+def test_the_cost_of_a_folded_replay_leaves_out_what_stays_on_a_host(tmp_path):
+    (path := tmp_path / "flows.csv").write_text(FLOWS)
+    cost = api.inspect_capture(path, ["traffic.fold=4"])["replay"]
+    assert (cost["hosts"], cost["messages"], cost["bytes"]) == (4, 2, 6000)
+
+
 def test_a_capture_is_never_folded_unasked(replay):
     with pytest.raises(api.SpraylabError, match=r"needs 12 hosts.*--set traffic.fold=8"):
         replay(FLOWS, "topology=four-planes")

@@ -48,9 +48,11 @@ def test_a_gpu_with_no_rank_still_forwards(simulate):
         rail_forwarding=True,
     )
     assert_intact(run.summary)
-    [copy], [flow] = run.table("copies").to_dicts(), run.table("flows").to_dicts()
+    [copy, word], [flow] = run.table("copies").to_dicts(), run.table("flows").to_dicts()
     assert [(row["source"], row["destination"]) for row in (copy, flow)] == [(0, 1), (1, 3)]
     assert flow["posted_us"] == copy["delivered_us"]
+    sender = run.table("collectives").filter(host=0)
+    assert sender["end_us"].item() == word["delivered_us"] > flow["acknowledged_us"]
 
 
 def test_copies_to_one_gpu_take_turns_on_its_link(simulate):

@@ -74,6 +74,26 @@ def test_a_pipeline_idles_for_the_textbook_share(simulate):
     assert idle == pytest.approx((p - 1) / (m + p - 1), abs=0.001)
 
 
+def test_a_step_ends_only_after_its_last_backward_pass(simulate):
+    job = {"preset": "mixtral", "layers": 2, "pipeline": 2, "tokens": 1, "layer_compute": "1ms"}
+    summary = simulate(topology={"hosts": 2}, traffic={"training": job, "repeat": 2}).summary
+    assert summary["completion_us"] == pytest.approx(2 * 6000, rel=0.01)
+
+
+def test_the_scheduler_pairs_up_flows_and_keeps_groups_of_any_item(write_scenario):
+    pairs = [[900 * (to == rank + 4) for to in range(8)] for rank in range(8)]
+    flows = {"pattern": "all-to-all", "matrix": pairs}
+    job = {"training": {"preset": "mixtral", "layers": 1, "tensor": 3, "data": 2}, "scale": 1e-4}
+
+    def nodes(*traffic):
+        topology = {"hosts": 16, "gpus_per_node": 4}
+        path = write_scenario(topology=topology, traffic=list(traffic), placement="topology-aware")
+        return [host // 4 for host in Experiment(api.load_scenario(path)).job.hosts]
+
+    assert nodes(flows)[:4] == nodes(flows)[4:]
+    assert len(set(nodes(flows, job)[:3])) == len(set(nodes(flows, job)[3:6])) == 1
+
+
 def placed(write_scenario, placement, topology, **degrees):
     traffic = {"training": {"preset": "mixtral", "layers": 4, **degrees}, "scale": 1e-4}
     path = write_scenario(topology=topology, traffic=traffic, placement=placement)
