@@ -5,22 +5,17 @@ The NICs choose whole paths, so nothing here changes when a link or a switch fai
 
 from collections.abc import Iterator
 
-from spraylab.control.app import QueuePolicy
+from spraylab.control.app import ControllerApp
 from spraylab.fabric.addresses import sid_prefix
 from spraylab.fabric.topology import Node, Role
-from spraylab.fabric.wiring import Wiring
 from spraylab.values.entries import Prefix, TableEntry
 
 NEVER = 2**32 - 1
 
 
-class App:
-    def __init__(self, wiring: Wiring, queues: QueuePolicy) -> None:
-        self.wiring = wiring
-        self.queues = queues
-
+class StaticSrv6(ControllerApp):
     def entries(self, switch: Node) -> Iterator[TableEntry]:
-        topology = self.wiring.topology
+        topology = self.fabric.wiring.topology
         own = sid_prefix(topology, switch)
         # More uSIDs after ours: shift. Nothing after it, the longer match: read the SRH.
         for prefix, action in ((own, "shift_usid"), (Prefix(own.value, 128), "next_segment")):
@@ -29,7 +24,7 @@ class App:
                 {"destination": prefix},
                 f"Ingress.srv6.{action}",
             )
-        for neighbour, port in self.wiring.switches[switch].items():
+        for neighbour, port in self.fabric.wiring.switches[switch].items():
             yield TableEntry(
                 "Ingress.srv6.routes",
                 {"destination": sid_prefix(topology, neighbour)},
@@ -39,7 +34,7 @@ class App:
             yield self.queue(port, last_hop=neighbour.role is Role.HOST)
 
     def queue(self, port: int, last_hop: bool) -> TableEntry:
-        queues = self.queues
+        queues = self.fabric.queues
         marks = queues.last_hop_ecn or not last_hop
         return TableEntry(
             "Ingress.admission.queues",

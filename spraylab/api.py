@@ -23,6 +23,7 @@ from spraylab.scenario.inspection import inspect_capture
 from spraylab.scenario.loading import load_scenario, load_topology
 from spraylab.scenario.schema import Scenario
 from spraylab.values.errors import SpraylabError
+from spraylab.values.plugins import blaming_plugins
 from spraylab.values.units import format_duration
 
 __all__ = [
@@ -94,7 +95,8 @@ def _run(
     with catch_interrupts() as interrupted:
         writer = RunWriter(experiment, None if out is None else Path(out), label)
         try:
-            facts = engine(writer, interrupted)
+            with blaming_plugins([plugin.path for plugin in experiment.plugins]):
+                facts = engine(writer, interrupted)
         except SpraylabError:
             writer.discard()
             raise

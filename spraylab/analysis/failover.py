@@ -12,7 +12,6 @@ import polars as pl
 from spraylab.analysis.goodput import goodputs
 from spraylab.analysis.journeys import journeys
 from spraylab.analysis.statistics import spread
-from spraylab.fabric.addresses import split_ev
 from spraylab.fabric.topology import Node, Role
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
@@ -54,8 +53,8 @@ class _Story:
         self._crossing = routes.filter(pl.Series(crosses, dtype=pl.Boolean))
 
     def _crosses(self, source: int, destination: int, ev: int) -> bool:
-        path = self._experiment.topology.path(source, destination, *split_ev(ev))
-        return self._first.region.first_hop(path) is not None
+        paths = self._experiment.possible_paths(source, destination, ev)
+        return any(self._first.region.first_hop(path) is not None for path in paths)
 
     def tell(self, report: FaultReport) -> None:
         losses, evidence = self._losses, report.evidence

@@ -7,8 +7,6 @@ import polars as pl
 
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
-from spraylab.wire import mrc
-from spraylab.wire.frames import frame_bytes
 
 Connection = tuple[int, int]
 
@@ -22,7 +20,7 @@ def goodputs(
     """For each window, payload placed over time spent busy, in Gb/s for one connection."""
     overheads = pl.LazyFrame(
         [
-            (*pair, frame_bytes(mrc.WRITE_HEADER_BYTES, experiment.segments(*pair)))
+            (*pair, experiment.settings.framing.overhead(len(experiment.topology.trunks(*pair))))
             for pair in connections
         ],
         schema=dict.fromkeys(("peer", "host", "overhead"), pl.Int64),

@@ -12,8 +12,6 @@ from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.summary import PhaseReport, Spread
 from spraylab.values.units import bytes_per_us
-from spraylab.wire import mrc
-from spraylab.wire.frames import frame_bytes
 from spraylab.workload.collectives import bus_factor
 
 _FLOW_TIME = pl.col("delivered_us") - pl.col("posted_us")
@@ -116,13 +114,9 @@ def _hot_ports(queues: pl.DataFrame) -> dict[int, tuple[str, int]]:
 
 def wire_bound(flows: pl.DataFrame, experiment: Experiment) -> float:
     """The busiest link's wire time if each flow were spread evenly over all its paths."""
-    topology, mtu = experiment.topology, experiment.scenario.nic.mtu
+    topology, framing = experiment.topology, experiment.settings.framing
     load: Counter[Trunk] = Counter()
     for source, destination, size in flows.select("source", "destination", "bytes").iter_rows():
         trunks = topology.trunks(source, destination)
-        segments = experiment.segments(source, destination)
-        full = max(0, size - 1) // mtu
-        tail = mrc.WRITE_HEADER_BYTES + mrc.IMMEDIATE_BYTES + size - full * mtu
-        wire = full * frame_bytes(mrc.WRITE_HEADER_BYTES + mtu, segments)
-        load.update(dict.fromkeys(trunks, wire + frame_bytes(tail, segments)))
+        load.update(dict.fromkeys(trunks, framing.message(size, len(trunks))))
     return max(size / bytes_per_us(topology.trunk_rate(trunk)) for trunk, size in load.items())

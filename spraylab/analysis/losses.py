@@ -7,7 +7,6 @@ from typing import NamedTuple
 import polars as pl
 
 from spraylab.analysis.journeys import journeys
-from spraylab.fabric.addresses import split_ev
 from spraylab.fabric.names import find_link
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
@@ -69,11 +68,12 @@ class _Blame:
 
     def suspects(self, source: int, destination: int, ev: int, sent: float) -> list[_Suspect]:
         outages, settings = self._experiment.outages, self._experiment.settings
-        path = self._experiment.topology.path(source, destination, *split_ev(ev))
+        paths = self._experiment.possible_paths(source, destination, ev)
+        path = paths[0]
         found = []
         for own in self._by_fault.values():
             region = outages[own[0]].region
-            hop = region.first_hop(path)
+            hop = next((n for n in map(region.first_hop, paths) if n is not None), None)
             if hop is None:
                 continue
             # Frames are lost on entering a switch, or on leaving the last one.

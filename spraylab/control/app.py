@@ -1,14 +1,14 @@
-"""Controller apps do no I/O: the fabric goes in, table entries come out."""
+"""Controller apps do no I/O: the fabric and port events go in, table entries come out."""
 
-import importlib.util
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Literal
 
 from spraylab.fabric.topology import Node
 from spraylab.fabric.wiring import Wiring
-from spraylab.values import bundle
-from spraylab.values.entries import TableEntry
+from spraylab.values.entries import TableEntry, Update
+
+Forwarding = Literal["srv6", "ecmp", "flowlet", "spray"]
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,37 @@ class QueuePolicy:
     buffer: int
     ecn_min: int
     ecn_max: int
+    # The chance of a mark just below `ecn_max`. From there on it is certain.
+    ecn_probability: float
     last_hop_ecn: bool
     trimming: bool
 
 
-class ControllerApp(Protocol):
-    """An app's file defines a class `App`, which is made with `App(wiring, queues)`."""
+@dataclass(frozen=True)
+class Fabric:
+    """All that an app is told. It holds nothing about faults."""
+
+    wiring: Wiring
+    queues: QueuePolicy
+    forwarding: Forwarding
+    # In microseconds of the switches' own clocks, which dilation does not slow.
+    flowlet_gap: float
+    seed: int
+
+
+class ControllerApp:
+    """Further arguments of a plug-in's `__init__` are scenario keys."""
+
+    # The values of a scenario's `forwarding` that it can serve. The first is its default.
+    forwardings: ClassVar[tuple[Forwarding, ...]] = ("srv6",)
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric = fabric
 
     def entries(self, switch: Node) -> Iterable[TableEntry]:
-        """What to install on one switch before the run."""
+        """What one switch should hold now: asked before the run, and after a reboot."""
+        return ()
 
-
-def load_app(name: str, wiring: Wiring, queues: QueuePolicy) -> ControllerApp:
-    path = bundle.CONTROLLERS / f"{name.replace('-', '_')}.py"
-    spec = importlib.util.spec_from_file_location(f"spraylab_controller_{path.stem}", path)
-    assert spec
-    assert spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    app: ControllerApp = module.App(wiring, queues)
-    return app
+    def on_port(self, switch: Node, neighbour: Node, up: bool) -> Iterable[tuple[Node, Update]]:
+        """A switch's link to a neighbour went down or came up, one convergence delay ago."""
+        return ()

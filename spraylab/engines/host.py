@@ -2,22 +2,25 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from spraylab.fabric import addresses
 from spraylab.fabric.region import Denial
 from spraylab.fabric.topology import Topology
-from spraylab.nic.config import NicConfig, PeerSetup, Route
-from spraylab.nic.mrc import MrcNic
+from spraylab.nic.config import NicConfig, PeerSetup, Policies, Route
+from spraylab.nic.connection import MrcConnection
+from spraylab.nic.nic import Connection, Nic, Services
 from spraylab.values.records import HostLog
 from spraylab.wire.frames import PSN_MASK
+from spraylab.wire.framing import Encoding, Transport
 from spraylab.workload.payload import CheckedMemory
 from spraylab.workload.program import Program
 from spraylab.workload.rank import Rank
 from spraylab.workload.scale_up import Copy
 
 _FIRST_QP = 0x100
+TRANSPORTS: dict[Transport, Callable[[PeerSetup, Services], Connection]] = {"mrc": MrcConnection}
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class HostPlan:
     program: Program
     topology: Topology
     nic: NicConfig
-    encoding: addresses.Encoding
+    transport: Transport
+    policies: Policies
+    encoding: Encoding
     paths: int
     start_psn: int | None
     carrier_delay: float
@@ -42,7 +47,8 @@ class Host:
         self._plan = plan
         self.log = HostLog(plan.topology.planes, plan.packet_log)
         memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
-        self.nic = MrcNic(plan.nic, memory, random.Random(f"{plan.seed} nic {plan.host}"), self.log)
+        rng = random.Random(f"{plan.seed} nic {plan.host}")
+        self.nic = Nic(plan.nic, TRANSPORTS[plan.transport], plan.policies, memory, rng, self.log)
         for peer in sorted(plan.program.peers):
             self.nic.connect(peer_setup(plan, peer), 0.0)
         self.rank = Rank(
@@ -104,15 +110,21 @@ class Host:
                 changes.pop()
             regions = [denial.region for denial in plan.denials if denial.start <= now < denial.end]
             for peer in sorted(plan.program.peers):
-                evs = addresses.draw_evs(plan.topology, plan.host, peer, plan.paths, plan.seed)
+                evs = _evs(plan, peer)
                 paths = {
-                    ev: plan.topology.path(plan.host, peer, *addresses.split_ev(ev)) for ev in evs
+                    ev: addresses.known_path(plan.topology, plan.host, peer, ev, plan.encoding)
+                    for ev in evs
                 }
                 denied = {
                     ev for ev in evs if any(r.first_hop(paths[ev]) is not None for r in regions)
                 }
                 self.nic.set_denied(peer, denied, now)
         return changes[-1] if changes else math.inf
+
+
+def _evs(plan: HostPlan, peer: int) -> list[int]:
+    draw = addresses.draw_source_ports if plan.encoding == "ip" else addresses.draw_evs
+    return draw(plan.topology, plan.host, peer, plan.paths, plan.seed)
 
 
 def peer_setup(plan: HostPlan, peer: int) -> PeerSetup:
@@ -129,7 +141,7 @@ def peer_setup(plan: HostPlan, peer: int) -> PeerSetup:
             addresses.split_ev(ev)[0],
             addresses.envelope(topology, host, peer, ev, plan.encoding, plan.nic.udp_port),
         )
-        for ev in addresses.draw_evs(topology, host, peer, plan.paths, plan.seed)
+        for ev in _evs(plan, peer)
     ]
     return PeerSetup(
         peer=peer,

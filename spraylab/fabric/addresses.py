@@ -5,13 +5,11 @@ Plane 1's path from leaf 0 over spine 3 to leaf 1's downlink 2 is `fcbb:bb01:100
 
 import random
 from collections.abc import Sequence
-from typing import Literal
 
 from spraylab.fabric.topology import Node, Role, Topology
 from spraylab.values.entries import Prefix
 from spraylab.wire.frames import Envelope
-
-Encoding = Literal["usid", "srh"]
+from spraylab.wire.framing import Encoding
 
 MAX_PLANES = 32  # the width of MRC's port status mask
 MAX_NUMBER = 0xFFF  # of a switch in its plane, or of a downlink on its leaf
@@ -77,11 +75,33 @@ def draw_evs(topology: Topology, source: int, destination: int, most: int, seed:
     ]
 
 
+def draw_source_ports(
+    topology: Topology, source: int, destination: int, most: int, seed: int
+) -> list[int]:
+    """EVs for switches that choose the path: random source ports, for them to hash."""
+    rng = random.Random(f"{seed} ports {source} {destination}")
+    ports = range(0x10000 - _FIRST_SOURCE_PORT)
+    count = min(len(ports), max(1, most // topology.planes))
+    return [
+        make_ev(plane, port)
+        for plane in range(topology.planes)
+        for port in rng.sample(ports, count)
+    ]
+
+
+def known_path(
+    topology: Topology, source: int, destination: int, ev: int, encoding: Encoding
+) -> list[Node]:
+    """The EV's path. Where the switches choose, only its plane, ends and length are right."""
+    plane, choice = split_ev(ev)
+    return topology.path(source, destination, plane, 0 if encoding == "ip" else choice)
+
+
 def envelope(
     topology: Topology, source: int, destination: int, ev: int, encoding: Encoding, udp_port: int
 ) -> Envelope:
-    start, *hops = topology.path(source, destination, *split_ev(ev))
-    groups = [hops] if encoding == "usid" else [[hop] for hop in hops]
+    start, *hops = known_path(topology, source, destination, ev, encoding)
+    groups = {"usid": [hops], "srh": [[hop] for hop in hops], "ip": []}[encoding]
     return Envelope(
         macs=mac_address(hops[0]) + mac_address(start),
         source=host_address(source),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from spraylab.values.plugins import Plugin
 from spraylab.wire.frames import Envelope
 
 
@@ -38,7 +39,8 @@ class NicConfig:
     linear_retries: int
     exponential_retries: int
     probe_interval: float
-    probe_successes: int
+    queue_pairs: int  # RoCE's, on each port
+    cnp_interval: float
     port_status: bool
     nscc: NsccConfig
 
@@ -54,6 +56,12 @@ class NicConfig:
     def patience(self) -> float:
         """How long all of a packet's retries take."""
         return sum(self.backoff(timeouts) for timeouts in range(self.retries + 1))
+
+
+class Policies(NamedTuple):
+    selector: Plugin
+    # None for NSCC.
+    congestion: Plugin | None
 
 
 class Route(NamedTuple):

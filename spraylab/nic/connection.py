@@ -1,22 +1,20 @@
-"""One queue pair: hands each packet from the peer to the part that it concerns."""
+"""One MRC queue pair: hands each packet from the peer to the part that it concerns."""
 
 import math
-import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from typing import Final
 
-from spraylab.nic.config import NicConfig, PeerSetup
+from spraylab.nic.config import PeerSetup
 from spraylab.nic.endpoint import Endpoint
-from spraylab.nic.health import PATH_PROBE_IDS, Path, PathHealth
-from spraylab.nic.port import Port
-from spraylab.nic.prober import SendProbe
+from spraylab.nic.nic import Services
+from spraylab.nic.paths import PATH_PROBE_IDS, Path, Paths
 from spraylab.nic.receiver import Receiver
 from spraylab.nic.reverse import ReversePaths
+from spraylab.nic.selector import refuse_choice
 from spraylab.nic.sender import Sender
-from spraylab.nic.spray import Sprayer
-from spraylab.nic.verbs import Completion, Failure, Memory, Write
+from spraylab.nic.verbs import Failure, Write
 from spraylab.values import records
-from spraylab.values.records import Event, HostLog
+from spraylab.values.records import Event
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import BadFrameError, Packet
 from spraylab.wire.mrc import NackReason
@@ -24,41 +22,32 @@ from spraylab.wire.mrc import NackReason
 _ENDPOINT_OPCODES: Final = (mrc.ENDPOINT_REQUEST, mrc.ENDPOINT_RESPONSE)
 
 
-class Connection:
-    def __init__(
-        self,
-        setup: PeerSetup,
-        config: NicConfig,
-        *,
-        ports: Sequence[Port],
-        memory: Memory,
-        rng: random.Random,
-        log: HostLog,
-        complete: Callable[[Completion], None],
-        watch: Callable[[Path, SendProbe], None],
-        set_timer: Callable[[float], None],
-    ) -> None:
+class MrcConnection:
+    def __init__(self, setup: PeerSetup, nic: Services) -> None:
+        config, log, rng = nic.config, nic.log, nic.rng
         self.peer = setup.peer
         self._setup = setup
         self._config = config
-        self._ports = ports
+        self._ports = nic.ports
         self._log = log
-        self.health = PathHealth(
-            setup.peer, setup.routes, config, log, lambda path: watch(path, self._send_probe)
+        self.paths = Paths(
+            setup.peer, setup.routes, config, log, rng, lambda p: nic.watch(p, self._send_probe)
         )
-        self.sender = Sender(setup, config, self.health, log, complete, rng)
-        self.receiver = Receiver(setup, config, memory, log.counters, self._reply, complete)
-        self._sprayer = Sprayer(self.health, rng, config.slot)
-        self._reverse = ReversePaths(self.health, config, rng)
-        self._endpoint = Endpoint(self.health, config, rng, self._request)
+        self.sender = Sender(setup, config, self.paths, nic.policies, log, nic.complete, rng)
+        self.receiver = Receiver(setup, config, nic.memory, log.counters, self._reply, nic.complete)
+        self._selector = self.sender.selector
+        self._reverse = ReversePaths(self.paths, config, rng)
+        self._endpoint = Endpoint(self.paths, config, rng, self._request)
         self._tail_probe_id = PATH_PROBE_IDS
         self._cut_off_at = math.inf
         self.enlisted = 0
-        # Set when there may be something new to send or to wait for. The NIC clears it.
         self.stirred = False
-        self._all_ports = self.health.planes
-        self._set_timer = set_timer
+        self._all_ports = self.paths.planes_up
+        self._set_timer = nic.set_timer
         self._timer_at = math.inf
+
+    def post_receive(self) -> None:
+        self.receiver.posted_receives += 1
 
     def post(self, write: Write, now: float) -> int:
         if self._cut_off_at != math.inf and not self.sender.unfinished:
@@ -81,17 +70,19 @@ class Connection:
         # A timer is never moved later. It fires for nothing and is set again, which is cheaper.
         if deadline < self._timer_at:
             self._timer_at = deadline
-            self._set_timer(deadline)
+            self._set_timer(deadline, self.peer)
             self.stirred = True
 
     def has_data(self, plane: int) -> bool:
-        return self.sender.ready and bool(self.health.active[plane])
+        return self.sender.ready and bool(self.paths.active[plane])
 
     def next_frame(self, plane: int, now: float) -> bytes | None:
         resends = self.sender.to_resend
-        path = self._sprayer.choose(plane, now, resends[0].path if resends else None)
+        path = self._selector.choose(plane, now, resends[0].path if resends else None)
         if path is None:
             return None
+        if type(path) is not Path or path.plane != plane or path.denied:
+            refuse_choice(self._selector, path, plane)
         if now + self._config.tail_delay < self._timer_at:
             self._arm(now + self._config.tail_delay)
         return self.sender.send(path, now)
@@ -140,7 +131,7 @@ class Connection:
     def _on_feedback(self, packet: Packet, now: float) -> int:
         if packet.opcode == mrc.SACK:
             sack = mrc.Sack.unpack(packet.body)
-            path = self.health.paths.get(sack.ev)
+            path = self.paths.by_ev.get(sack.ev)
             if path is None:
                 raise BadFrameError("unknown EV")
             if sack.answers_probe:
@@ -158,7 +149,8 @@ class Connection:
 
     def _on_probe_answered(self, path: Path, probe_id: int, now: float) -> None:
         if probe_id < PATH_PROBE_IDS:
-            self.health.on_probe_answered(path, probe_id, now)
+            if in_a_row := self.paths.count_answer(path, probe_id):
+                self._selector.on_probe_answered(path, in_a_row, now)
         elif probe_id == self._tail_probe_id:
             self.sender.on_tail_probe_answered()
 
@@ -194,20 +186,24 @@ class Connection:
 
     def set_denied(self, evs: Collection[int], now: float) -> None:
         """What is already in flight on these paths is left to arrive."""
-        self.health.set_denied(evs, now)
+        self.paths.set_denied(evs, now)
         self._note_cut_off(now)
         self.schedule()
 
     def _note_cut_off(self, now: float) -> None:
-        self._cut_off_at = math.inf if any(self.health.active) else min(self._cut_off_at, now)
+        self._cut_off_at = math.inf if any(self.paths.active) else min(self._cut_off_at, now)
 
     def _update_planes(self, now: float) -> None:
         planes = self._endpoint.local_ports & self._endpoint.peer_ports
-        if planes == self.health.planes:
+        if planes == self.paths.planes_up:
             return
-        self.health.set_planes(planes, now)
+        changed = planes ^ self.paths.planes_up
+        self.paths.set_planes(planes)
+        for plane in range(len(self._ports)):
+            if changed >> plane & 1:
+                self._selector.on_port(plane, bool(planes >> plane & 1), now)
         self._note_cut_off(now)
-        dead = {path for path in self.health.paths.values() if not planes >> path.plane & 1}
+        dead = {path for path in self.paths.by_ev.values() if not planes >> path.plane & 1}
         self.sender.abandon(dead)
         for port in self._ports:
             if not planes >> port.plane & 1:
@@ -235,10 +231,10 @@ class Connection:
         self.schedule()
 
     def _send_probe(self, path: Path, now: float) -> bool:
-        if not self.health.may_use(path) or self.sender.failure is not None:
+        if not self.paths.may_use(path) or self.sender.failure is not None:
             return False
         # This probe must meet what data would meet, so it travels in the data class.
-        self._probe(path, self.health.next_probe_id(path), frames.DSCP_TRIMMABLE, now)
+        self._probe(path, self.paths.next_probe_id(path), frames.DSCP_TRIMMABLE, now)
         return True
 
     def _send_tail_probe(self, now: float) -> None:

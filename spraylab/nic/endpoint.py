@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Final
 
 from spraylab.nic.config import NicConfig
-from spraylab.nic.health import Path, PathHealth, PathState
+from spraylab.nic.paths import Path, Paths
 from spraylab.values import records
 from spraylab.wire import mrc
 from spraylab.wire.mrc import EndpointRequest, EndpointResponse
@@ -19,13 +19,13 @@ _ID_MASK: Final = 0xFFFF
 
 class Endpoint:
     def __init__(
-        self, health: PathHealth, config: NicConfig, rng: random.Random, request: Request
+        self, paths: Paths, config: NicConfig, rng: random.Random, request: Request
     ) -> None:
-        self._health = health
+        self._paths = paths
         self._config = config
         self._rng = rng
         self._request = request
-        self.local_ports = self.peer_ports = health.planes
+        self.local_ports = self.peer_ports = paths.planes_up
         self.deadline = math.inf
         self._status_id = self._peer_status_id = 0
         self._retry_wait = 0.0
@@ -48,10 +48,10 @@ class Endpoint:
         # Over every port of ours, even where the peer's is said to be dead: that news may be old.
         for plane in range(len(self._config.port_rates)):
             if self.local_ports >> plane & 1:
-                paths = self._health.active[plane] or [
+                paths = self._paths.active[plane] or [
                     path
-                    for path in self._health.paths.values()
-                    if path.plane == plane and path.state is not PathState.DENIED
+                    for path in self._paths.by_ev.values()
+                    if path.plane == plane and not path.denied
                 ]
                 if paths:
                     self._request(

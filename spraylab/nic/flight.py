@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from spraylab.nic.config import NicConfig
-from spraylab.nic.health import Path
+from spraylab.nic.paths import Path
 from spraylab.nic.verbs import Write
 
 

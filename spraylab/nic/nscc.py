@@ -7,6 +7,7 @@ import math
 from typing import Final
 
 from spraylab.nic.config import NsccConfig
+from spraylab.nic.congestion import Line, WindowController
 
 _REFERENCE_RTT: Final = 12.0
 _REFERENCE_BDP: Final = 150_000
@@ -14,8 +15,10 @@ _ADJUST_PACKETS: Final = 8
 _DELAY_WEIGHT: Final = 0.0125
 
 
-class Nscc:
-    def __init__(self, config: NsccConfig, *, rate: float, base_rtt: float, packet: int) -> None:
+class Nscc(WindowController):
+    def __init__(self, line: Line, config: NsccConfig) -> None:
+        super().__init__(line)
+        rate, base_rtt, packet, _ = line
         self._config = config
         self._rate = rate
         self._packet = packet
@@ -48,7 +51,6 @@ class Nscc:
     def on_packets_acked(
         self, *, size: int, rtt: float, marked: bool, in_flight: int, now: float, hold: bool = False
     ) -> None:
-        """`hold` forbids growth, while the receiver is applying a penalty."""
         self._received += size
         self._achieved += size
         self._to_ignore -= size
@@ -79,7 +81,6 @@ class Nscc:
         self._set_window(self.window - size)
 
     def on_penalty(self, *, penalty: int, restore: bool, size: int, in_flight: int) -> None:
-        """The receiver asks for a smaller window, in 128ths of what it acknowledged, or relents."""
         if penalty:
             self._before_penalty = self._before_penalty or self.window
             self._set_window(min(self.window, in_flight) - penalty * size / 128)

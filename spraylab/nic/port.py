@@ -28,6 +28,8 @@ class Port:
         self.control: deque[Control] = deque()
         # Each port has its own rotation. A shared one can lock each connection to one plane.
         self.sources: deque[DataSource] = deque()
+        # By priority flow control, which stops data alone.
+        self.paused = False
         self.free_at = 0.0
         self.data_sent_at = 0.0
         # When the port next has a reason to look for work.

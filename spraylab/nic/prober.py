@@ -1,10 +1,10 @@
-"""Takes turns among a port's retired paths, since probes are rationed by port."""
+"""Takes turns among a port's probed paths, since probes are rationed by port."""
 
 import math
 from collections import deque
 from collections.abc import Callable
 
-from spraylab.nic.health import Path, PathState
+from spraylab.nic.paths import Path
 
 # Sends a reliability probe; false when the path's plane is out of use.
 SendProbe = Callable[[Path, float], bool]
@@ -15,29 +15,27 @@ class Prober:
 
     def __init__(self, interval: float) -> None:
         self._interval = interval
-        self._retired: deque[tuple[Path, SendProbe]] = deque()
+        self._watched: deque[tuple[Path, SendProbe]] = deque()
         self._allowed_at = 0.0
 
     def watch(self, path: Path, send: SendProbe) -> None:
-        if (path, send) not in self._retired:
-            self._retired.append((path, send))
+        if (path, send) not in self._watched:
+            self._watched.append((path, send))
 
     def deadline(self) -> float:
-        return self._allowed_at if self._retired else math.inf
+        return self._allowed_at if self._watched else math.inf
 
     def expire(self, now: float) -> None:
         if now < self.deadline():
             return
         self._allowed_at = now + self._interval
-        retired = self._retired = deque(
-            entry for entry in self._retired if entry[0].state is PathState.ASSUMED_BAD
-        )
+        watched = self._watched = deque(entry for entry in self._watched if entry[0].probing)
         # The path probed last keeps its turn for as long as it answers.
-        last = retired[-1][0] if retired else None
+        last = watched[-1][0] if watched else None
         if last and last.answers and last.answered_id == last.probe_id:
-            retired.rotate(1)
-        for _ in range(len(retired)):
-            path, send = retired[0]
-            retired.rotate(-1)
+            watched.rotate(1)
+        for _ in range(len(watched)):
+            path, send = watched[0]
+            watched.rotate(-1)
             if send(path, now):
                 return

@@ -9,7 +9,7 @@ from collections import deque
 from typing import Final
 
 from spraylab.nic.config import NicConfig
-from spraylab.nic.health import Path, PathHealth, PathState
+from spraylab.nic.paths import Path, Paths
 
 _FEWEST_KEPT: Final = 4
 # Bounds the cost of probing for a receiver with many slow senders.
@@ -17,8 +17,8 @@ _PACKETS_PER_PROBE: Final = 32
 
 
 class ReversePaths:
-    def __init__(self, health: PathHealth, config: NicConfig, rng: random.Random) -> None:
-        self._health = health
+    def __init__(self, paths: Paths, config: NicConfig, rng: random.Random) -> None:
+        self._paths = paths
         self._rng = rng
         self._interval = config.base_rtt
         self._proven: deque[Path] = deque(maxlen=max(_FEWEST_KEPT, len(config.port_rates)))
@@ -32,7 +32,7 @@ class ReversePaths:
         while self._proven:
             self._turn += 1
             path = self._proven[self._turn % len(self._proven)]
-            if path.state is not PathState.ASSUMED_BAD and self._health.may_use(path):
+            if not path.retired and self._paths.may_use(path):
                 return path
             self._proven.remove(path)
         return self._any()
@@ -56,7 +56,7 @@ class ReversePaths:
         return self._any()
 
     def _any(self) -> Path | None:
-        active = self._health.active
+        active = self._paths.active
         for _ in active:
             self._plane = (self._plane + 1) % len(active)
             if active[self._plane]:

@@ -6,10 +6,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Final
 
-from spraylab.nic.config import NicConfig, PeerSetup
+from spraylab.nic.config import NicConfig, PeerSetup, Policies
+from spraylab.nic.congestion import Line, WindowController
 from spraylab.nic.flight import Flight, Message, Transmission
-from spraylab.nic.health import Path, PathHealth
 from spraylab.nic.nscc import Nscc
+from spraylab.nic.paths import Path, Paths
+from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import Completion, Failure, Write, WriteDone
 from spraylab.values import records
 from spraylab.values.records import FRAME_RECORD, Event, HostLog
@@ -32,24 +34,22 @@ class Sender:
         self,
         setup: PeerSetup,
         config: NicConfig,
-        health: PathHealth,
+        paths: Paths,
+        policies: Policies,
         log: HostLog,
         complete: Callable[[Completion], None],
         rng: random.Random,
     ) -> None:
         self._setup = setup
         self._config = config
-        self._health = health
         self._log = log
         self._complete = complete
         self._full_size = frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + config.mtu)
         self._stamp_format = mrc.timestamp_format(config.tick)
-        self.congestion = Nscc(
-            config.nscc,
-            rate=sum(config.port_rates),
-            base_rtt=config.base_rtt,
-            packet=self._full_size,
-        )
+        self.selector = policies.selector.make(Selector, paths)
+        line = Line(sum(config.port_rates), config.base_rtt, self._full_size, paths.log)
+        plugin = policies.congestion
+        self.congestion = plugin.make(WindowController, line) if plugin else Nscc(line, config.nscc)
         self._flight = Flight(config, setup.send_psn)
         self.failure: Failure | None = None
         # Whether there is a packet to send, and room for it.
@@ -94,7 +94,8 @@ class Sender:
         if self._must_request_ack:
             return True
         flight, resends = self._flight, self.to_resend
-        if flight.bytes + self._full_size > self.congestion.window or self._paused:
+        full = flight.bytes + self._full_size > self.congestion.window
+        if (full and flight.bytes) or self._paused:
             return False
         while resends and resends[0].psn not in flight.unacked:
             resends.popleft()
@@ -185,18 +186,19 @@ class Sender:
         base = cack + sack.sack_offset
         if max(cack, psn, base + sack.bitmap.bit_length() - 1) >= self._next_psn:
             raise BadFrameError("acknowledges an unsent packet")
-        for sent in self._flight.acknowledge(cack, base, sack.bitmap, psn):
+        acked = self._flight.acknowledge(cack, base, sack.bitmap, psn)
+        for sent in acked:
             if not sent.ambiguous or (sent.psn == psn and sent.path is path):
                 self._heard(sent)
         self._await_ack(now)
         if sack.mark == mrc.MARK_ALWAYS_SKIP:
-            self._health.retire(path, now, "the peer asked")
-        elif sack.mark == mrc.MARK_SKIP_ONCE:
-            self._health.on_congested(path)
+            self.selector.on_complaint(path, now)
+        rtt = mrc.elapsed(sack.timestamp, now, self._config.tick)
+        self.selector.on_ack(path, rtt, sack.mark != mrc.MARK_NONE, len(acked), now)
         if not sack.answers_probe:
-            self._tell_congestion(sack, now)
+            self._tell_congestion(sack, rtt, now)
 
-    def _tell_congestion(self, sack: Sack, now: float) -> None:
+    def _tell_congestion(self, sack: Sack, rtt: float, now: float) -> None:
         # The byte count wraps as PSNs do, and runs backwards in a SACK that was overtaken.
         units = max(
             self._received_units, frames.unwrap_psn(sack.received_units, self._received_units)
@@ -210,7 +212,7 @@ class Sender:
             )
         self.congestion.on_packets_acked(
             size=size,
-            rtt=mrc.elapsed(sack.timestamp, now, self._config.tick),
+            rtt=rtt,
             marked=sack.mark != mrc.MARK_NONE,
             in_flight=in_flight,
             now=now,
@@ -218,7 +220,9 @@ class Sender:
         )
 
     def _heard(self, sent: Transmission) -> None:
-        self._health.on_delivered(sent.path, sent.serial)
+        if sent.serial > sent.path.newest_heard:
+            sent.path.newest_heard = sent.serial
+        self.selector.on_delivered(sent.path)
         if sent.serial > self._flight.newest_delivered:
             self._flight.newest_delivered = sent.serial
 
@@ -234,13 +238,13 @@ class Sender:
             != (sent.path.ev, mrc.timestamp(sent.sent_at, self._config.tick))
         ):
             return
-        self._health.on_delivered(sent.path, sent.serial)
+        sent.path.newest_heard = max(sent.path.newest_heard, sent.serial)
+        self.selector.on_delivered(sent.path)
         self._flight.land(sent)
         self.to_resend.append(sent)
         sent.rejections += 1
-        if nack.reason == NackReason.TRIMMED:
-            self._health.on_congested(sent.path)
         if nack.reason in (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP):
+            self.selector.on_trim(sent.path, nack.reason == NackReason.TRIMMED_LASTHOP, now)
             self._on_trimmed(sent, now)
         if sent.rejections > _MAX_REJECTIONS:
             self.fail(Failure.RETRIES_EXHAUSTED, now)
@@ -305,7 +309,9 @@ class Sender:
             path = sent.path
             loss = Event(now, "loss", self._setup.peer, path.plane, path.ev, sent_us=sent.sent_at)
             self._log.events.append(loss)
-            if self._health.on_lost(path, sent.serial, now):
+            silent, was_retired = path.newest_heard < sent.serial, path.retired
+            self.selector.on_timeout(path, silent, now)
+            if silent and path.retired and not was_retired:
                 self.abandon({path})
         if now >= self._ack_due:
             self._ack_due = now + self._config.backoff(self._ack_requests)

@@ -17,6 +17,7 @@ from spraylab.values.records import Event
 TABLES = (
     "packets",
     "events",
+    "series",
     "flows",
     "copies",
     "collectives",
@@ -32,15 +33,21 @@ _ROWS_AT_ONCE = 1 << 15
 _EVENT_SCHEMA = pl.Schema(
     {"host": pl.Int64}
     | dict.fromkeys(Event._fields, pl.Int64)
-    | {"time_us": pl.Float64, "kind": pl.String, "detail": pl.String, "sent_us": pl.Float64}
+    | {
+        "time_us": pl.Float64,
+        "kind": pl.String,
+        "detail": pl.String,
+        "sent_us": pl.Float64,
+        "value": pl.Float64,
+    }
 )
 _SAMPLE_SCHEMA = pl.Schema(
     {"time_us": pl.Float64, "port": pl.String} | dict.fromkeys(SAMPLE_COLUMNS, pl.Int64)
 )
 _TOTAL_SCHEMA = pl.Schema({"port": pl.String} | dict.fromkeys(TOTAL_COLUMNS, pl.Int64))
 _HOST_COUNTERS = (
-    "data_sent", "data_resent", "data_received", "trims_received",
-    "bytes_delivered", "bytes_corrupt", "bytes_placed_twice",
+    "data_sent", "data_resent", "data_received", "trims_received", "data_discarded",
+    "bytes_delivered", "bytes_corrupt", "bytes_placed_twice", "pauses_received",
 )  # fmt: skip
 
 
@@ -54,8 +61,11 @@ def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
     ).sort("time_us", maintain_order=True)
     tables = {
         "packets": _packets(spool, hosts),
-        "events": events.filter(~pl.col("kind").str.contains("^(write|copy|phase)_"))
-        .drop("phase", "message", "bytes")
+        "events": events.filter(~pl.col("kind").str.contains("^(write_|copy_|phase_|series)"))
+        .drop("phase", "message", "bytes", "value")
+        .lazy(),
+        "series": events.filter(kind="series")
+        .select("host", "time_us", "peer", "plane", "ev", pl.col("detail").alias("name"), "value")
         .lazy(),
         "flows": _messages(events, "write").lazy(),
         "copies": _messages(events, "copy").drop("message", "acknowledged_us").lazy(),

@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from spraylab.control.app import QueuePolicy
+from spraylab.control.app import Forwarding, QueuePolicy
 from spraylab.fabric.topology import Topology
 from spraylab.nic.config import NicConfig, NsccConfig
-from spraylab.scenario.schema import MAX_BUFFER, Scenario
+from spraylab.scenario.queues import queue_settings
+from spraylab.scenario.schema import Scenario
+from spraylab.switch.lossless import Pfc
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import mrc
-from spraylab.wire.frames import frame_bytes
+from spraylab.wire.framing import Encoding, Framing
 
 # MRC's retransmission timer can only be this times a power of two.
 _TIMER_UNIT_US = 1.024
@@ -21,6 +23,10 @@ class Settings:
     topology: Topology
     nic: NicConfig
     queues: QueuePolicy
+    pfc: Pfc | None
+    forwarding: Forwarding
+    flowlet_gap: float
+    framing: Framing
     full_frame: int
     sample_interval: float
 
@@ -33,44 +39,35 @@ def derive(scenario: Scenario) -> Settings:
     topology = scenario.topology.build()
     rate = bytes_per_us(topology.link_rate)
     links = topology.longest_path_links
-    segments = links if scenario.srv6 == "srh" else 0
-    full_frame = frame_bytes(mrc.WRITE_HEADER_BYTES + scenario.nic.mtu, segments)
-    sack_frame = frame_bytes(mrc.SACK_BYTES, segments)
-    base_rtt = round(links * (2 * topology.link_delay + (full_frame + sack_frame) / rate), 6)
-    queues = _queue_policy(scenario, rate * base_rtt, full_frame)
+    forwarding = scenario.forwarding or "srv6"
+    encoding: Encoding = scenario.srv6 if forwarding == "srv6" else "ip"
+    framing = Framing(scenario.transport, encoding, scenario.nic.mtu)
+    full_frame, ack_frame = framing.full_frame(links), framing.ack_frame(links)
+    base_rtt = round(links * (2 * topology.link_delay + (full_frame + ack_frame) / rate), 6)
+    queues, pfc = queue_settings(scenario, topology, rate * base_rtt, framing.longest_frame(links))
+    queue_time = queues.buffer / _slowest_rate(topology)
     return Settings(
         topology,
-        _nic_config(
-            scenario, topology, base_rtt, full_frame / rate, queues.buffer / _slowest_rate(topology)
-        ),
+        _nic_config(scenario, topology, base_rtt, full_frame / rate, queue_time, queues.trimming),
         queues,
+        pfc,
+        forwarding,
+        scenario.switch.flowlet_gap or round(base_rtt / 2, 3),
+        framing,
         full_frame,
         scenario.sample_interval or round(base_rtt / 4, 3),
     )
 
 
-def _queue_policy(scenario: Scenario, bdp: float, full_frame: int) -> QueuePolicy:
-    spec = scenario.switch
-    buffer = round(bdp * (1 if spec.trimming else 5)) if spec.buffer is None else spec.buffer
-    scale = min(bdp, buffer)
-    ecn_min = round(0.2 * scale) if spec.ecn_min is None else spec.ecn_min
-    ecn_max = max(ecn_min, round(0.8 * scale)) if spec.ecn_max is None else spec.ecn_max
-    longest = full_frame + mrc.IMMEDIATE_BYTES
-    if buffer < longest:
-        raise ValueError(f"switch.buffer must hold at least one frame, {longest} bytes")
-    if buffer > MAX_BUFFER:
-        raise ValueError(
-            "at this link rate and delay a queue would hold over 1 GiB; set switch.buffer"
-        )
-    if ecn_max < ecn_min:
-        raise ValueError(f"switch.ecn_max is below switch.ecn_min, {ecn_min} bytes")
-    return QueuePolicy(buffer, ecn_min, ecn_max, spec.last_hop_ecn, spec.trimming)
-
-
 def _nic_config(
-    scenario: Scenario, topology: Topology, base_rtt: float, slot: float, queue_time: float
+    scenario: Scenario,
+    topology: Topology,
+    base_rtt: float,
+    slot: float,
+    queue_time: float,
+    trimming: bool,
 ) -> NicConfig:
-    spec, trimming = scenario.nic, scenario.switch.trimming
+    spec = scenario.nic
     sack_delay = spec.sack_delay or round(base_rtt / 2, 3)
     # The longest that an undamaged packet can wait for its SACK: every queue on its way is full.
     longest_rtt = round(base_rtt + (topology.longest_path_links - 1) * queue_time + sack_delay, 3)
@@ -101,10 +98,20 @@ def _nic_config(
         linear_retries=spec.linear_retries,
         exponential_retries=spec.exponential_retries,
         probe_interval=spec.probe_interval or round(4 * base_rtt, 3),
-        probe_successes=spec.probe_successes,
+        queue_pairs=spec.queue_pairs,
+        cnp_interval=spec.cnp_interval,
         port_status=spec.port_status,
         nscc=NsccConfig(target, quick_adapt_delay=math.inf if trimming else 4 * target, **nscc),
     )
+
+
+def _plugins(scenario: Scenario) -> list[tuple[str, str]]:
+    is_mrc = scenario.transport == "mrc"
+    return [
+        ("selector", "health-aware" if is_mrc else "single-path"),
+        ("congestion", "nscc" if is_mrc else "dcqcn"),
+        ("controller", "static-srv6" if scenario.forwarding in (None, "srv6") else "static-ecmp"),
+    ]
 
 
 def resolve(scenario: Scenario) -> Scenario:
@@ -118,10 +125,16 @@ def resolve(scenario: Scenario) -> Scenario:
         "spines": topology.spines,
         "cores": topology.cores or None,
     }
+    pfc = settings.pfc
+    switch = vars(settings.queues) | {"pfc": bool(pfc), "flowlet_gap": settings.flowlet_gap}
+    if pfc:
+        switch |= {"pfc_pause": pfc.pause, "pfc_resume": pfc.resume}
     return scenario.model_copy(
         update={
+            **{key: getattr(scenario, key) or {"name": name} for key, name in _plugins(scenario)},
+            "forwarding": settings.forwarding,
             "topology": scenario.topology.model_copy(update=shape),
-            "switch": scenario.switch.model_copy(update=vars(settings.queues)),
+            "switch": scenario.switch.model_copy(update=switch),
             "nic": scenario.nic.model_copy(
                 update={"nscc": nscc} | {key: getattr(nic, key) for key in timers}
             ),

@@ -1,22 +1,27 @@
 """Everything that follows from a scenario, worked out once for whichever engine runs it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
-from spraylab.control.app import ControllerApp, load_app
+from spraylab.control.app import ControllerApp, Fabric
 from spraylab.fabric.addresses import draw_evs, split_ev
 from spraylab.fabric.region import Denial
 from spraylab.fabric.topology import Link, Node, Role, lower_first
 from spraylab.fabric.wiring import Wiring
-from spraylab.scenario import defaults, faults
+from spraylab.nic.config import Policies
+from spraylab.scenario import defaults, faults, plugins
 from spraylab.scenario.faults import Outage
 from spraylab.scenario.jobs import Job, plan_job
 from spraylab.scenario.schema import Scenario
+from spraylab.values.plugins import Plugin
 from spraylab.values.units import bytes_per_us
 from spraylab.workload.layout import Layout
 from spraylab.workload.program import Program
+
+_EVERY_PATH = 2**62
 
 
 class Experiment:
@@ -60,17 +65,29 @@ class Experiment:
     def _links_in_use(self) -> list[Link]:
         topology, scenario = self.topology, self.scenario
         hops: set[Link] = set()
+        # Switches that choose for themselves may take any path between two leaves.
+        most = scenario.nic.paths if self.settings.forwarding == "srv6" else _EVERY_PATH
+        joined: set[tuple[Node, Node]] = set()
         for host, program in self.programs.items():
             for plane in range(topology.planes):
                 hops.add((Node(Role.HOST, plane, host), topology.leaf_of(host, plane)))
             for peer in program.peers:
-                for ev in draw_evs(topology, host, peer, scenario.nic.paths, scenario.seed):
+                ends = topology.leaf_of(host, 0), topology.leaf_of(peer, 0)
+                if ends in joined:
+                    continue
+                if most == _EVERY_PATH:
+                    joined.add(ends)
+                for ev in draw_evs(topology, host, peer, most, scenario.seed):
                     hops.update(pairwise(topology.path(host, peer, *split_ev(ev))))
         return sorted({lower_first(hop) for hop in hops})
 
-    def segments(self, source: int, destination: int) -> int:
-        """How many entries the SRH has between two hosts; 0 when there is none."""
-        return len(self.topology.trunks(source, destination)) if self.scenario.srv6 == "srh" else 0
+    def possible_paths(self, source: int, destination: int, ev: int) -> list[list[Node]]:
+        """The one that the EV names, or all in its plane if the switches choose."""
+        plane, choice = split_ev(ev)
+        choices: Sequence[int] = [choice]
+        if self.settings.forwarding != "srv6":
+            choices = range(self.topology.paths_per_plane(source, destination))
+        return [self.topology.path(source, destination, plane, choice) for choice in choices]
 
     @cached_property
     def link_rates(self) -> set[float]:
@@ -103,5 +120,27 @@ class Experiment:
         return [faults.denial(spec, self.topology) for spec in self.scenario.deny]
 
     @cached_property
+    def policies(self) -> Policies:
+        return plugins.policies(self.scenario)
+
+    @cached_property
+    def controller_plugin(self) -> Plugin:
+        plugin = plugins.find_plugin(self.scenario, "controller")
+        assert plugin
+        return plugin
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [plugin for plugin in (*self.policies, self.controller_plugin) if plugin]
+
+    def new_controller(self, dilation: float = 1.0) -> ControllerApp:
+        """An app that has heard of no event yet."""
+        settings = self.settings
+        gap = settings.flowlet_gap * dilation
+        fabric = Fabric(self.wiring, settings.queues, settings.forwarding, gap, self.scenario.seed)
+        return self.controller_plugin.make(ControllerApp, fabric)
+
+    @cached_property
     def controller(self) -> ControllerApp:
-        return load_app(self.scenario.controller, self.wiring, self.settings.queues)
+        """For the entries that the run begins with."""
+        return self.new_controller()

@@ -24,8 +24,12 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+def normal_word(word: str) -> str:
+    return word.strip().lower().replace("_", "-")
+
+
 def _lower(value: object) -> object:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+    return normal_word(value) if isinstance(value, str) else value
 
 
 def _numbers(value: object) -> object:
@@ -56,6 +60,21 @@ Rate = Annotated[
     PlainSerializer(units.format_rate),
 ]
 Share = Annotated[float, Field(le=1), BeforeValidator(units.parse_share)]
+
+
+def _named(value: object) -> object:
+    value = {"name": value} if isinstance(value, str) else value
+    if not isinstance(value, dict) or not isinstance(value.get("name"), str):
+        raise ValueError("give a name or a file, or keys with a 'name' and its parameters")
+    return {key: item for key, item in value.items() if item is not None}
+
+
+# A plug-in's `name`, and its parameters as they were written.
+Named = Annotated[
+    dict[str, Any],
+    BeforeValidator(_named),
+    PlainSerializer(lambda value: value if len(value) > 1 else value["name"]),
+]
 
 
 class UnknownKeyError(ValueError):

@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
+from spraylab.control.app import ControllerApp
 from spraylab.fabric.topology import Topology
-from spraylab.scenario import defaults, expectations, faults, traffic
+from spraylab.scenario import defaults, expectations, faults, plugins, traffic
 from spraylab.scenario.document import Document, KeyPath, normal_key
-from spraylab.scenario.fields import Section, UnknownKeyError
+from spraylab.scenario.fields import Section, UnknownKeyError, normal_word
 from spraylab.scenario.jobs import KeyedError, plan_job, under
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.topology_schema import TopologySpec
+from spraylab.switch.build import find_build
 from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError, suggest
 from spraylab.workload.captures.reading import is_capture
@@ -40,8 +42,7 @@ def load_scenario(name: str | Path = "default", settings: Iterable[str] = ()) ->
             )
         _change(data, document, path.parent, settings)
         scenario = _validate(Scenario, data, document)
-    _check(scenario, document)
-    return scenario
+    return _check(scenario, document)
 
 
 def load_capture(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
@@ -165,6 +166,18 @@ def _expand(data: dict[str, Any], document: Document, folder: Path) -> None:
     for item in items if isinstance(items, list) else ():
         if isinstance(item, dict) and isinstance(item.get("capture"), str):
             item["capture"] = _anchor(item["capture"], folders["traffic"])
+    _anchor_plugins(data, folder)
+
+
+def _anchor_plugins(data: dict[str, Any], folder: Path) -> None:
+    for key in plugins.SHELVES:
+        # As keys, so that a setting can add a parameter.
+        given = data[key] = {"name": data[key]} if isinstance(data.get(key), str) else data.get(key)
+        if isinstance(given, dict) and isinstance(name := given.get("name"), str):
+            own = plugins.is_file_name(name)
+            given["name"] = str(_within(folder, name).absolute()) if own else normal_word(name)
+    if isinstance(data.get("p4"), str):
+        data["p4"] = str(_within(folder, data["p4"]).absolute())
 
 
 def _anchor(name: str, folder: Path) -> str:
@@ -231,11 +244,17 @@ def _explain(error: Mapping[str, Any]) -> tuple[KeyPath, str]:
     return keys, f"{wanted.removeprefix('Input ')}, not {repr(error['input'])[:60]}"
 
 
-def _check(scenario: Scenario, document: Document) -> None:
+def _check(scenario: Scenario, document: Document) -> Scenario:
     """What no single key shows: that the settings, the faults and the traffic fit the fabric."""
     try:
+        scenario = _with_forwarding(scenario)
         with under():
             topology = defaults.derive(scenario).topology
+        for key in plugins.SHELVES:
+            with under(key):
+                plugins.find_plugin(defaults.resolve(scenario), key)
+        with under("p4"):
+            find_build(scenario.p4)
         for index, fault in enumerate(scenario.faults):
             with under("faults", index):
                 faults.outages(index, fault, topology)
@@ -254,3 +273,17 @@ def _check(scenario: Scenario, document: Document) -> None:
                 expectations.check_index(key, lengths)
     except KeyedError as error:
         raise document.error(error.keys, str(error)) from None
+    return scenario
+
+
+def _with_forwarding(scenario: Scenario) -> Scenario:
+    """A controller app that is named decides the forwarding, unless that is given too."""
+    if scenario.controller is None:
+        return scenario
+    with under("controller"):
+        plugin = plugins.find_plugin(scenario, "controller")
+        assert plugin
+        served = plugin.load(ControllerApp).forwardings
+        if scenario.forwarding not in (None, *served):
+            raise ValueError(f"it serves {', '.join(served)}, not {scenario.forwarding} forwarding")
+    return scenario.model_copy(update={"forwarding": scenario.forwarding or served[0]})

@@ -4,11 +4,24 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from spraylab.control.app import Forwarding
 from spraylab.scenario import expectations
-from spraylab.scenario.fields import Count, Int, Interval, Number, Section, Share, Size, Time, Word
+from spraylab.scenario.fields import (
+    Count,
+    Int,
+    Interval,
+    Named,
+    Number,
+    Section,
+    Share,
+    Size,
+    Time,
+    Word,
+)
 from spraylab.scenario.topology_schema import TopologySpec
 from spraylab.scenario.traffic_schema import TrafficSpec
 from spraylab.wire.frames import ROCE_UDP_PORT
+from spraylab.wire.framing import Transport
 
 MAX_BUFFER = 2**30
 
@@ -60,8 +73,13 @@ class SwitchSpec(Section):
     buffer: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
     ecn_min: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
     ecn_max: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
-    last_hop_ecn: bool = False
-    trimming: bool = True
+    ecn_probability: Annotated[Share, Field(ge=0.001)] | None = None
+    last_hop_ecn: bool | None = None
+    trimming: bool | None = None
+    pfc: bool | None = None
+    pfc_pause: Annotated[Size, Field(ge=1, le=MAX_BUFFER)] | None = None
+    pfc_resume: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
+    flowlet_gap: Interval | None = None
 
 
 class NsccSpec(Section):
@@ -89,7 +107,8 @@ class NicSpec(Section):
     linear_retries: Annotated[Int, Field(ge=0, le=7)] = 4
     exponential_retries: Annotated[Int, Field(ge=0, le=24)] = 3
     probe_interval: Interval | None = None
-    probe_successes: Count = 3
+    queue_pairs: Annotated[Count, Field(le=64)] = 1
+    cnp_interval: Time = 4.0
     port_status: bool = True
     carrier_delay: Interval = 1.0
     nscc: NsccSpec = NsccSpec()
@@ -106,8 +125,13 @@ class Scenario(Section):
     ranks: Annotated[Int, Field(ge=2)] | None = None
     placement: Annotated[str, Word] | list[Annotated[str, Word]] = "packed"
     rail_forwarding: bool = False
-    transport: Annotated[Literal["mrc"], Word] = "mrc"
-    controller: Annotated[Literal["static-srv6"], Word] = "static-srv6"
+    transport: Annotated[Transport, Word] = "mrc"
+    selector: Named | None = None
+    congestion: Named | None = None
+    controller: Named | None = None
+    forwarding: Annotated[Forwarding, Word] | None = None
+    convergence: Time = 200.0
+    p4: str | None = None
     srv6: Annotated[Literal["usid", "srh"], Word] = "usid"
     faults: list[FaultSpec] = []
     deny: list[DenialSpec] = []

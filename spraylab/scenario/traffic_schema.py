@@ -126,6 +126,7 @@ class TrafficSpec(Section):
     algorithms: Annotated[list[Algorithm], Field(min_length=1)] | None = None
     chunk: Annotated[Buffer, Field(ge=1)] | None = None
     training: TrainingSpec | None = None
+    cdf: str | None = None
     capture: str | None = None
     steps: Numbers | None = None
     world_size: Degree | None = None

@@ -1,4 +1,4 @@
-"""Where the bundled P4 program, controller apps, topologies, traffic and scenarios are."""
+"""Where the bundled P4 program, plug-ins, topologies, traffic and scenarios are."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ P4_SOURCE = ROOT / "p4src"
 P4_JSON = P4_SOURCE / "compiled" / "spraylab.json"
 P4_INFO = P4_SOURCE / "compiled" / "spraylab.p4info.txtpb"
 CONTROLLERS = ROOT / "controller"
+SELECTORS = ROOT / "plugins" / "selectors"
+CONGESTION = ROOT / "plugins" / "congestion"
 SCENARIOS = ROOT / "scenarios"
 TOPOLOGIES = ROOT / "topologies"
 TRAFFIC = ROOT / "traffic"

@@ -6,12 +6,22 @@ from typing import Final, NamedTuple
 
 # A frame's kind and fate are stored as positions in these lists.
 FRAME_KINDS: Final = (
-    "data", "sack", "nack", "ack", "probe", "port_status", "ev_probe", "endpoint_response",
+    "data", "sack", "nack", "ack", "probe", "port_status", "ev_probe", "endpoint_response", "cnp",
 )  # fmt: skip
-DATA, SACK, NACK, ACK, PROBE, PORT_STATUS, EV_PROBE, ENDPOINT_RESPONSE = range(len(FRAME_KINDS))
+DATA, SACK, NACK, ACK, PROBE, PORT_STATUS, EV_PROBE, ENDPOINT_RESPONSE, CNP = range(
+    len(FRAME_KINDS)
+)
 
-FRAME_EVENTS: Final = ("sent", "received", "placed", "duplicate", "trimmed", "trimmed_last_hop")
-SENT, RECEIVED, PLACED, DUPLICATE, TRIMMED, TRIMMED_LAST_HOP = range(len(FRAME_EVENTS))
+FRAME_EVENTS: Final = (
+    "sent",
+    "received",
+    "placed",
+    "duplicate",
+    "trimmed",
+    "trimmed_last_hop",
+    "discarded",
+)
+SENT, RECEIVED, PLACED, DUPLICATE, TRIMMED, TRIMMED_LAST_HOP, DISCARDED = range(len(FRAME_EVENTS))
 
 # Each column of the per-frame log, with its `struct` code.
 FRAME_COLUMNS: Final = {
@@ -44,6 +54,7 @@ class Event(NamedTuple):
     bytes: int | None = None
     detail: str | None = None
     sent_us: float | None = None  # of the packet that a `loss` gives up on
+    value: float | None = None  # of a plug-in's `series`
 
 
 @dataclass(slots=True)
@@ -56,6 +67,9 @@ class HostCounters:
     data_resent: int = 0
     data_received: int = 0
     trims_received: int = 0
+    # RoCE packets that arrived out of order.
+    data_discarded: int = 0
+    pauses_received: int = 0
     bytes_delivered: int = 0
     bytes_corrupt: int = 0
     bytes_placed_twice: int = 0

@@ -17,6 +17,8 @@ DSCP_TRIMMABLE_RETX: Final = 8
 DSCP_TRIMMED: Final = 12
 DSCP_TRIMMED_LASTHOP: Final = 16
 DSCP_CONTROL: Final = 46
+# RoCE's data, which no switch trims.
+DSCP_LOSSLESS: Final = 26
 
 # BTH flags.
 ACK_REQUEST: Final = 0x80
@@ -54,10 +56,10 @@ class BadFrameError(Exception):
     """Not a valid MRC frame. The message is a short, fixed reason, fit to count by."""
 
 
-def frame_bytes(body: int, segments: int = 0) -> int:
+def frame_bytes(body: int, segments: int = 0, *, encapsulated: bool = True) -> int:
     """The length of a frame with `body` bytes after its BTH and `segments` entries in its SRH."""
     srh = _SRH.size + 16 * segments if segments else 0
-    return _OUTER_BYTES + srh + nominal_bytes(body)
+    return (_OUTER_BYTES if encapsulated else _ETHERNET_BYTES) + srh + nominal_bytes(body)
 
 
 def nominal_bytes(body: int) -> int:
@@ -82,16 +84,18 @@ class Envelope:
         ev: int,
         udp_port: int,
     ) -> None:
-        """One segment goes in the outer address alone; more than one also need an SRH."""
+        """One segment goes in the outer address, and more need an SRH. None needs no outer."""
         self._ethernet = macs + ETHERTYPE_IPV6.to_bytes(2, "big")
-        self._outer = source + segments[0]
+        self._outer = source + segments[0] if segments else b""
         self._inner = source + destination
         self._label, self._source_port = divmod(ev, 1 << 16)
         self._udp_port = udp_port
         self._prefixes: dict[int, tuple[bytes, int]] = {}
         last = len(segments) - 1
-        srh = _SRH.pack(_NEXT_IPV6, 2 * len(segments), 4, last, last)
-        self._srh = srh + b"".join(reversed(segments)) if last else b""
+        self._srh = b""
+        if last > 0:
+            srh = _SRH.pack(_NEXT_IPV6, 2 * len(segments), 4, last, last)
+            self._srh = srh + b"".join(reversed(segments))
 
     def seal(
         self,
@@ -121,10 +125,12 @@ class Envelope:
         shared = self._inner, self._source_port, self._udp_port, length
         inner = _INNER_TO_UDP.pack(word, length, _NEXT_UDP, HOP_LIMIT, *shared, 0)
         masked = _INNER_TO_UDP.pack(_MASKED_WORD, length, _NEXT_UDP, 0xFF, *shared, 0xFFFF)
-        outer = _OUTER.pack(
-            self._ethernet, word, len(srh) + _IPV6_BYTES + length,
-            _NEXT_ROUTING if srh else _NEXT_IPV6, HOP_LIMIT, self._outer,
-        )  # fmt: skip
+        outer = self._ethernet
+        if self._outer:
+            outer = _OUTER.pack(
+                self._ethernet, word, len(srh) + _IPV6_BYTES + length,
+                _NEXT_ROUTING if srh else _NEXT_IPV6, HOP_LIMIT, self._outer,
+            )  # fmt: skip
         # Each message's last packet has a size of its own.
         if len(self._prefixes) >= _PREFIXES_KEPT:
             self._prefixes.clear()

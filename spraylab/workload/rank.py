@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from spraylab.fabric.topology import Topology, host_name
-from spraylab.nic.mrc import MrcNic
+from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, Write, WriteDone
 from spraylab.values.records import Event, HostLog
 from spraylab.workload import payload
@@ -34,7 +34,7 @@ class Rank:
         *,
         topology: Topology,
         seed: int,
-        nic: MrcNic,
+        nic: Nic,
         memory: CheckedMemory,
         log: HostLog,
     ) -> None:

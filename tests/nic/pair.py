@@ -6,9 +6,9 @@ import math
 import random
 from dataclasses import replace
 
-from spraylab.engines.host import peer_setup
+from spraylab.engines.host import TRANSPORTS, peer_setup
 from spraylab.engines.plans import host_plans
-from spraylab.nic.mrc import MrcNic
+from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, Write, WriteDone
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.schema import Scenario
@@ -57,7 +57,14 @@ class Side:
     def __init__(self, plan, seed):
         self.ram = Ram()
         self.log = HostLog(plan.topology.planes)
-        self.nic = MrcNic(plan.nic, self.ram, random.Random(seed), self.log)
+        self.nic = Nic(
+            plan.nic,
+            TRANSPORTS[plan.transport],
+            plan.policies,
+            self.ram,
+            random.Random(seed),
+            self.log,
+        )
         self.setup = peer_setup(plan, 1 - plan.host)
         self.nic.connect(self.setup, 0.0)
         self.posted = []
@@ -73,13 +80,14 @@ class Side:
 class Pair:
     """`channel(sender, packet, frame, now)` returns the (delay, frame) pairs that arrive."""
 
-    def __init__(self, channel=None, seed=0, planes=4, spines=4, **nic):
+    def __init__(self, channel=None, seed=0, planes=4, spines=4, keys=(), **nic):
         scenario = Scenario.model_validate(
             {
                 "topology": {"planes": planes, "hosts": 2, "hosts_per_leaf": 1, "spines": spines},
                 "traffic": [{"pattern": "permutation", "size": 0}],
                 "nic": nic,
                 "seed": seed,
+                **dict(keys),
             }
         )
         plans = host_plans(Experiment(scenario))

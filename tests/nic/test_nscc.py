@@ -5,6 +5,7 @@ import math
 import pytest
 
 from spraylab.nic.config import NsccConfig
+from spraylab.nic.congestion import Line
 from spraylab.nic.nscc import Nscc
 
 MTU, RTT, TARGET = 4096, 12.0, 9.0
@@ -13,7 +14,7 @@ CONFIG = NsccConfig(TARGET, 1.5, 0.8, 0.5, 5, 0.15, 0.25, 3, math.inf)
 
 @pytest.fixture
 def nscc():
-    return Nscc(CONFIG, rate=12_500, base_rtt=RTT, packet=MTU)
+    return Nscc(Line(rate=12_500, base_rtt=RTT, packet=MTU, log=None), CONFIG)
 
 
 def ack(nscc, delay, size=9 * MTU, marked=False, now=1.0):

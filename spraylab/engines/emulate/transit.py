@@ -8,10 +8,11 @@ for the cables: the NIC learns nothing from it.
 from itertools import pairwise
 
 from spraylab.engines.host import HostPlan
-from spraylab.fabric.addresses import host_of, split_ev
+from spraylab.fabric.addresses import host_of, known_path
 from spraylab.fabric.topology import Link
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
+from spraylab.wire.pause import read_pause
 
 
 class Transit:
@@ -21,6 +22,8 @@ class Transit:
         self.slowed: dict[Link, float] = {}
 
     def time(self, frame: bytes) -> float:
+        if read_pause(frame) is not None:
+            return 0.0
         dscp, hop_limit = frames.peek_outer(frame)
         rates = self._rates(frame) or [self._usual_rate] * max(1, frames.HOP_LIMIT - hop_limit + 1)
         # A trimmed frame was whole until the last hop, or else at least on its first link.
@@ -40,5 +43,9 @@ class Transit:
             packet = frames.open_frame(frame, plan.nic.udp_port)
         except frames.BadFrameError:
             return None
-        path = topology.path(host_of(packet.addresses), plan.host, *split_ev(packet.ev))
-        return [bytes_per_us(self.slowed.get(hop) or topology.rate(hop)) for hop in pairwise(path)]
+        path = known_path(topology, host_of(packet.addresses), plan.host, packet.ev, plan.encoding)
+        rates = [bytes_per_us(self.slowed.get(hop) or topology.rate(hop)) for hop in pairwise(path)]
+        if plan.encoding == "ip":
+            # The frame does not say which way the switches sent it.
+            rates[1:-1] = [self._usual_rate] * (len(rates) - 2)
+        return rates

@@ -1,31 +1,78 @@
-"""An MRC NIC. Call `transmit` after giving it anything, and again at `deadline`."""
+"""A NIC of any transport. Call `transmit` after giving it anything, and again at `deadline`."""
 
 import heapq
 import math
 import random
 import struct
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
+from typing import Protocol
 
-from spraylab.nic.config import NicConfig, PeerSetup
-from spraylab.nic.connection import Connection
-from spraylab.nic.health import Path
+from spraylab.nic.config import NicConfig, PeerSetup, Policies
+from spraylab.nic.paths import Path
 from spraylab.nic.port import Port
 from spraylab.nic.prober import Prober, SendProbe
 from spraylab.nic.verbs import Completion, Memory, Write
 from spraylab.values.records import FRAME_RECORD, Event, HostLog
 from spraylab.wire import frames
-from spraylab.wire.frames import BadFrameError
+from spraylab.wire.frames import BadFrameError, Packet
+from spraylab.wire.pause import read_pause
 
 _LONGEST_IDLE = attrgetter("data_sent_at")
 
 
-class MrcNic:
-    def __init__(self, config: NicConfig, memory: Memory, rng: random.Random, log: HostLog) -> None:
+@dataclass(frozen=True)
+class Services:
+    """What a NIC lends each of its connections."""
+
+    config: NicConfig
+    policies: Policies
+    ports: Sequence[Port]
+    memory: Memory
+    rng: random.Random
+    log: HostLog
+    complete: Callable[[Completion], None]
+    # Has a path probed, within its port's ration.
+    watch: Callable[[Path, SendProbe], None]
+    # At that time, `expire` is called on the connection to that peer.
+    set_timer: Callable[[float, int], None]
+
+
+class Connection(Protocol):
+    """A transport: everything between this NIC and one peer. It gives its frames to the ports."""
+
+    peer: int
+    # Set when there may be something new to send or to wait for. The NIC clears it.
+    stirred: bool
+
+    def post(self, write: Write, now: float) -> int: ...
+
+    def post_receive(self) -> None: ...
+
+    def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
+        """Returns the packet's fate, kind and timestamp, for the log."""
+
+    def set_local_ports(self, ports: int, now: float) -> None: ...
+
+    def set_denied(self, evs: Collection[int], now: float) -> None: ...
+
+    def expire(self, due: float, now: float) -> None: ...
+
+
+class Nic:
+    def __init__(
+        self,
+        config: NicConfig,
+        transport: Callable[[PeerSetup, Services], Connection],
+        policies: Policies,
+        memory: Memory,
+        rng: random.Random,
+        log: HostLog,
+    ) -> None:
         self._config = config
-        self._memory = memory
-        self._rng = rng
+        self._transport = transport
         self._log = log
         self._ports = [
             Port(plane, rate, config.slot, log) for plane, rate in enumerate(config.port_rates)
@@ -38,19 +85,13 @@ class MrcNic:
         self._timers: list[tuple[float, int]] = []
         self.completions: deque[Completion] = deque()
         self.deadline = math.inf
+        self._services = Services(
+            config, policies, self._ports, memory, rng, log, self.completions.append, self._watch,
+            lambda due, peer: heapq.heappush(self._timers, (due, peer)),
+        )  # fmt: skip
 
     def connect(self, setup: PeerSetup, now: float) -> None:
-        connection = Connection(
-            setup,
-            self._config,
-            ports=self._ports,
-            memory=self._memory,
-            rng=self._rng,
-            log=self._log,
-            complete=self.completions.append,
-            watch=self._watch,
-            set_timer=lambda due: heapq.heappush(self._timers, (due, setup.peer)),
-        )
+        connection = self._transport(setup, self._services)
         self._connections[setup.peer] = self._by_addresses[setup.addresses] = connection
         if self._ports_up != self._all_ports:
             connection.set_local_ports(self._ports_up, now)
@@ -61,12 +102,11 @@ class MrcNic:
 
     def post_receive(self, peer: int) -> None:
         """Make room for one immediate from the peer."""
-        self._connections[peer].receiver.posted_receives += 1
+        self._connections[peer].post_receive()
 
     def receive(self, frame: bytes, port: int, now: float) -> bool:
         """Returns False if the frame changed nothing that `transmit` needs to see."""
         log = self._log
-        log.counters.frames_received[port] += 1
         try:
             packet = frames.open_frame(frame, self._config.udp_port)
             connection = self._by_addresses.get(packet.addresses)
@@ -74,9 +114,14 @@ class MrcNic:
                 raise BadFrameError("unknown peer")
             fate, kind, stamp = connection.receive(packet, now)
         except (BadFrameError, struct.error) as error:
+            if (paused := read_pause(frame)) is not None:
+                self._set_paused(port, paused, now)
+                return True
+            log.counters.frames_received[port] += 1
             reason = str(error) if isinstance(error, BadFrameError) else "truncated"
             log.counters.garbage[reason] = log.counters.garbage.get(reason, 0) + 1
             return False
+        log.counters.frames_received[port] += 1
         if log.keeps_frames:
             log.frames += FRAME_RECORD.pack(
                 now, fate, kind, connection.peer, port, packet.ev, packet.psn, stamp,
@@ -84,6 +129,12 @@ class MrcNic:
             )  # fmt: skip
         stirred, connection.stirred = connection.stirred, False
         return stirred or bool(self.completions)
+
+    def _set_paused(self, port: int, paused: bool, now: float) -> None:
+        """No P4 counter sees a pause frame, so neither do the NIC's counts of frames."""
+        self._ports[port].paused = paused
+        self._log.counters.pauses_received += paused
+        self._log.events.append(Event(now, "paused" if paused else "resumed", plane=port))
 
     def set_carrier(self, port: int, up: bool, now: float) -> None:
         if bool(self._ports_up >> port & 1) == up:
@@ -107,7 +158,7 @@ class MrcNic:
             self._expire(now)
         free = []
         for port in self._ports:
-            if port.free_at <= now and (port.control or port.sources):
+            if port.free_at <= now and (port.control or (port.sources and not port.paused)):
                 free.append(port)
         if len(free) > 1:
             # When a window opens by less than a packet a port, the ports must still share the load.
@@ -122,7 +173,7 @@ class MrcNic:
         if self._timers and self._timers[0][0] < deadline:
             deadline = self._timers[0][0]
         for port in self._ports:
-            if port.retry_at < deadline and (port.control or port.sources):
+            if port.retry_at < deadline and (port.control or (port.sources and not port.paused)):
                 deadline = port.retry_at
         self.deadline = deadline
         return sent

@@ -1,0 +1,131 @@
+"""A connection's paths to its peer: all that a path selector sees of the NIC, and can do to it."""
+
+import random
+from collections.abc import Callable, Collection, Sequence
+from typing import Final
+
+from spraylab.nic.config import NicConfig, Route
+from spraylab.values.records import Event, HostLog
+
+# Each path numbers its own probes below this. Higher ids are left for tail probes.
+PATH_PROBE_IDS: Final = 0x8000
+
+
+class Path:
+    """A selector may read `ev`, `plane`, `retired` and `denied`, and use a path as a key."""
+
+    __slots__ = (
+        "answered_id", "answers", "denied", "envelope", "ev", "newest_heard", "plane", "probe_id",
+        "probing", "retired",
+    )  # fmt: skip
+
+    def __init__(self, route: Route) -> None:
+        self.ev, self.plane, self.envelope = route
+        self.retired = self.denied = self.probing = False
+        # The serial number of the last transmission known to have got through.
+        self.newest_heard = -1
+        self.probe_id = self.answered_id = 0
+        self.answers = 0
+
+    def __repr__(self) -> str:
+        return f"Path(ev={self.ev:#x}, plane={self.plane})"
+
+
+class Paths:
+    """`active[plane]` lists the paths that may carry packets. A change makes a new `active`."""
+
+    def __init__(
+        self,
+        peer: int,
+        routes: Sequence[Route],
+        config: NicConfig,
+        log: HostLog,
+        rng: random.Random,
+        start_probing: Callable[[Path], None],
+    ) -> None:
+        self.peer = peer
+        # Seeded. A selector that uses no other randomness gives repeatable runs.
+        self.rng = rng
+        self.base_rtt = config.base_rtt
+        # The wire time of a full frame.
+        self.slot = config.slot
+        self.planes = len(config.port_rates)
+        self.by_ev = {route.ev: Path(route) for route in routes}
+        self.planes_up = (1 << self.planes) - 1
+        self.active: list[list[Path]] = []
+        self._log = log
+        self._start_probing = start_probing
+        self._refresh()
+
+    def retire(self, path: Path, now: float, reason: str) -> None:
+        """Take a path out of `active`, for data and feedback alike."""
+        if not (path.retired or path.denied):
+            path.retired = True
+            self._note(path, now, "path_bad", reason)
+            self._refresh()
+
+    def restore(self, path: Path, now: float, reason: str) -> None:
+        """Put a retired path back, and stop probing it."""
+        if path.retired:
+            path.retired = path.probing = False
+            self._note(path, now, "path_restored", reason)
+            self._refresh()
+
+    def probe(self, path: Path) -> None:
+        """Keep probing a path, in turn with the port's others, until told to stop."""
+        if not (path.probing or path.denied):
+            path.probing = True
+            path.answers, path.answered_id = 0, path.probe_id
+            self._start_probing(path)
+
+    def stop_probing(self, path: Path) -> None:
+        path.probing = False
+
+    def log(self, name: str, value: float, now: float, path: Path | None = None) -> None:
+        """Add a row to the run's `series` table."""
+        plane, ev = (path.plane, path.ev) if path else (None, None)
+        row = Event(now, "series", self.peer, plane, ev, detail=str(name), value=float(value))
+        self._log.events.append(row)
+
+    # The rest is for the NIC.
+
+    def may_use(self, path: Path) -> bool:
+        return bool(self.planes_up >> path.plane & 1) and not path.denied
+
+    def set_denied(self, evs: Collection[int], now: float) -> None:
+        """Deny exactly these paths."""
+        for path in self.by_ev.values():
+            if (path.ev in evs) != path.denied:
+                path.denied, path.retired, path.probing = not path.denied, False, False
+                self._note(path, now, "path_denied" if path.denied else "path_allowed", "operator")
+        self._refresh()
+
+    def set_planes(self, planes: int) -> None:
+        """Use only the planes in this mask."""
+        self.planes_up = planes
+        self._refresh()
+
+    def next_probe_id(self, path: Path) -> int:
+        path.probe_id = (path.probe_id + 1) % PATH_PROBE_IDS
+        return path.probe_id
+
+    def count_answer(self, path: Path, probe_id: int) -> int:
+        """How many probes in a row the path has now answered; 0 if this answer is stale."""
+        step = (probe_id - path.answered_id) % PATH_PROBE_IDS
+        if not path.probing or not 0 < step < PATH_PROBE_IDS // 2:
+            return 0
+        path.answers = path.answers + 1 if step == 1 else 1
+        path.answered_id = probe_id
+        return path.answers
+
+    def _refresh(self) -> None:
+        usable = [path for path in self.by_ev.values() if self.may_use(path)]
+        trusted = [path for path in usable if not path.retired]
+        self.active = [[] for _ in range(self.planes)]
+        # With every path retired, trying them all beats sending nothing.
+        for path in trusted or usable:
+            self.active[path.plane].append(path)
+
+    def _note(self, path: Path, now: float, kind: str, reason: str) -> None:
+        event = Event(now, kind, self.peer, path.plane, path.ev, detail=str(reason))
+        self._log.events.append(event)

@@ -1,0 +1,55 @@
+"""The interface of a path selector. There is one for each queue pair. Times are in microseconds."""
+
+from typing import NoReturn
+
+from spraylab.nic.paths import Path, Paths
+from spraylab.values.plugins import PluginError
+
+
+class Selector:
+    """Override `choose`, and any others. Further arguments of `__init__` are scenario keys."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+
+    def choose(self, plane: int, now: float, resend_of: Path | None) -> Path | None:
+        """This plane's port could send a data packet now: on which of `paths.active[plane]`?
+
+        That list is never empty. None passes the turn. `resend_of` is the path that the packet
+        last took, if it is being sent again.
+        """
+        raise PluginError(f"the selector {type(self).__name__} must define `choose`")
+
+    def on_ack(self, path: Path, rtt: float | None, marked: bool, packets: int, now: float) -> None:
+        """A packet on this path caused an acknowledgement, which covers so many new packets.
+
+        `marked` is its ECN mark. RoCE reports a mark apart, with no RTT and no packets.
+        """
+
+    def on_delivered(self, path: Path) -> None:
+        """One packet, or its trimmed header, is known to have got through on this path."""
+
+    def on_trim(self, path: Path, last_hop: bool, now: float) -> None:
+        """A full queue cut a packet down. No choice of path avoids one on the last hop."""
+
+    def on_timeout(self, path: Path, silent: bool, now: float) -> None:
+        """A packet is given up for lost. `silent` if nothing later on its path arrived either.
+
+        If a silent path is retired here, all else in flight on it is sent again at once.
+        """
+
+    def on_complaint(self, path: Path, now: float) -> None:
+        """The peer has asked that this path be avoided."""
+
+    def on_probe_answered(self, path: Path, in_a_row: int, now: float) -> None:
+        """A path that is being probed has answered."""
+
+    def on_port(self, plane: int, up: bool, now: float) -> None:
+        """A plane has become usable or not, because of our port or the peer's."""
+
+
+def refuse_choice(selector: Selector, choice: object, plane: int) -> NoReturn:
+    raise PluginError(
+        f"the selector {type(selector).__name__} chose {choice!r}, which is no usable path of "
+        f"plane {plane}; return one of paths.active[plane], or None"
+    )
