@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: setup system emulate simulate test p4 bench
+.PHONY: setup system emulate simulate test p4 bench paper
 
 setup: system $(INSTALLED)
 
@@ -33,3 +33,6 @@ p4: setup
 # As in: make bench ARGS="simulate --htsim path/to/htsim_uec"
 bench: setup
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+paper: setup
+	@$(BIN)/python -m benchmarks.paper $(ARGS)

@@ -40,7 +40,7 @@ async def _start(
     clients = []
     for node, plan in plans.items():
         client = await SwitchClient(plan.name, plan.address, plan.device_id).__aenter__()
-        await client.write([Update("insert", e) for e in experiment.controller.entries(node)])
+        await client.write([Update("insert", e) for e in experiment.new_controller().entries(node)])
         await switches.set_rates(node, dict.fromkeys(plan.interfaces, 0))
         clients.append(client)
     return switches, clients

@@ -5,12 +5,7 @@ The NICs choose whole paths, so nothing here changes when a link or a switch fai
 
 from collections.abc import Iterator
 
-from spraylab.control.app import ControllerApp
-from spraylab.fabric.addresses import sid_prefix
-from spraylab.fabric.topology import Node, Role
-from spraylab.values.entries import Prefix, TableEntry
-
-NEVER = 2**32 - 1
+from spraylab.plugin import ControllerApp, Node, Prefix, TableEntry, queue_entries, sid_prefix
 
 
 class StaticSrv6(ControllerApp):
@@ -31,20 +26,4 @@ class StaticSrv6(ControllerApp):
                 "Ingress.srv6.forward",
                 {"port": port},
             )
-            yield self.queue(port, last_hop=neighbour.role is Role.HOST)
-
-    def queue(self, port: int, last_hop: bool) -> TableEntry:
-        queues = self.fabric.queues
-        marks = queues.last_hop_ecn or not last_hop
-        return TableEntry(
-            "Ingress.admission.queues",
-            {"port": port},
-            "Ingress.admission.configure",
-            {
-                "capacity": queues.buffer,
-                "ecn_min": queues.ecn_min if marks else NEVER,
-                "ecn_max": queues.ecn_max if marks else NEVER,
-                "trimming": int(queues.trimming),
-                "last_hop": int(last_hop),
-            },
-        )
+        yield from queue_entries(self.fabric, switch)

@@ -8,11 +8,13 @@ control Admission(inout headers_t hdr, inout metadata_t meta, inout standard_met
 
     // Sizes are in bytes. Marking is off when `ecn_min` is above `capacity`.
     action configure(
-        bytes_t capacity, bytes_t ecn_min, bytes_t ecn_max, bit<1> trimming, bit<1> last_hop
+        bytes_t capacity, bytes_t ecn_min, bytes_t ecn_max, bytes_t ecn_ramp,
+        bit<1> trimming, bit<1> last_hop
     ) {
         limit = capacity;
         meta.ecn_min = ecn_min;
         meta.ecn_max = ecn_max;
+        meta.ecn_ramp = ecn_ramp;
         may_trim = trimming;
         is_last_hop = last_hop;
     }

@@ -1,4 +1,4 @@
-// Headers, metadata and constants. A switch reads no further than the outer IPv6 header and its SRH.
+// Headers, metadata and constants. A switch reads no further than the header after the first IPv6 one.
 
 typedef bit<9> port_t;
 typedef bit<32> index_t;
@@ -8,6 +8,7 @@ const bit<32> PORTS = 512;
 #define MAX_SEGMENTS 6
 
 const bit<16> ETHERTYPE_IPV6 = 0x86dd;
+const bit<8> NEXT_HEADER_UDP = 17;
 const bit<8> NEXT_HEADER_ROUTING = 43;
 const bit<8> ROUTING_TYPE_SRH = 4;
 
@@ -58,16 +59,23 @@ header segment_t {
     bit<128> sid;
 }
 
+header udp_ports_t {
+    bit<16> source_port;
+    bit<16> destination_port;
+}
+
 struct headers_t {
     ethernet_t ethernet;
     ipv6_t ipv6;
     srh_t srh;
     segment_t[MAX_SEGMENTS] segments;
+    udp_ports_t udp;
 }
 
 struct metadata_t {
     bytes_t ecn_min;
     bytes_t ecn_max;
+    bytes_t ecn_ramp;
 }
 
 error {

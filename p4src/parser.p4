@@ -1,4 +1,4 @@
-// Ethernet, IPv6 and an optional segment routing header. Anything else is a parser error.
+// Ethernet and IPv6, then any segment routing header or UDP ports. Anything but IPv6 is an error.
 
 parser FrameParser(
     packet_in frame, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std
@@ -16,8 +16,14 @@ parser FrameParser(
         );
         transition select(hdr.ipv6.next_header) {
             NEXT_HEADER_ROUTING: srh;
+            NEXT_HEADER_UDP: udp;
             default: accept;
         }
+    }
+
+    state udp {
+        frame.extract(hdr.udp);
+        transition accept;
     }
 
     state srh {

@@ -1,7 +1,7 @@
 // Static SRv6: step past this switch's own segment, then forward towards the next one.
 // A drop here ends ingress.
 
-control Srv6(inout headers_t hdr, inout standard_metadata_t std) {
+control Srv6(inout headers_t hdr, inout standard_metadata_t std, out bool routed) {
     // uN: the address is a 32-bit locator and a list of 16-bit uSIDs, of which ours is the first.
     action shift_usid() {
         hdr.ipv6.destination = hdr.ipv6.destination[127:96] ++ hdr.ipv6.destination[79:0] ++ 16w0;
@@ -43,6 +43,7 @@ control Srv6(inout headers_t hdr, inout standard_metadata_t std) {
     apply {
         index_t port = (index_t) std.ingress_port;
 
+        routed = false;
         if (hdr.ipv6.hop_limit <= 1) {
             drop_hop_limit.count(port);
             mark_to_drop(std);
@@ -68,10 +69,6 @@ control Srv6(inout headers_t hdr, inout standard_metadata_t std) {
                 else { hdr.ipv6.destination = hdr.segments[5].sid; }
             }
         }
-        if (!routes.apply().hit) {
-            drop_no_route.count(port);
-            mark_to_drop(std);
-            exit;
-        }
+        routed = routes.apply().hit;
     }
 }

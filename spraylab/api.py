@@ -6,29 +6,30 @@ run = api.simulate(api.load_scenario("default", ["topology.planes=8"]))
 run.summary["completion_us"], run.table("flows")
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from spraylab.analysis.summary import analyse
 from spraylab.engines.interrupts import catch_interrupts
-from spraylab.engines.progress import OnProgress, Progress
-from spraylab.engines.simulate import simulation
+from spraylab.engines.progress import OnProgress, Progress, ignore_progress
+from spraylab.engines.running import Engine, run_experiment, simulator
+from spraylab.engines.sweep.sweeping import run_sweep
 from spraylab.fabric.design import Design, describe
-from spraylab.runs.facts import EngineFacts
-from spraylab.runs.folder import Run, RunWriter
+from spraylab.runs.folder import Run
+from spraylab.runs.sweep import Sweep
 from spraylab.scenario.cost import LONG_SECONDS, SHORTER, estimate
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.inspection import inspect_capture
 from spraylab.scenario.loading import load_scenario, load_topology
 from spraylab.scenario.schema import Scenario
+from spraylab.scenario.sweep import Grid, load_sweep
 from spraylab.values.errors import SpraylabError
-from spraylab.values.plugins import blaming_plugins
 from spraylab.values.units import format_duration
 
 __all__ = [
-    "Design", "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError",
-    "describe_topology", "emulate", "inspect_capture", "load_scenario", "open_run", "simulate",
+    "Design", "Grid", "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError", "Sweep",
+    "SweepInterrupted", "describe_topology", "emulate", "inspect_capture", "load_scenario",
+    "load_sweep", "open_run", "open_sweep", "simulate", "sweep",
 ]  # fmt: skip
 
 
@@ -40,12 +41,16 @@ class RunInterrupted(KeyboardInterrupt):
         self.run = run
 
 
-def _ignore(progress: Progress) -> None:
-    """The default listener."""
+class SweepInterrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended a sweep. Running it again resumes it."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        super().__init__(f"the results so far are in {sweep.path}")
+        self.sweep = sweep
 
 
 def simulate(
-    scenario: Scenario, out: str | Path | None = None, *, on_progress: OnProgress = _ignore
+    scenario: Scenario, out: str | Path | None = None, *, on_progress: OnProgress = ignore_progress
 ) -> Run:
     """Run in virtual time. Results go to `out`, or to a new folder under `runs`."""
     experiment = Experiment(scenario)
@@ -53,11 +58,7 @@ def simulate(
     if seconds > LONG_SECONDS and not scenario.time_limit:
         note = f"This may take {format_duration(seconds)}; {SHORTER}"
         on_progress(Progress("starting", note=note))
-
-    def engine(writer: RunWriter, interrupted: Callable[[], bool]) -> EngineFacts:
-        return simulation.run(experiment, writer.spool, on_progress, interrupted)
-
-    return _run(experiment, out, "simulate", engine)
+    return _run(experiment, out, "simulate", simulator(experiment, on_progress))
 
 
 def emulate(
@@ -66,7 +67,7 @@ def emulate(
     *,
     switch: Literal["auto", "bmv2", "embedded"] = "auto",
     dilation: float | None = None,
-    on_progress: OnProgress = _ignore,
+    on_progress: OnProgress = ignore_progress,
 ) -> Run:
     """Run over Mininet, `dilation` times slower than the fabric; by default, as calibrated."""
     # Imported here because the rest of this module also serves systems other than Linux.
@@ -75,6 +76,31 @@ def emulate(
     experiment = Experiment(scenario)
     launcher = Launcher(experiment, switch, dilation, on_progress)
     return _run(experiment, out, launcher.engine, launcher.run)
+
+
+def sweep(
+    grid: Grid,
+    out: str | Path | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    keep_runs: bool = False,
+    on_progress: OnProgress = ignore_progress,
+) -> Sweep:
+    """Simulate each point that `out` lacks: in `jobs` processes, or on a Dask `scheduler`."""
+    with catch_interrupts() as interrupted:
+        result = run_sweep(
+            grid,
+            Path("runs", f"sweep-{grid.name}") if out is None else Path(out),
+            jobs=jobs,
+            scheduler=scheduler,
+            keep_runs=keep_runs,
+            on_progress=on_progress,
+            interrupted=interrupted,
+        )
+        if interrupted():
+            raise SweepInterrupted(result)
+    return result
 
 
 def describe_topology(name: str | Path, settings: Iterable[str] = ()) -> Design:
@@ -86,22 +112,14 @@ def open_run(path: str | Path) -> Run:
     return Run(Path(path))
 
 
-def _run(
-    experiment: Experiment,
-    out: str | Path | None,
-    label: str,
-    engine: Callable[[RunWriter, Callable[[], bool]], EngineFacts],
-) -> Run:
+def open_sweep(path: str | Path) -> Sweep:
+    return Sweep(Path(path))
+
+
+def _run(experiment: Experiment, out: str | Path | None, label: str, engine: Engine) -> Run:
     with catch_interrupts() as interrupted:
-        writer = RunWriter(experiment, None if out is None else Path(out), label)
-        try:
-            with blaming_plugins([plugin.path for plugin in experiment.plugins]):
-                facts = engine(writer, interrupted)
-        except SpraylabError:
-            writer.discard()
-            raise
-        run = writer.finish(facts)
-        run.write_analysis(*analyse(run))
+        folder = None if out is None else Path(out)
+        run = run_experiment(experiment, folder, label, engine, interrupted)
         if interrupted():
             raise RunInterrupted(run)
     return run

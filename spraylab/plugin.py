@@ -1,7 +1,10 @@
 """All that a plug-in's file needs to import."""
 
 from spraylab.control.app import ControllerApp, Fabric, QueuePolicy
-from spraylab.fabric.topology import Node, Role
+from spraylab.control.queues import queue_entries
+from spraylab.control.routes import Routes, changes
+from spraylab.fabric.addresses import sid_prefix
+from spraylab.fabric.topology import Link, Node, Role, lower_first
 from spraylab.nic.congestion import Line, RateController, WindowController
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
@@ -9,7 +12,8 @@ from spraylab.values.entries import Prefix, TableEntry, Ternary, Update
 from spraylab.values.plugins import BitsPerSecond, Bytes, Microseconds
 
 __all__ = [
-    "BitsPerSecond", "Bytes", "ControllerApp", "Fabric", "Line", "Microseconds", "Node", "Path",
-    "Paths", "Prefix", "QueuePolicy", "RateController", "Role", "Selector", "TableEntry", "Ternary",
-    "Update", "WindowController",
+    "BitsPerSecond", "Bytes", "ControllerApp", "Fabric", "Line", "Link", "Microseconds", "Node",
+    "Path", "Paths", "Prefix", "QueuePolicy", "RateController", "Role", "Routes", "Selector",
+    "TableEntry", "Ternary", "Update", "WindowController", "changes", "lower_first",
+    "queue_entries", "sid_prefix",
 ]  # fmt: skip

@@ -22,6 +22,8 @@ class HealthAware(Selector):
         # One bit for each recent packet, set if it was lost.
         self.losses: dict[Path, int] = {}
         self.probe_factors: dict[Path, int] = {}
+        # When every path falls silent at once, it is likelier that the feedback was lost.
+        self.doubted: set[Path] = set()
 
     def choose(self, plane: int, now: float, resend_of: Path | None) -> Path | None:
         if now < self.resting_until[plane]:
@@ -52,6 +54,8 @@ class HealthAware(Selector):
         return rotation.pop()
 
     def on_ack(self, path: Path, rtt: float | None, marked: bool, packets: int, now: float) -> None:
+        if packets and path in self.doubted:
+            self.restore(path, now, "delivered after all")
         if marked and not path.retired:
             self.congested.add(path)
 
@@ -89,7 +93,11 @@ class HealthAware(Selector):
             )
             self.paths.retire(path, now, reason)
             self.paths.probe(path)
+            usable = [path for plane in self.paths.active for path in plane]
+            if all(path.retired for path in usable):
+                self.doubted.update(usable)
 
     def restore(self, path: Path, now: float, reason: str) -> None:
         self.losses.pop(path, None)
+        self.doubted.discard(path)
         self.paths.restore(path, now, reason)

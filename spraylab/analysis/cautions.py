@@ -10,6 +10,10 @@ from spraylab.scenario.experiment import Experiment
 from spraylab.values.summary import Goodput, Summary
 
 _WASTED_SLOTS = 0.03
+_PFC_LIMITS = {
+    "embedded": "under Mininet, PFC's pauses arrive instantly",
+    "bmv2": "BMv2 cannot pause, so there was no PFC and a full queue dropped",
+}
 
 
 def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.DataFrame) -> list[str]:
@@ -19,6 +23,8 @@ def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.Data
         found += [f"there are no faults, so {key} was not checked" for key in unchecked]
     if summary.crossovers and not all(spec.align for spec in run.scenario.traffic):
         found.append("without 'align' the AllReduces overlap, which shifts their crossover")
+    if experiment.settings.pfc and summary.engine in _PFC_LIMITS:
+        found.append(f"{_PFC_LIMITS[summary.engine]}; take PFC figures from simulate")
     if summary.engine == "bmv2" and summary.dilation:
         found += _about_bmv2(run, experiment, run.facts["dilation"])
     return found

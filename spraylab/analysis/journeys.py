@@ -19,4 +19,10 @@ def journeys(run: Run) -> pl.LazyFrame:
         "ev", "psn", "timestamp", "congested", fate=pl.col("event").cast(pl.String),
         source="peer", destination="host", arrived_us="time_us",
     )  # fmt: skip
-    return sent.join(arrived, _IDENTITY, how="left").with_columns(pl.col("fate").fill_null("lost"))
+    identity = _IDENTITY
+    if run.scenario.transport == "roce":
+        # RoCE has no timestamp, and the tag in its place repeats after 64 rewinds.
+        copy = pl.int_range(pl.len()).over(_IDENTITY)
+        sent, arrived = sent.with_columns(copy=copy), arrived.with_columns(copy=copy)
+        identity = [*_IDENTITY, "copy"]
+    return sent.join(arrived, identity, how="left").with_columns(pl.col("fate").fill_null("lost"))

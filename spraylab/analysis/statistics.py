@@ -1,10 +1,14 @@
-"""Percentiles and fairness."""
+"""Percentiles, fairness and confidence intervals."""
 
 import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import accumulate
+from statistics import fmean, stdev
+
+import numpy as np
 
 from spraylab.values.summary import Spread
 
@@ -28,3 +32,19 @@ def jain_fairness(rates: Sequence[float]) -> float | None:
     """1 when all rates are equal, and 1/n when one of n has everything."""
     squares = sum(rate * rate for rate in rates)
     return sum(rates) ** 2 / (len(rates) * squares) if squares else None
+
+
+def mean_and_interval(values: Sequence[float]) -> tuple[float | None, float | None]:
+    """The mean, and half the width of its 95% confidence interval by Student's t."""
+    if len(values) < 2:
+        return (values[0] if values else None), None
+    return fmean(values), _t_quantile(len(values) - 1) * stdev(values) / math.sqrt(len(values))
+
+
+@cache
+def _t_quantile(freedom: int) -> float:
+    # With t = sqrt(freedom) * tan(angle), the density is a power of the angle's cosine.
+    angles = np.linspace(0, math.pi / 2, 100_001)
+    density = np.cos(angles) ** (freedom - 1)
+    areas = np.concatenate([[0], np.cumsum(density[1:] + density[:-1])])
+    return math.sqrt(freedom) * math.tan(np.interp(0.95 * areas[-1], areas, angles))

@@ -10,13 +10,14 @@ from spraylab.analysis.cautions import cautions
 from spraylab.analysis.crossovers import crossovers
 from spraylab.analysis.failover import fault_reports
 from spraylab.analysis.incast import completion_times, phase_reports
+from spraylab.analysis.jobs import job_reports
 from spraylab.analysis.losses import lost_packets
 from spraylab.analysis.statistics import spread_of_counts
 from spraylab.fabric.topology import host_name
 from spraylab.runs.folder import Run
 from spraylab.scenario import expectations
 from spraylab.scenario.experiment import Experiment
-from spraylab.values.summary import Bytes, Packets, Summary, TrafficReport
+from spraylab.values.summary import Bytes, Packets, Pauses, Summary, TrafficReport
 
 _COPIED_FACTS = (
     "format", "spraylab", "engine", "switch", "switch_note", "dilation", "wall_s", "stopped", "lag",
@@ -55,6 +56,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         packets=Packets(
             data=hosts["data_sent"],
             retransmitted=hosts["data_resent"],
+            discarded=hosts["data_discarded"],
             trimmed=hosts["trims_received"],
             marked=run.scan("links").select(pl.sum("marked")).collect().item(),
             through_spines=_through_spines(run),
@@ -63,11 +65,13 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
             unaccounted=sum(unexplained.values()),
         ),
         drops=drops,
+        pauses=_pauses(run),
         paths_marked_bad=run.table("events").filter(kind="path_bad").height,
         flow_completion_us=completion_times(run.table("flows")),
         reordering=spread_of_counts(dict(depths.iter_rows())),
         faults=fault_reports(run, experiment, losses),
         traffic=[TrafficReport(**item) for item in run.facts["traffic"]],
+        jobs=job_reports(run, experiment, phases),
         phases=phases,
         crossovers=crossovers(phases),
         expectations=[],
@@ -76,6 +80,14 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     # Checked as it will be written, so that the file never contradicts its own verdicts.
     summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
     return _rounded(asdict(summary)), losses
+
+
+def _pauses(run: Run) -> Pauses | None:
+    if run.facts["engine"] != "simulate":
+        return None
+    pauses = run.table("pauses")
+    length = (pauses["end_us"] - pauses["start_us"]).sum()
+    return Pauses(pauses.height, pauses["port"].n_unique(), float(length))
 
 
 def _through_spines(run: Run) -> int:

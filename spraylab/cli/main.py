@@ -3,12 +3,13 @@
 import json
 import sys
 from enum import Enum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from spraylab.cli.options import AsJson, Out, ScenarioName, Seed, Settings
 from spraylab.cli.record import record
+from spraylab.cli.sweep import sweep
 from spraylab.values.errors import SpraylabError
 
 app = typer.Typer(
@@ -18,19 +19,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-ScenarioName = Annotated[
-    str, typer.Argument(help="A YAML file, a bundled scenario's name, or a capture.")
-]
-Out = Annotated[
-    Path | None, typer.Option(help="A new folder for the results. [default: one under runs/]")
-]
-Seed = Annotated[int | None, typer.Option(help="Replaces the scenario's seed.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in topology.planes=8."),
-]
 
 
 class SwitchKind(str, Enum):
@@ -78,6 +66,9 @@ def simulate(
 
     loaded = load(scenario, seed, settings)
     run_and_print(lambda show: api.simulate(loaded, out, on_progress=show))
+
+
+app.command()(sweep)
 
 
 @app.command()

@@ -6,12 +6,10 @@ import typer
 from rich.console import Console
 
 from spraylab import api
+from spraylab.cli.options import EXIT_FAILED, EXIT_INTERRUPTED
 from spraylab.engines.progress import OnProgress
 from spraylab.report.progress import show_progress
 from spraylab.report.terminal import print_run
-
-_EXIT_FAILED = 1
-_EXIT_INTERRUPTED = 130
 
 
 def load(name: str, seed: int | None, settings: list[str] | None) -> api.Scenario:
@@ -24,8 +22,8 @@ def run_and_print(engine: Callable[[OnProgress], api.Run]) -> None:
             run = engine(show)
     except api.RunInterrupted as interruption:
         print_run(interruption.run, Console())
-        raise typer.Exit(_EXIT_INTERRUPTED) from None
+        raise typer.Exit(EXIT_INTERRUPTED) from None
     print_run(run, Console())
     summary = run.summary
     if not (summary["completed"] and all(check["passed"] for check in summary["expectations"])):
-        raise typer.Exit(_EXIT_FAILED)
+        raise typer.Exit(EXIT_FAILED)

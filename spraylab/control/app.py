@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 from spraylab.fabric.topology import Node
 from spraylab.fabric.wiring import Wiring
 from spraylab.values.entries import TableEntry, Update
+from spraylab.values.plugins import PluginError
 
 Forwarding = Literal["srv6", "ecmp", "flowlet", "spray"]
 
@@ -52,3 +53,23 @@ class ControllerApp:
     def on_port(self, switch: Node, neighbour: Node, up: bool) -> Iterable[tuple[Node, Update]]:
         """A switch's link to a neighbour went down or came up, one convergence delay ago."""
         return ()
+
+
+def checked_entries(app: ControllerApp, switch: Node) -> list[TableEntry]:
+    entries = list(app.entries(switch) or ())
+    for entry in entries:
+        if not isinstance(entry, TableEntry):
+            raise PluginError(f"{type(app).__name__}.entries gave {entry!r}, not a TableEntry")
+    return entries
+
+
+def checked_updates(
+    app: ControllerApp, switch: Node, neighbour: Node, up: bool
+) -> list[tuple[Node, Update]]:
+    updates = list(app.on_port(switch, neighbour, up) or ())
+    for item in updates:
+        match item:
+            case (Node() as node, Update(_, TableEntry())) if node in app.fabric.wiring.switches:
+                continue
+        raise PluginError(f"{type(app).__name__}.on_port gave {item!r}, not a switch and an Update")
+    return updates

@@ -15,12 +15,13 @@ from typing import Any
 import finsy
 import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_code
+from google.protobuf import text_format
 
+from spraylab.switch.build import BUNDLED, Build
 from spraylab.switch.codec import Codec
 from spraylab.switch.errors import RequestError
 from spraylab.switch.patterns import pattern_of
 from spraylab.switch.schema import Schema, find
-from spraylab.values import bundle
 from spraylab.values.entries import Count, Update
 from spraylab.values.errors import SpraylabError
 
@@ -48,9 +49,10 @@ class SwitchError(SpraylabError):
 
 
 class SwitchClient:
-    """Entering connects, becomes primary and loads the bundled program, with empty tables."""
+    """Entering connects, becomes primary and loads the program, with empty tables."""
 
-    def __init__(self, name: str, address: str, device_id: int) -> None:
+    def __init__(self, name: str, address: str, device_id: int, build: Build = BUNDLED) -> None:
+        self._build = build
         self.name = name
         self._address = address
         self._device_id = device_id
@@ -59,7 +61,7 @@ class SwitchClient:
 
     async def __aenter__(self) -> "SwitchClient":
         os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # or gRPC logs each switch that stops
-        config, self._codec = _bundled()
+        config, self._codec = _load(self._build)
         self._channel = grpc.aio.insecure_channel(self._address, _CHANNEL_OPTIONS)
         self._stub: Any = p4r_grpc.P4RuntimeStub(self._channel)
         # Both kinds of switch answer a read with one response, and a stream costs more to receive.
@@ -96,7 +98,7 @@ class SwitchClient:
 
     async def read_counters(self, cells: Sequence[Cell]) -> list[Count]:
         with self._explaining("reading counters"):
-            request, keys = _counter_query(self._device_id, tuple(cells))
+            request, keys = _counter_query(self._codec, self._device_id, tuple(cells))
             response = await self._read(request, timeout=CALL_DEADLINE_S)
         entries = [entity.counter_entry for entity in response.entities]
         data = {(entry.counter_id, entry.index.index): entry.data for entry in entries}
@@ -181,16 +183,19 @@ def _describe(failure: grpc.RpcError, updates: Sequence[Update]) -> str:
 
 
 @cache
-def _bundled() -> tuple[p4r.ForwardingPipelineConfig, Codec]:
-    config = finsy.P4Schema(bundle.P4_INFO, bundle.P4_JSON).get_pipeline_config()
+def _load(build: Build) -> tuple[p4r.ForwardingPipelineConfig, Codec]:
+    config = p4r.ForwardingPipelineConfig(p4_device_config=build.json.read_bytes())
+    try:
+        text_format.Parse(build.p4info.read_bytes(), config.p4info, allow_unknown_field=True)
+    except (text_format.ParseError, UnicodeDecodeError) as error:
+        raise SpraylabError(f"{build.p4info}: not a P4Info in text form: {error}") from None
     return config, Codec(config.p4info, Schema(json.loads(config.p4_device_config)))
 
 
 @lru_cache(maxsize=1024)
 def _counter_query(
-    device_id: int, cells: tuple[Cell, ...]
+    codec: Codec, device_id: int, cells: tuple[Cell, ...]
 ) -> tuple[p4r.ReadRequest, list[tuple[int, int]]]:
-    _, codec = _bundled()
     keys = [(find(codec.counters.of, name, "a counter"), index) for name, index in cells]
     request = p4r.ReadRequest(device_id=device_id)
     for id_, index in keys:

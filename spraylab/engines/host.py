@@ -11,6 +11,7 @@ from spraylab.fabric.topology import Topology
 from spraylab.nic.config import NicConfig, PeerSetup, Policies, Route
 from spraylab.nic.connection import MrcConnection
 from spraylab.nic.nic import Connection, Nic, Services
+from spraylab.nic.roce.connection import RoceConnection
 from spraylab.values.records import HostLog
 from spraylab.wire.frames import PSN_MASK
 from spraylab.wire.framing import Encoding, Transport
@@ -20,7 +21,10 @@ from spraylab.workload.rank import Rank
 from spraylab.workload.scale_up import Copy
 
 _FIRST_QP = 0x100
-TRANSPORTS: dict[Transport, Callable[[PeerSetup, Services], Connection]] = {"mrc": MrcConnection}
+TRANSPORTS: dict[Transport, Callable[[PeerSetup, Services], Connection]] = {
+    "mrc": MrcConnection,
+    "roce": RoceConnection,
+}
 
 
 @dataclass(frozen=True)

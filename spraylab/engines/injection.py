@@ -1,14 +1,16 @@
-"""Turns outages into timed changes to fault tables, carriers, link rates and whole switches."""
+"""Turns outages into timed changes to tables, carriers, link rates and whole switches."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
+from spraylab.control.app import ControllerApp
+from spraylab.engines.rerouting import controller_writes
 from spraylab.fabric.topology import Link, Node, Role
 from spraylab.fabric.wiring import Wiring
 from spraylab.scenario.experiment import Experiment
-from spraylab.scenario.faults import Outage
+from spraylab.scenario.faults import Outage, timeline, toggles
 from spraylab.values.entries import TableEntry, Ternary, Update
 
 _CERTAIN = 1 << 24
@@ -57,7 +59,7 @@ class _Site(NamedTuple):
         return TableEntry(table, match, action, {"share": share}, priority=1 if match else 2)
 
 
-def schedule(experiment: Experiment) -> list[Change]:
+def schedule(experiment: Experiment, app: ControllerApp) -> list[Change]:
     """In time order. While a carrier is down a table drops too, so every loss is counted."""
     reboots = _group(
         (switch, outage)
@@ -68,12 +70,9 @@ def schedule(experiment: Experiment) -> list[Change]:
     changes: list[Change] = [*_carrier_changes(experiment), *_rate_changes(experiment)]
     updates = _fault_updates(experiment, reboots)
     for switch, own in reboots.items():
-        for time, active in _toggles(own):
-            if active:
-                changes.append(Reboot(time, switch))
-            else:
-                entries = experiment.controller.entries(switch)
-                updates[time, switch] += [Update("insert", entry) for entry in entries]
+        changes += [Reboot(time, switch) for time, active in toggles(own) if active]
+    for time, switch, update in controller_writes(experiment, app, reboots):
+        updates[time, switch].append(update)
     changes += [TableChange(time, switch, batch) for (time, switch), batch in updates.items()]
     return sorted(changes, key=lambda change: change.time)
 
@@ -120,7 +119,7 @@ def _fault_updates(
     updates: dict[tuple[float, Node], list[Update]] = defaultdict(list)
     for site, own in by_site.items():
         share = 0
-        for time, active in _sweep(own + reboots.get(site.switch, [])):
+        for time, active in timeline(own + reboots.get(site.switch, [])):
             if any(outage.reboots for outage in active):
                 share = 0
                 continue
@@ -145,7 +144,7 @@ def _carrier_changes(experiment: Experiment) -> Iterator[CarrierChange]:
         if port.role is Role.HOST
     )
     for port, own in by_port.items():
-        for time, active in _toggles(own, delay):
+        for time, active in toggles(own, delay):
             yield CarrierChange(time, port, not active)
 
 
@@ -157,27 +156,6 @@ def _rate_changes(experiment: Experiment) -> Iterator[RateChange]:
         for link in _built_links(outage, experiment.wiring)
     )
     for link, own in by_link.items():
-        for time, active in _sweep(own):
+        for time, active in timeline(own):
             slowdown = math.prod(outage.slowdown for outage in active)
             yield RateChange(time, link, experiment.topology.rate(link) / slowdown)
-
-
-def _sweep(outages: Sequence[Outage], delay: float = 0) -> Iterator[tuple[float, list[Outage]]]:
-    """Each instant at which an outage starts or ends, with those that are active just after it."""
-    edges: dict[float, set[int]] = defaultdict(set)
-    for index, outage in enumerate(outages):
-        edges[outage.start + delay].add(index)
-        edges[outage.end].add(index)
-    active: set[int] = set()
-    for time in sorted(edges.keys() - {math.inf}):
-        active ^= edges[time]
-        yield time, [outages[index] for index in sorted(active)]
-
-
-def _toggles(outages: Sequence[Outage], delay: float = 0) -> Iterator[tuple[float, bool]]:
-    """Each instant at which the first of some overlapping outages starts, or the last ends."""
-    state = False
-    for time, active in _sweep(outages, delay):
-        if state != bool(active):
-            state = not state
-            yield time, state

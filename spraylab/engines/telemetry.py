@@ -21,6 +21,9 @@ def sample_cells(ports: Collection[int]) -> Cells:
 class SwitchTelemetry:
     def __init__(self, switch: Node, wiring: Wiring, spool: Spool) -> None:
         self._spool = spool
+        self._senders = {
+            port: link_name((far, switch)) for far, port in wiring.switches[switch].items()
+        }
         self.ports = {
             port: link_name((switch, far)) for far, port in wiring.switches[switch].items()
         }
@@ -80,3 +83,7 @@ class SwitchTelemetry:
             own = readings[index * width : (index + 1) * width]
             row = (*(count.packets for count in own), own[dequeued].bytes, int(self._rebooted))
             self._spool.add_totals(name, row)
+
+    def add_pauses(self, pauses: Sequence[tuple[int, float, float]]) -> None:
+        for port, start, end in pauses:
+            self._spool.add_pause(self._senders[port], start, end)

@@ -20,10 +20,16 @@ _ROLE_DIGITS = {Role.LEAF: 0x1000, Role.SPINE: 0x2000, Role.CORE: 0x3000, Role.H
 _FIRST_SOURCE_PORT = 0xC000
 _SID_BITS = 48
 
+HOSTS_PREFIX = Prefix(int.from_bytes(_HOST_PREFIX, "big") << 32, 96)
+
 
 def host_address(host: int) -> bytes:
     """The NIC's own IPv6 address, the same in every plane."""
     return _HOST_PREFIX + (host + 1).to_bytes(4, "big")
+
+
+def host_prefix(host: int) -> Prefix:
+    return Prefix(int.from_bytes(host_address(host), "big"), 128)
 
 
 def host_of(address: bytes) -> int:

@@ -163,6 +163,10 @@ class Topology:
             return 1
         return self.spines if self._pod_of(first) == self._pod_of(last) else self.cores
 
+    def path_links(self, source: int, destination: int) -> int:
+        first, last = self._leaf_number(source), self._leaf_number(destination)
+        return 2 if first == last else 4 if self._pod_of(first) == self._pod_of(last) else 6
+
     def path(self, source: int, destination: int, plane: int, choice: int) -> list[Node]:
         """The nodes of one path, both hosts included. `choice` is below `paths_per_plane`."""
         first, last = self.leaf_of(source, plane), self.leaf_of(destination, plane)

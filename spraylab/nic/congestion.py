@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from spraylab.values.plugins import PluginError
+
 
 class Line(NamedTuple):
     """What a controller is told of its queue pair."""
@@ -62,3 +64,16 @@ class RateController:
 
     def expire(self, now: float) -> None:
         """`deadline` has come. It is kept only while the queue pair has work, so may be late."""
+
+    # The rest is for the NIC, which would stall or spin on these mistakes.
+
+    def checked_rate(self) -> float:
+        if not self.rate > 0:
+            raise PluginError(f"{type(self).__name__} set the rate {self.rate!r}; keep it above 0")
+        return self.rate
+
+    def expire_if_due(self, now: float) -> None:
+        if now >= self.deadline:
+            self.expire(now)
+            if now >= self.deadline:
+                raise PluginError(f"{type(self).__name__}.expire must move `deadline` past `now`")

@@ -142,6 +142,7 @@ class Nic:
         self._ports_up ^= 1 << port
         self._log.events.append(Event(now, "port_up" if up else "port_down", plane=port))
         self._ports[port].control.clear()
+        self._ports[port].paused = False
         for connection in self._connections.values():
             connection.set_local_ports(self._ports_up, now)
 

@@ -12,7 +12,7 @@ from spraylab.nic.flight import Flight, Message, Transmission
 from spraylab.nic.nscc import Nscc
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
-from spraylab.nic.verbs import Completion, Failure, Write, WriteDone
+from spraylab.nic.verbs import NAK_FAILURES, Completion, Failure, Write, WriteDone
 from spraylab.values import records
 from spraylab.values.records import FRAME_RECORD, Event, HostLog
 from spraylab.wire import frames, mrc
@@ -22,11 +22,6 @@ from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome
 # A NACK proves that the path works, so it spends no retry. This only ends an endless refusal.
 _MAX_REJECTIONS: Final = 1000
 _LONGEST_PAUSE_RTTS: Final = 16
-_NAK_FAILURES: Final[dict[int, Failure]] = {
-    Syndrome.INVALID_REQUEST: Failure.INVALID_REQUEST,
-    Syndrome.ACCESS_ERROR: Failure.ACCESS_ERROR,
-    Syndrome.OPERATIONAL_ERROR: Failure.NO_RECEIVE_POSTED,
-}
 
 
 class Sender:
@@ -266,7 +261,7 @@ class Sender:
         finished = frames.unwrap_psn(ack.msn, self.unfinished[0].number)
         if cack >= self._next_psn:
             raise BadFrameError("acknowledges an unsent packet")
-        if ack.syndrome != Syndrome.ACK and ack.syndrome not in _NAK_FAILURES:
+        if ack.syndrome != Syndrome.ACK and ack.syndrome not in NAK_FAILURES:
             raise BadFrameError("unknown syndrome")
         for sent in self._flight.acknowledge(cack, cack, 0, cack):
             if not sent.ambiguous:
@@ -279,7 +274,7 @@ class Sender:
             self._complete(WriteDone(self._setup.peer, message.number))
         self._await_ack(now)
         if ack.syndrome != Syndrome.ACK:
-            self.fail(_NAK_FAILURES[ack.syndrome], now)
+            self.fail(NAK_FAILURES[ack.syndrome], now)
 
     def _await_ack(self, now: float) -> None:
         arrived = self.unfinished and self.unfinished[0].last_psn <= self._flight.cack

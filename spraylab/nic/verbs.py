@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
+
+from spraylab.wire.mrc import Syndrome
 
 
 class Write(NamedTuple):
@@ -27,6 +29,14 @@ class Failure(str, Enum):
     ACCESS_ERROR = "the peer refused the memory access"
     NO_RECEIVE_POSTED = "the peer had no receive posted"
     UNEXPECTED_EVENT = "the peer reported an unexpected event"
+    LINK_DOWN = "its NIC link went down, and RoCE cannot move a queue pair to another port"
+
+
+NAK_FAILURES: Final[dict[int, Failure]] = {
+    Syndrome.INVALID_REQUEST: Failure.INVALID_REQUEST,
+    Syndrome.ACCESS_ERROR: Failure.ACCESS_ERROR,
+    Syndrome.OPERATIONAL_ERROR: Failure.NO_RECEIVE_POSTED,
+}
 
 
 class WriteDone(NamedTuple):
@@ -46,4 +56,11 @@ class ImmediateReceived(NamedTuple):
     size: int
 
 
-Completion = WriteDone | ImmediateReceived
+class ReceiveFailed(NamedTuple):
+    """The connection has failed with receives still posted."""
+
+    peer: int
+    failure: Failure
+
+
+Completion = WriteDone | ImmediateReceived | ReceiveFailed

@@ -38,6 +38,10 @@ def print_run(run: Run, console: Console) -> None:
     console.print(_phase_table(summary["phases"]))
     if collectives := [phase for phase in summary["phases"] if phase["operation"]]:
         console.print(_collective_table(collectives))
+    if len(summary["jobs"]) > 1:
+        console.print(_job_table(summary["jobs"]))
+    if any(spec.pattern == "poisson" for spec in run.scenario.traffic):
+        console.print(_slowdown_table(summary["jobs"]))
     for line in (*_traffic(summary), *_verdict(summary), plain(f"Results: {run.path}")):
         console.print(line, soft_wrap=True)
 
@@ -94,6 +98,36 @@ def _collective_table(phases: Sequence[Summary]) -> Table:
     return table("Collectives (GB/s)", headings, rows + _more(phases))
 
 
+def _job_table(jobs: Sequence[Summary]) -> Table:
+    rows = [
+        [
+            job["name"],
+            format_size(job["bytes"]),
+            job["start_us"],
+            job["end_us"],
+            job["goodput_gbps"],
+        ]
+        for job in jobs
+    ]
+    return table("Jobs (µs of fabric time)", ["", "payload", "start", "end", "Gb/s"], rows)
+
+
+def _slowdown_table(jobs: Sequence[Summary]) -> Table:
+    rows = [
+        [
+            job["name"],
+            format_size(own["up_to_bytes"]) if own["up_to_bytes"] else "larger",
+            own["count"],
+            *(f"{own[key]:.2f}" for key in ("mean", "p50", "p99")),
+        ]
+        for job in jobs
+        for own in job["slowdown"]
+        if own["count"]
+    ]
+    headings = ["job", "size up to", "flows", "mean", "median", "p99"]
+    return table("Slowdown (time over that on an idle fabric)", headings, rows)
+
+
 def _more(phases: Sequence[Summary]) -> list[Sequence[object]]:
     return [[f"and {len(phases) - _MOST_PHASES} more"]] if len(phases) > _MOST_PHASES else []
 
@@ -129,6 +163,13 @@ def _verdict(summary: Summary) -> Iterable[Text]:
         f"{packets['unaccounted']:,} unaccounted. "
         f"Paths marked bad: {summary['paths_marked_bad']:,}."
     )
+    if packets["discarded"]:
+        yield plain(f"Receivers discarded {packets['discarded']:,} packets as out of order.")
+    if (pauses := summary["pauses"]) and pauses["count"]:
+        yield plain(
+            f"PFC paused {pauses['ports']:,} ports {pauses['count']:,} times, for "
+            f"{pauses['total_us']:,.0f} µs in all."
+        )
     clock = "virtual time" if summary["engine"] == "simulate" else "Mininet"
     if summary["dilation"]:
         clock += f", dilation {summary['dilation']:,.0f}"

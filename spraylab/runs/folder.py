@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import json
 import shutil
 import time
 from dataclasses import asdict
@@ -15,13 +14,13 @@ import polars as pl
 import yaml
 
 from spraylab.runs.facts import EngineFacts
+from spraylab.runs.files import read_json, write_json
 from spraylab.runs.spool import Spool
 from spraylab.runs.tables import TABLES, write_tables
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.loading import dump_scenario
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic import capture_path
-from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError, suggest
 from spraylab.workload.captures.reading import capture_files
 
@@ -38,10 +37,14 @@ class RunWriter:
         self.spool = Spool(self.path / "partial")
         self._scenario_path = self.path / "scenario.yaml"
         self._scenario_path.write_text(dump_scenario(experiment.scenario), encoding="utf-8")
-        captures = (spec.capture for spec in experiment.scenario.traffic if spec.capture)
+        captures = filter(None, (spec.capture or spec.cdf for spec in experiment.scenario.traffic))
         self._hashes = {
-            "p4_program": _sha256(bundle.P4_JSON),
-            "captures": {name: _sha256(*capture_files(capture_path(name))) for name in captures},
+            "p4_program": sha256_of(experiment.build.json),
+            "plugins": {
+                key: hashlib.sha256(plugin.source).hexdigest()
+                for key, plugin in experiment.plugins.items()
+            },
+            "captures": {name: sha256_of(*capture_files(capture_path(name))) for name in captures},
         }
 
     def finish(self, facts: EngineFacts) -> "Run":
@@ -49,6 +52,7 @@ class RunWriter:
         experiment = self._experiment
         self.spool.flush()
         write_tables(self.spool, self.path, experiment)
+        self._copy_plugins()
         record = {
             "format": FORMAT,
             "spraylab": version("spraylab"),
@@ -59,9 +63,17 @@ class RunWriter:
             "traffic": [asdict(report) for report in experiment.job.reports],
             "rank_hosts": list(experiment.job.hosts),
         }
-        _write_json(self.path / "run.json", record)
+        write_json(self.path / "run.json", record)
         shutil.rmtree(self.spool.folder)
         return Run(self.path)
+
+    def _copy_plugins(self) -> None:
+        experiment = self._experiment
+        (self.path / "plugins").mkdir()
+        for key, plugin in experiment.plugins.items():
+            (self.path / "plugins" / f"{key}.py").write_bytes(plugin.source)
+        for path in experiment.build if experiment.scenario.p4 else ():
+            shutil.copyfile(path, self.path / "plugins" / path.name)
 
     def discard(self) -> None:
         """The run never began, so there is nothing to keep."""
@@ -102,14 +114,11 @@ class Run:
 
     def write_analysis(self, summary: dict[str, Any], losses: pl.DataFrame) -> None:
         losses.write_parquet(self.path / "losses.parquet")
-        _write_json(self.path / "summary.json", summary)
+        write_json(self.path / "summary.json", summary)
 
     def _read_json(self, name: str) -> dict[str, Any]:
-        try:
-            data = json.loads((self.path / name).read_text(encoding="utf-8"))
-        except (OSError, ValueError):
-            data = None
-        if not isinstance(data, dict):
+        data = read_json(self.path / name)
+        if data is None:
             raise SpraylabError(f"{self.path} is not a finished run: it has no readable {name}")
         return data
 
@@ -142,16 +151,10 @@ def _claim_new(label: str) -> Path:
         return _claim(path)
 
 
-def _sha256(*paths: Path) -> str:
+def sha256_of(*paths: Path) -> str:
     digest = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:
             while block := file.read(2**20):
                 digest.update(block)
     return digest.hexdigest()
-
-
-def _write_json(path: Path, data: dict[str, Any]) -> None:
-    fresh = path.with_suffix(".partial")
-    fresh.write_text(json.dumps(data, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    fresh.replace(path)

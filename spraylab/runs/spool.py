@@ -19,7 +19,8 @@ class Spool:
         self.folder = folder
         self.samples = folder / "samples.csv"
         self.totals = folder / "totals.csv"
-        self._rows: dict[Path, list[str]] = {self.samples: [], self.totals: []}
+        self.pauses = folder / "pauses.csv"
+        self._rows: dict[Path, list[str]] = {self.samples: [], self.totals: [], self.pauses: []}
 
     def host_file(self, host: int, kind: str) -> Path:
         return self.folder / f"{host}.{kind}"
@@ -44,6 +45,9 @@ class Spool:
 
     def add_totals(self, port: str, values: tuple[int, ...]) -> None:
         self._add(self.totals, (port, *values))
+
+    def add_pause(self, port: str, start: float, end: float) -> None:
+        self._add(self.pauses, (port, start, end))
 
     def _add(self, path: Path, row: tuple[object, ...]) -> None:
         rows = self._rows[path]

@@ -22,6 +22,7 @@ TABLES = (
     "copies",
     "collectives",
     "ports",
+    "pauses",
     "links",
     "hosts",
     "reordering",
@@ -45,6 +46,7 @@ _SAMPLE_SCHEMA = pl.Schema(
     {"time_us": pl.Float64, "port": pl.String} | dict.fromkeys(SAMPLE_COLUMNS, pl.Int64)
 )
 _TOTAL_SCHEMA = pl.Schema({"port": pl.String} | dict.fromkeys(TOTAL_COLUMNS, pl.Int64))
+_PAUSE_SCHEMA = pl.Schema({"port": pl.String, "start_us": pl.Float64, "end_us": pl.Float64})
 _HOST_COUNTERS = (
     "data_sent", "data_resent", "data_received", "trims_received", "data_discarded",
     "bytes_delivered", "bytes_corrupt", "bytes_placed_twice", "pauses_received",
@@ -71,6 +73,7 @@ def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
         "copies": _messages(events, "copy").drop("message", "acknowledged_us").lazy(),
         "collectives": _collectives(events, [p.name for p in experiment.layout.phases]).lazy(),
         "ports": _scan_csv(spool.samples, _SAMPLE_SCHEMA),
+        "pauses": _scan_csv(spool.pauses, _PAUSE_SCHEMA).sort("start_us", "port"),
         "links": _links(spool, counters, experiment.topology),
         "reordering": _reordering(counters).lazy(),
         "hosts": _hosts(counters).lazy(),

@@ -52,7 +52,8 @@ def derive(scenario: Scenario) -> Settings:
         queues,
         pfc,
         forwarding,
-        scenario.switch.flowlet_gap or round(base_rtt / 2, 3),
+        # Longer than paths are likely to differ by, and a lossless fabric's queues are deep.
+        scenario.switch.flowlet_gap or round(base_rtt * (10 if pfc else 0.5), 3),
         framing,
         full_frame,
         scenario.sample_interval or round(base_rtt / 4, 3),

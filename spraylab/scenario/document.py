@@ -26,6 +26,7 @@ class Document:
 
     def __init__(self) -> None:
         self._origins: dict[KeyPath, str] = {}
+        self._spellings: dict[KeyPath, str] = {}
         self._values = 0
 
     def origin(self, keys: KeyPath) -> str:
@@ -33,6 +34,10 @@ class Document:
         while keys not in self._origins:
             keys = keys[:-1]
         return self._origins[keys]
+
+    def spelling(self, keys: KeyPath) -> str:
+        """The last of these keys, as it was written."""
+        return self._spellings.get(keys, str(keys[-1]))
 
     def error(self, keys: KeyPath, message: str) -> SpraylabError:
         name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
@@ -87,6 +92,7 @@ class Document:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self.error(keys, "a key must be a plain word")
             key = normal_key(key_node.value)
+            self._spellings[(*keys, key)] = key_node.value
             value = self._child(key_node, value_node, (*keys, key), file)
             if key == "<<" and isinstance(value, dict):
                 merged |= value

@@ -125,3 +125,14 @@ def _find(data: Any, parts: list[str], seen: list[str]) -> Iterator[tuple[str, A
         yield from _find(item, parts[1:], [*seen, parts[0]])
     else:
         yield from _find(data[parts[0]], parts[1:], [*seen, parts[0]])
+
+
+def check_figure(key: str) -> None:
+    """Raises ValueError unless the key names one number of a summary."""
+    if "*" in key.split(".") or _type_of(key) not in (int, float, bool):
+        raise ValueError(f"{key}: name a single number, such as faults.0.failover_us")
+
+
+def figure(summary: Mapping[str, Any] | None, key: str) -> float | None:
+    _, found = next(_find(summary, key.split("."), []))
+    return None if found is None else float(found)

@@ -16,6 +16,7 @@ from spraylab.scenario import defaults, faults, plugins
 from spraylab.scenario.faults import Outage
 from spraylab.scenario.jobs import Job, plan_job
 from spraylab.scenario.schema import Scenario
+from spraylab.switch.build import Build, find_build
 from spraylab.values.plugins import Plugin
 from spraylab.values.units import bytes_per_us
 from spraylab.workload.layout import Layout
@@ -130,8 +131,10 @@ class Experiment:
         return plugin
 
     @property
-    def plugins(self) -> list[Plugin]:
-        return [plugin for plugin in (*self.policies, self.controller_plugin) if plugin]
+    def plugins(self) -> dict[str, Plugin]:
+        """By the key that names each."""
+        named = self.policies._asdict() | {"controller": self.controller_plugin}
+        return {key: plugin for key, plugin in named.items() if plugin}
 
     def new_controller(self, dilation: float = 1.0) -> ControllerApp:
         """An app that has heard of no event yet."""
@@ -141,6 +144,5 @@ class Experiment:
         return self.controller_plugin.make(ControllerApp, fabric)
 
     @cached_property
-    def controller(self) -> ControllerApp:
-        """For the entries that the run begins with."""
-        return self.new_controller()
+    def build(self) -> Build:
+        return find_build(self.scenario.p4)

@@ -1,6 +1,8 @@
 """What each fault or denial of a scenario covers, and when."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from spraylab.fabric import names
@@ -84,3 +86,24 @@ def _spans(fault: FaultSpec) -> list[tuple[float, float]]:
         raise ValueError(f"the link would flap {flaps} times; the limit is {MAX_FLAPS}")
     starts = (fault.at + flap * period for flap in range(flaps))
     return [(start, min(start + fault.down, end)) for start in starts if start < end]
+
+
+def timeline(outages: Sequence[Outage], delay: float = 0) -> Iterator[tuple[float, list[Outage]]]:
+    """Each instant at which an outage starts or ends, with those that are active just after it."""
+    edges: dict[float, set[int]] = defaultdict(set)
+    for index, outage in enumerate(outages):
+        edges[outage.start + delay].add(index)
+        edges[outage.end].add(index)
+    active: set[int] = set()
+    for time in sorted(edges.keys() - {math.inf}):
+        active ^= edges[time]
+        yield time, [outages[index] for index in sorted(active)]
+
+
+def toggles(outages: Sequence[Outage], delay: float = 0) -> Iterator[tuple[float, bool]]:
+    """Each instant at which the first of some overlapping outages starts, or the last ends."""
+    state = False
+    for time, active in timeline(outages, delay):
+        if state != bool(active):
+            state = not state
+            yield time, state

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spraylab.fabric.topology import Topology
@@ -13,7 +13,7 @@ from spraylab.scenario.traffic import Setting
 from spraylab.scenario.traffic_schema import TrafficSpec
 from spraylab.values.errors import SpraylabError
 from spraylab.values.summary import TrafficReport
-from spraylab.workload.job import Workload
+from spraylab.workload.job import MAIN_JOB, Workload
 from spraylab.workload.work import check_messages
 
 
@@ -45,29 +45,45 @@ class Job:
 def plan_job(scenario: Scenario, topology: Topology, *, limited: bool = True) -> Job:
     """Unless `limited`, the job may have more messages than could be run."""
     policy = scenario.placement
-    room = len(policy) if isinstance(policy, list) else scenario.ranks or topology.hosts
-    needs = [_hosts_needed(index, spec, room) for index, spec in enumerate(scenario.traffic)]
-    ranks = scenario.ranks or max(need or room for need in needs)
+    room = scenario.ranks or topology.hosts
+    if isinstance(policy, list):
+        with under("placement"):
+            room = len(placement.listed_hosts(topology, policy))
+    pinned = _pinned_hosts(scenario, topology)
+    shared = [(n, spec) for n, spec in enumerate(scenario.traffic) if not pinned[n]]
+    needs = [_hosts_needed(index, spec, room) for index, spec in shared]
+    ranks = scenario.ranks or max((need or room for need in needs), default=room)
     expert_placement = placement.POLICIES.get(str(policy), "blocks")
 
     def build(index: int, hosts: Sequence[int], limit: bool = limited) -> Workload:
         with under("traffic", index):
-            setting = Setting(topology, hosts, expert_placement, scenario.seed)
+            setting = Setting(topology, hosts, expert_placement, scenario.seed, index)
             workload = traffic.workload(scenario.traffic[index], setting)
             if workload.seat(workload.ranks - 1) >= len(hosts):
                 raise _too_many(workload.fold or workload.ranks, len(hosts))
             if limit:
                 check_messages(workload.repeat * sum(phase.messages for phase in workload.phases))
-            return workload
+            return replace(workload, hosts=pinned[index])
 
     def foresee() -> list[Workload]:
-        items = enumerate(scenario.traffic)
-        return [build(n, range(ranks), True) for n, spec in items if traffic.has_own_shape(spec)]
+        return [build(n, range(ranks), True) for n, spec in shared if traffic.has_own_shape(spec)]
 
     with under("placement" if policy != "packed" else "ranks"):
         hosts = placement.place(scenario, topology, ranks, foresee)
-    workloads = [build(index, hosts) for index in range(len(needs))]
+    workloads = [build(index, own or hosts) for index, own in enumerate(pinned)]
     return Job(workloads, hosts, list(map(_report, scenario.traffic, workloads)))
+
+
+def _pinned_hosts(scenario: Scenario, topology: Topology) -> list[Sequence[int]]:
+    """For each item, the hosts that it names, or else those of the one before it in its job."""
+    latest: dict[str, Sequence[int]] = {}
+    result = []
+    for index, spec in enumerate(scenario.traffic):
+        if spec.hosts is not None:
+            with under("traffic", index, "hosts"):
+                latest[spec.job or MAIN_JOB] = placement.listed_hosts(topology, spec.hosts)
+        result.append(latest.get(spec.job or MAIN_JOB, ()))
+    return result
 
 
 def _hosts_needed(index: int, spec: TrafficSpec, room: int) -> int | None:

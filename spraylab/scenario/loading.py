@@ -1,6 +1,5 @@
 """Loads a scenario with the files that it names, and says where any mistake was written."""
 
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,22 +10,26 @@ from pydantic import ValidationError
 from spraylab.control.app import ControllerApp
 from spraylab.fabric.topology import Topology
 from spraylab.scenario import defaults, expectations, faults, plugins, traffic
-from spraylab.scenario.document import Document, KeyPath, normal_key
+from spraylab.scenario.document import Document, KeyPath
 from spraylab.scenario.fields import Section, UnknownKeyError, normal_word
 from spraylab.scenario.jobs import KeyedError, plan_job, under
+from spraylab.scenario.overrides import Override, apply
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.topology_schema import TopologySpec
-from spraylab.switch.build import find_build
+from spraylab.scenario.traffic_schema import FILE_KEYS
+from spraylab.switch.build import check_build, find_build
 from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError, suggest
 from spraylab.workload.captures.reading import is_capture
+
+Settings = Iterable[str | Override]
 
 _Model = TypeVar("_Model", bound=Section)
 _FEWEST_HOSTS = 8
 _SHELVES = {"topology": bundle.TOPOLOGIES, "traffic": bundle.TRAFFIC}
 
 
-def load_scenario(name: str | Path = "default", settings: Iterable[str] = ()) -> Scenario:
+def load_scenario(name: str | Path = "default", settings: Settings = ()) -> Scenario:
     """Read a file, a bundled scenario or a capture, and apply settings such as `seed=2`."""
     document = Document()
     if _names_capture(str(name)):
@@ -41,11 +44,11 @@ def load_scenario(name: str | Path = "default", settings: Iterable[str] = ()) ->
                 "capture in a known format",
             )
         _change(data, document, path.parent, settings)
-        scenario = _validate(Scenario, data, document)
+        scenario = validate(Scenario, data, document)
     return _check(scenario, document)
 
 
-def load_capture(name: str | Path, settings: Iterable[str] = ()) -> Scenario:
+def load_capture(name: str | Path, settings: Settings = ()) -> Scenario:
     """The scenario that would replay a capture, whether or not it could run."""
     document = Document()
     scenario = _around_capture(str(name), settings, document)
@@ -68,13 +71,13 @@ def _names_capture(name: str) -> bool:
     return bool(name) and _exists(path) and not is_yaml and is_capture(path)
 
 
-def _around_capture(name: str, settings: Iterable[str], document: Document) -> Scenario:
+def _around_capture(name: str, settings: Settings, document: Document) -> Scenario:
     """Four non-blocking planes, as large as the capture needs, unless the settings say more."""
     fabric = document.read_text("planes: 4", name, ())
     data = {"topology": fabric, "traffic": [{"capture": name}]}
     _change(data, document, Path(), settings)
     if data["topology"] is fabric:
-        draft = _validate(Scenario, data | {"topology": {"hosts": 2}}, document)
+        draft = validate(Scenario, data | {"topology": {"hosts": 2}}, document)
         spec = draft.traffic[0]
         ranks = traffic.own_ranks(spec) or 0
         fabric.setdefault(
@@ -82,16 +85,15 @@ def _around_capture(name: str, settings: Iterable[str], document: Document) -> S
         )
         # About as many leaves as hosts under each.
         fabric.setdefault("hosts_per_leaf", max(4, 1 << ranks.bit_length() // 2))
-    return _validate(Scenario, data, document)
+    return validate(Scenario, data, document)
 
 
-def _change(
-    data: dict[str, Any], document: Document, folder: Path, settings: Iterable[str]
-) -> None:
+def _change(data: dict[str, Any], document: Document, folder: Path, settings: Settings) -> None:
     _expand(data, document, folder)
     for setting in settings:
-        _apply(data, document, setting)
-        _expand(data, document, Path())
+        override = Override.typed(setting) if isinstance(setting, str) else setting
+        apply(data, document, override)
+        _expand(data, document, override.folder)
 
 
 def load_topology(name: str | Path, settings: Iterable[str] = ()) -> Topology:
@@ -102,11 +104,11 @@ def load_topology(name: str | Path, settings: Iterable[str] = ()) -> Topology:
     if isinstance(data, dict) and "topology" in data:
         return load_scenario(path, (f"topology.{setting}" for setting in settings)).topology.build()
     for setting in settings:
-        _apply(data, document, setting)
-    return _validate(TopologySpec, data, document).build()
+        apply(data, document, Override.typed(setting))
+    return validate(TopologySpec, data, document).build()
 
 
-def _validate(model: type[_Model], data: object, document: Document) -> _Model:
+def validate(model: type[_Model], data: object, document: Document) -> _Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -164,8 +166,9 @@ def _expand(data: dict[str, Any], document: Document, folder: Path) -> None:
             document.wrap((key,))
     items = data.get("traffic")
     for item in items if isinstance(items, list) else ():
-        if isinstance(item, dict) and isinstance(item.get("capture"), str):
-            item["capture"] = _anchor(item["capture"], folders["traffic"])
+        for key in FILE_KEYS:
+            if isinstance(item, dict) and isinstance(item.get(key), str):
+                item[key] = _anchor(item[key], folders["traffic"])
     _anchor_plugins(data, folder)
 
 
@@ -186,46 +189,6 @@ def _anchor(name: str, folder: Path) -> str:
         path = bundle.TRAFFIC / name
     path = path.resolve() if _exists(path) else path.absolute()
     return path.name if path.parent == bundle.TRAFFIC else str(path)
-
-
-def _apply(data: dict[str, Any], document: Document, setting: str) -> None:
-    source = f"--set {setting}"
-    name, equals, text = setting.partition("=")
-    if not equals or not name.strip():
-        raise SpraylabError(f"{source}: write KEY=VALUE, such as topology.planes=8")
-    parts = [normal_key(part) for part in name.replace("[", ".").replace("]", "").split(".")]
-    if parts[0] == "expect" and parts[1:]:
-        parts[1:] = [".".join(parts[1:])]
-    keys: KeyPath = ()
-    holder: Any = data
-    while parts:
-        key = _next_key(holder, parts, source)
-        keys += (key,)
-        if not parts:
-            holder[key] = document.read_text(_quote_condition(text), source, keys)
-        elif isinstance(holder, dict) and holder.get(key) is None:
-            holder[key] = document.read_text("{}", source, keys)
-        holder = holder[key]
-
-
-def _quote_condition(text: str) -> str:
-    """A condition such as `> 0` would otherwise be YAML syntax."""
-    return json.dumps(text) if text.lstrip().startswith((">", "!=")) else text
-
-
-def _next_key(holder: object, parts: list[str], source: str) -> str | int:
-    if isinstance(holder, dict):
-        return parts.pop(0)
-    if not isinstance(holder, list):
-        raise SpraylabError(f"{source}: there are no keys where {parts[0]!r} would go")
-    if parts[0].isdecimal() and int(parts[0]) < len(holder):
-        return int(parts.pop(0))
-    # `traffic.size` means `traffic.0.size` when there is only one item.
-    if len(holder) == 1 and not parts[0].isdecimal():
-        return 0
-    raise SpraylabError(
-        f"{source}: that list has {len(holder)} items; name one by its number, counting from 0"
-    )
 
 
 def _explain(error: Mapping[str, Any]) -> tuple[KeyPath, str]:
@@ -254,17 +217,23 @@ def _check(scenario: Scenario, document: Document) -> Scenario:
             with under(key):
                 plugins.find_plugin(defaults.resolve(scenario), key)
         with under("p4"):
-            find_build(scenario.p4)
+            check_build(find_build(scenario.p4))
         for index, fault in enumerate(scenario.faults):
             with under("faults", index):
                 faults.outages(index, fault, topology)
         for index, denial in enumerate(scenario.deny):
             with under("deny", index):
-                faults.denial(denial, topology)
+                region = faults.denial(denial, topology).region
+                if scenario.forwarding not in (None, "srv6") and not region.planes:
+                    raise ValueError(
+                        f"with {scenario.forwarding} forwarding a NIC does not know its paths, so "
+                        "only a whole plane can be denied"
+                    )
         workloads = plan_job(scenario, topology).workloads
         lengths = {
             "faults": len(scenario.faults),
             "traffic": len(workloads),
+            "jobs": len({workload.job for workload in workloads}),
             "phases": sum(len(workload.phases) * workload.repeat for workload in workloads),
         }
         with under("expect"):

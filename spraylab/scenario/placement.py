@@ -25,9 +25,7 @@ def place(
     """Rank i's host is at position i. Raises ValueError when the ranks do not fit."""
     policy = scenario.placement
     if isinstance(policy, list):
-        hosts = [find_host(topology, name) for name in policy]
-        if len(set(hosts)) < max(2, len(hosts)):
-            raise ValueError("name at least two hosts, each once")
+        hosts = listed_hosts(topology, policy)
         if scenario.ranks not in (None, len(hosts)):
             raise ValueError(f"{len(hosts)} hosts are named for {scenario.ranks} ranks")
         return hosts
@@ -40,3 +38,16 @@ def place(
     if policy == "random":
         return random.Random(f"{scenario.seed} placement").sample(range(topology.hosts), ranks)
     return range(ranks) if policy == "packed" else schedule(foresee(), ranks, topology)
+
+
+def listed_hosts(topology: Topology, names: str | Sequence[str]) -> list[int]:
+    """`h2-h5` stands for four hosts. Raises ValueError."""
+    hosts: list[int] = []
+    for name in [names] if isinstance(names, str) else names:
+        ends = [find_host(topology, end.strip()) for end in name.split("-", 1)]
+        if ends[-1] < ends[0]:
+            raise ValueError(f"the range {name} runs backwards")
+        hosts += range(ends[0], ends[-1] + 1)
+    if len(set(hosts)) < max(2, len(hosts)):
+        raise ValueError("name at least two hosts, each once")
+    return hosts

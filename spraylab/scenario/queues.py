@@ -13,6 +13,8 @@ _ROCE_MARKS = 1.0, 10.0
 _UNTRIMMED_BUFFER = 5
 _PAUSE = 4
 
+_ROCE_MARK_CHANCE = 0.2
+
 
 def queue_settings(
     scenario: Scenario, topology: Topology, bdp: float, longest_frame: int
@@ -43,7 +45,7 @@ def queue_settings(
     if ecn_max < ecn_min:
         raise ValueError(f"switch.ecn_max is below switch.ecn_min, {ecn_min} bytes")
     last_hop_ecn = not is_mrc if spec.last_hop_ecn is None else spec.last_hop_ecn
-    chance = spec.ecn_probability or 1.0
+    chance = spec.ecn_probability or (1.0 if is_mrc else _ROCE_MARK_CHANCE)
     return QueuePolicy(buffer, ecn_min, ecn_max, chance, last_hop_ecn, trimming), pfc
 
 

@@ -1,5 +1,6 @@
 """From one item of a scenario's `traffic` to a workload. Each raises ValueError if it cannot."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,13 +18,15 @@ from spraylab.scenario.traffic_schema import (
     TrafficSpec,
 )
 from spraylab.values import bundle
-from spraylab.values.units import format_size
+from spraylab.values.units import bytes_per_us, format_size
 from spraylab.workload import patterns
 from spraylab.workload.captures.model import Capture, ExpertLoad, Flows, Routing, Trace
 from spraylab.workload.captures.reading import read_capture
+from spraylab.workload.captures.source import Source
 from spraylab.workload.captures.traces.matching import match_calls
 from spraylab.workload.collectives import DEFAULT_CHUNK, UNCHUNKED, Algorithm, message_count
-from spraylab.workload.job import Phase, Workload
+from spraylab.workload.flow_sizes import FlowSizes, read_flow_sizes
+from spraylab.workload.job import MAIN_JOB, Phase, Workload
 from spraylab.workload.training import training_step
 from spraylab.workload.work import Call, Kind, check_messages
 
@@ -44,6 +47,8 @@ class Setting:
     # How experts are placed, unless the item says.
     expert_placement: str
     seed: int
+    # Which item of the traffic it is, so that two alike draw differently.
+    index: int = 0
 
 
 def capture_path(name: str) -> Path:
@@ -102,6 +107,7 @@ def workload(spec: TrafficSpec, setting: Setting) -> Workload:
         repeat=spec.repeat,
         compute=spec.compute,
         align=spec.align or 0.0,
+        job=spec.job or MAIN_JOB,
     )
 
 
@@ -127,6 +133,13 @@ def _phase(name: str, spec: TrafficSpec, size: int, setting: Setting) -> Phase:
         if shift % ranks == 0:
             raise ValueError(f"a shift of {shift} sends each of the {ranks} ranks to itself")
         return Phase(name, flows=patterns.permutation(ranks, size, shift))
+    rng = random.Random(f"{setting.seed} traffic {setting.index}")
+    if spec.pattern == "random-permutation":
+        return Phase(name, flows=patterns.random_permutation(ranks, size, rng))
+    if spec.load and spec.duration:
+        rate = spec.load * setting.topology.planes * bytes_per_us(setting.topology.link_rate)
+        sizes = _flow_sizes(spec) if spec.cdf else FlowSizes([size], [1.0])
+        return Phase(name, flows=patterns.poisson(ranks, sizes, rate, spec.duration, rng))
     if spec.pattern == "incast":
         senders = spec.senders or ranks - 1
         if senders >= ranks:
@@ -140,6 +153,13 @@ def _phase(name: str, spec: TrafficSpec, size: int, setting: Setting) -> Phase:
         return Phase(name, [Call("send", (source, destination), size)])
     kind = cast(Kind, str(spec.pattern).replace("-", "_"))
     return Phase(name, [Call(kind, range(ranks), size, source)])
+
+
+def _flow_sizes(spec: TrafficSpec) -> FlowSizes:
+    path = capture_path(str(spec.cdf))
+    if not path.is_file():
+        raise ValueError(f"{path}: no such file")
+    return read_flow_sizes(Source(path), spec.size_unit or 1)
 
 
 def _replay(spec: TrafficSpec, capture: Capture, setting: Setting) -> Workload:

@@ -26,7 +26,7 @@ from spraylab.workload.training import Training
 
 Pattern = Literal[
     "permutation", "incast", "all-reduce", "all-to-all", "all-gather", "reduce-scatter",
-    "broadcast", "send",
+    "broadcast", "send", "random-permutation", "poisson",
 ]  # fmt: skip
 Algorithm = Annotated[collectives.Algorithm, Word]
 Buffer = Annotated[Size, Field(le=MAX_MESSAGE_BYTES)]
@@ -39,7 +39,9 @@ MOE_KEYS = ("layers", "tokens", "hidden_size", "element_bytes", "top_k", "expert
 ROUTING_KEYS = ("experts", "token_placement", "copies", "fit")
 TRACE_KEYS = ("steps", "world_size", "algorithm", "chunk")
 FLOW_KEYS = ("time_unit", "size_unit")
+FILE_KEYS = ("capture", "cdf")
 _PATTERN_KEYS = {
+    **dict.fromkeys(("load", "duration", "cdf"), ("poisson",)),
     "senders": ("incast",),
     "shift": ("permutation",),
     "source": ("broadcast", "send"),
@@ -126,6 +128,8 @@ class TrafficSpec(Section):
     algorithms: Annotated[list[Algorithm], Field(min_length=1)] | None = None
     chunk: Annotated[Buffer, Field(ge=1)] | None = None
     training: TrainingSpec | None = None
+    load: Annotated[Factor, Field(gt=0, le=10)] | None = None
+    duration: Interval | None = None
     cdf: str | None = None
     capture: str | None = None
     steps: Numbers | None = None
@@ -148,6 +152,8 @@ class TrafficSpec(Section):
     repeat: Count = 1
     compute: Time = 0.0
     align: Interval | None = None
+    job: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    hosts: list[Annotated[str, Word]] | Annotated[str, Word] | None = None
 
     @property
     def hints(self) -> Hints:
@@ -164,14 +170,21 @@ class TrafficSpec(Section):
         keys |= {key: self.pattern in patterns for key, patterns in _PATTERN_KEYS.items()}
         keys |= dict.fromkeys(("size", "sizes"), self.pattern is not None)
         keys |= dict.fromkeys(("compute_scale", "fold"), self.pattern is None)
+        keys["size_unit"] |= self.cdf is not None
         if self.pattern is None:
             keys |= dict.fromkeys(("algorithm", "chunk"), True)
         self.only_with(keys, self.pattern or ("a capture" if captured else "training"))
-        sizes = sum(size is not None for size in (self.size, self.sizes, self.matrix))
+        sizes = sum(size is not None for size in (self.size, self.sizes, self.matrix, self.cdf))
+        if self.pattern == "poisson" and not (
+            self.load and self.duration and (self.size or self.cdf)
+        ):
+            raise ValueError("poisson needs a 'load', a 'duration', and a 'cdf' file or a 'size'")
         if self.pattern and not sizes:
             raise ValueError(f"the pattern {self.pattern!r} needs a 'size', such as 2MB")
         if sizes > 1 or (self.algorithm and self.algorithms):
-            raise ValueError("give one of 'size', 'sizes' and 'matrix', and one key for algorithms")
+            raise ValueError(
+                "give one of 'size', 'sizes', 'matrix' and 'cdf', and one key for algorithms"
+            )
         if self.matrix and any(len(row) != len(self.matrix) for row in self.matrix):
             raise ValueError(f"each of the matrix's {len(self.matrix)} rows needs as many sizes")
         return self

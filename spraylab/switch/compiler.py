@@ -1,13 +1,15 @@
-"""Compiles the bundled P4 program with p4c. `make p4` runs this module."""
+"""Compiles the bundled P4 program and its example variants with p4c. `make p4` runs this module."""
 
 import hashlib
+import json
+import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+from spraylab.switch.build import BUNDLED
 from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError
 
@@ -16,25 +18,35 @@ STAMP = bundle.P4_JSON.with_name("sha256")
 
 
 def fingerprint(source: Path = bundle.P4_SOURCE) -> str:
-    """A hash of the P4 source and its compiled output together, so that neither changes alone."""
-    compiled = [source / "compiled" / path.name for path in (bundle.P4_JSON, bundle.P4_INFO)]
+    """A hash of the P4 sources and their compiled output together, so that none changes alone."""
+    compiled = [source / "compiled" / path.name for path in BUNDLED]
     digest = hashlib.sha256()
-    for path in [*sorted(source.glob("*.p4")), *compiled]:
+    for path in [*sorted(source.glob("*.p4")), *compiled, *sorted(bundle.P4_EXAMPLES.iterdir())]:
         digest.update(f"{path.name}\0{path.read_text(encoding='utf-8')}\0".encode())
     return digest.hexdigest()
 
 
-def compile_program(output: Path) -> None:
+def compile_program(output: Path, source: Path = bundle.P4_SOURCE / "spraylab.p4") -> None:
     """Write the BMv2 JSON and the P4Info into a folder. A warning is an error."""
     if shutil.which(COMPILER) is None:
         raise SpraylabError(f"{COMPILER} is not on PATH; install p4c to change the P4 program")
-    json_path, info_path = (str(output / path.name) for path in (bundle.P4_JSON, bundle.P4_INFO))
-    command = [COMPILER, "--Werror", "-o", json_path, "--p4runtime-files", info_path, "spraylab.p4"]
-    # From the source folder, so that the output holds no path of this checkout.
-    done = subprocess.run(command, cwd=bundle.P4_SOURCE, capture_output=True, text=True)
+    json_path, info_path = (output / f"{source.stem}{end}" for end in (".json", ".p4info.txtpb"))
+    # From the source's folder, so that the output holds no path of this checkout.
+    includes = os.path.relpath(bundle.P4_SOURCE, source.parent)
+    command = [COMPILER, "--Werror", "-I", includes, "-o", str(json_path)]
+    command += ["--p4runtime-files", str(info_path), source.name]
+    done = subprocess.run(command, cwd=source.parent, capture_output=True, text=True)
     if done.returncode:
         raise SpraylabError(f"{COMPILER} failed:\n{done.stderr}")
-    _shorten_aliases(Path(info_path))
+    _shorten_aliases(info_path)
+
+
+def _compact(path: Path) -> None:
+    """Without the quoted source, which is most of it."""
+    program = json.loads(
+        path.read_bytes(), object_hook=lambda n: {k: v for k, v in n.items() if k != "source_info"}
+    )
+    path.write_text(json.dumps(program, separators=(",", ":")) + "\n")
 
 
 def _shorten_aliases(p4info: Path) -> None:
@@ -44,13 +56,13 @@ def _shorten_aliases(p4info: Path) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            compile_program(Path(scratch))
-        except SpraylabError as error:
-            sys.exit(str(error))
-        for path in Path(scratch).iterdir():
-            shutil.copyfile(path, bundle.P4_JSON.with_name(path.name))
+    try:
+        compile_program(bundle.P4_JSON.parent)
+        for source in bundle.P4_EXAMPLES.glob("*.p4"):
+            compile_program(source.parent, source)
+            _compact(source.with_suffix(".json"))
+    except SpraylabError as error:
+        sys.exit(str(error))
     STAMP.write_text(fingerprint() + "\n")
 
 

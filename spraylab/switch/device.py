@@ -10,17 +10,17 @@ from spraylab.switch.program import Packet, Program
 from spraylab.values.entries import Count, Update
 
 # When it was queued, and how many were ahead of it.
-_Waiting = tuple[float, int, Packet]
+Waiting = tuple[float, int, Packet]
 
 
-class _Port:
+class Port:
     __slots__ = ("backlog", "bytes_per_us", "free_at", "queues")
 
     def __init__(self, bytes_per_us: float) -> None:
         self.bytes_per_us = bytes_per_us
         self.free_at = float("-inf")
         self.backlog = 0
-        self.queues: list[deque[_Waiting]] = []  # highest priority first, made when first needed
+        self.queues: list[deque[Waiting]] = []  # highest priority first, made when first needed
 
 
 class Switch:
@@ -40,7 +40,7 @@ class Switch:
         self._rng = rng
         self._emit = emit
         self._wake = wake
-        self._ports: dict[int, _Port] = {}
+        self._ports: dict[int, Port] = {}
         self._pipeline = Pipeline(program, rng) if program else None
 
     @property
@@ -60,7 +60,7 @@ class Switch:
         """Add a port, or change its rate from the next frame on."""
         if not bytes_per_us > 0:
             raise RequestError(f"port {port} needs a rate above zero, not {bytes_per_us}")
-        self._ports.setdefault(port, _Port(bytes_per_us)).bytes_per_us = bytes_per_us
+        self._ports.setdefault(port, Port(bytes_per_us)).bytes_per_us = bytes_per_us
 
     def apply(self, update: Update) -> None:
         self.pipeline.apply(update)
@@ -69,12 +69,13 @@ class Switch:
         return self.pipeline.read_counter(name, index)
 
     def receive(self, frame: bytes, port: int, now: float) -> None:
-        pipeline = self._pipeline
-        if pipeline is None:
-            return
-        packet = pipeline.ingress(frame, port, now)
-        if packet is None:
-            return
+        if self._pipeline and (packet := self._pipeline.ingress(frame, port, now)):
+            self._forward(packet, now)
+
+    def resume_drained(self, now: float) -> None:
+        """Only a lossless switch has paused any neighbour."""
+
+    def _forward(self, packet: Packet, now: float) -> None:
         number, egress = packet[0], packet[2]
         out = self._ports.get(number)
         if out is None:
@@ -113,7 +114,7 @@ class Switch:
         if isinstance(sent, bytes):
             self._emit(port, sent, time, end)
 
-    def _enqueue(self, out: _Port, packet: Packet, now: float) -> None:
+    def _enqueue(self, out: Port, packet: Packet, now: float) -> None:
         queues, priority = out.queues, packet[1]
         while len(queues) <= priority:
             queues.insert(0, deque())

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+PACKAGE = Path(__file__).resolve().parent.parent
 
 # A wheel carries the folders inside the package; a checkout keeps them beside it.
-ROOT = _PACKAGE if (_PACKAGE / "p4src").is_dir() else _PACKAGE.parent
+ROOT = PACKAGE if (PACKAGE / "p4src").is_dir() else PACKAGE.parent
 
 P4_SOURCE = ROOT / "p4src"
 P4_JSON = P4_SOURCE / "compiled" / "spraylab.json"
@@ -13,6 +13,8 @@ P4_INFO = P4_SOURCE / "compiled" / "spraylab.p4info.txtpb"
 CONTROLLERS = ROOT / "controller"
 SELECTORS = ROOT / "plugins" / "selectors"
 CONGESTION = ROOT / "plugins" / "congestion"
+P4_EXAMPLES = ROOT / "plugins" / "p4"
+SWEEPS = ROOT / "sweeps"
 SCENARIOS = ROOT / "scenarios"
 TOPOLOGIES = ROOT / "topologies"
 TRAFFIC = ROOT / "traffic"

@@ -16,6 +16,7 @@ class Bytes:
 class Packets:
     data: int
     retransmitted: int
+    discarded: int
     trimmed: int
     marked: int
     through_spines: int
@@ -34,6 +35,13 @@ class Drops:
     no_route: int
     queue_full: int
     reboot: int
+
+
+@dataclass
+class Pauses:
+    count: int
+    ports: int
+    total_us: float
 
 
 @dataclass
@@ -112,6 +120,7 @@ class FaultReport:
 @dataclass
 class PhaseReport:
     name: str
+    job: str
     bytes: int
     scale_up_bytes: int
     operation: str | None
@@ -130,6 +139,25 @@ class PhaseReport:
     hot_port: str | None = None
     peak_queue: int = 0
     fan_in: int | None = None
+
+
+@dataclass
+class Slowdown(Spread):
+    """Of the messages that are larger than the class before, and no larger than this."""
+
+    mean: float | None = None
+    up_to_bytes: int | None = None
+
+
+@dataclass
+class JobReport:
+    name: str
+    bytes: int
+    start_us: float | None
+    end_us: float | None
+    goodput_gbps: float | None
+    flow_completion_us: Spread
+    slowdown: list[Slowdown]
 
 
 @dataclass
@@ -179,11 +207,13 @@ class Summary:
     bytes: Bytes
     packets: Packets
     drops: Drops
+    pauses: Pauses | None
     paths_marked_bad: int
     flow_completion_us: Spread
     reordering: Spread
     faults: list[FaultReport]
     traffic: list[TrafficReport]
+    jobs: list[JobReport]
     phases: list[PhaseReport]
     crossovers: list[Crossover]
     expectations: list[Check]

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from spraylab.wire import mrc
+from spraylab.wire import mrc, roce
 from spraylab.wire.frames import frame_bytes
 
 Transport = Literal["mrc", "roce"]
 # A path as uSIDs or as a segment list, or plain IPv6 for the switches to route.
 Encoding = Literal["usid", "srh", "ip"]
 
-_RETH_BYTES = 16
 _AETH_BYTES = 4
 
 
@@ -42,5 +41,5 @@ class Framing:
     def message(self, size: int, links: int) -> int:
         """All the frames of one WRITE with an immediate."""
         packets = max(1, -(-size // self.mtu))
-        once = mrc.IMMEDIATE_BYTES + (0 if self.transport == "mrc" else _RETH_BYTES)
+        once = mrc.IMMEDIATE_BYTES + (0 if self.transport == "mrc" else roce.RETH_BYTES)
         return packets * self.overhead(links) + size + -size % 4 + once

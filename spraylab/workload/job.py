@@ -8,6 +8,8 @@ from spraylab.workload import collectives
 from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
 from spraylab.workload.work import Call, Entry, Transfer
 
+MAIN_JOB = "main"
+
 
 @dataclass(frozen=True)
 class Phase:
@@ -82,6 +84,10 @@ class Workload:
     # A round begins after `compute`. Ranks enter phases only on multiples of `align`.
     compute: float = 0.0
     align: float = 0.0
+    # Workloads of different jobs run at the same time.
+    job: str = MAIN_JOB
+    # Where its ranks run, if not where the scenario's do.
+    hosts: Sequence[int] = ()
 
     def seat(self, rank: int) -> int:
         """The job's rank on whose host this one runs."""

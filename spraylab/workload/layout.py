@@ -9,7 +9,7 @@ from spraylab.fabric.topology import Topology
 from spraylab.values.errors import SpraylabError
 from spraylab.wire.mrc import MAX_MESSAGE_BYTES
 from spraylab.workload import collectives
-from spraylab.workload.job import Phase, Workload
+from spraylab.workload.job import MAIN_JOB, Phase, Workload
 from spraylab.workload.program import Program, Send, Task
 
 
@@ -19,6 +19,7 @@ class PhaseFacts:
 
     name: str
     members: int
+    job: str = MAIN_JOB
     bytes: int = 0
     scale_up_bytes: int = 0
     operation: str | None = None
@@ -43,10 +44,11 @@ class Layout:
         self._topology = topology
         self._rail_forwarding = rail_forwarding
         self._numbers = itertools.count()
-        # On each host, the tasks that no later one waits for yet.
-        self._loose_ends: dict[int, list[int]] = {}
+        # For each job and host, the tasks that no later one waits for yet.
+        self._loose_ends: dict[tuple[str, int], list[int]] = {}
         for workload in workloads:
-            seats = [hosts[workload.seat(rank)] for rank in range(workload.ranks)]
+            own = workload.hosts or hosts
+            seats = [own[workload.seat(rank)] for rank in range(workload.ranks)]
             for number in range(1, workload.repeat + 1):
                 suffix = f" {number}/{workload.repeat}" if workload.repeat > 1 else ""
                 self._add_round(workload, seats, suffix)
@@ -63,6 +65,7 @@ class Layout:
                 tasks[rank] = Task(len(self.phases), rank, [], entry.compute, workload.align)
                 program.tasks.append(tasks[rank])
             self.phases.append(_describe(phase, phase.name + suffix, len(tasks)))
+            self.phases[-1].job = workload.job
             self._add_transfers(phase, tasks, hosts)
         awaited: set[tuple[int, int]] = set()
         for (position, rank), place in places.items():
@@ -70,12 +73,12 @@ class Layout:
             task.after = [places[earlier, rank] for earlier in after]
             awaited.update((earlier, rank) for earlier in after)
             if not after:
-                task.after = self._loose_ends.get(hosts[rank], [])
+                task.after = self._loose_ends.get((workload.job, hosts[rank]), [])
                 task.compute += workload.compute
         ends = defaultdict(list)
         for (position, rank), place in places.items():
             if (position, rank) not in awaited:
-                ends[hosts[rank]].append(place)
+                ends[workload.job, hosts[rank]].append(place)
         self._loose_ends |= ends
 
     def _add_transfers(self, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]) -> None:

@@ -10,7 +10,7 @@ from functools import partial
 
 from spraylab.fabric.topology import Topology, host_name
 from spraylab.nic.nic import Nic
-from spraylab.nic.verbs import ImmediateReceived, Write, WriteDone
+from spraylab.nic.verbs import ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.values.records import Event, HostLog
 from spraylab.workload import payload
 from spraylab.workload.payload import CheckedMemory
@@ -72,6 +72,9 @@ class Rank:
             completion = completions.popleft()
             if isinstance(completion, WriteDone):
                 self._on_write_done(completion)
+            elif isinstance(completion, ReceiveFailed):
+                peer, failure = completion
+                self._fail(f"could not receive from {host_name(peer)}: {failure.value}")
             else:
                 self._on_immediate(completion)
         while not self.failure and (ready or (timers and timers[0][0] <= now)):

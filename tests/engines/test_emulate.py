@@ -1,9 +1,13 @@
 """Real packets over Mininet. Timing is compared only where the run itself vouches for it."""
 
+import shutil
+
 import pytest
 
 from spraylab import api
+from spraylab.values import bundle
 from tests.engines.checks import assert_default_story, assert_intact
+from tests.engines.test_plugins import ONE_SPINE, WITNESS
 
 pytestmark = pytest.mark.alone
 
@@ -73,3 +77,35 @@ def test_a_dilation_that_the_machine_cannot_keep_up_with_is_not_trusted(write_sc
     assert "late" in run.summary["warnings"][0]
     advice = next(warning for warning in run.summary["warnings"] if "--dilation" in warning)
     assert float(advice.split()[-1]) >= run.facts["calibrated_dilation"]
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_roce_over_ecmp_is_rerouted_round_a_dead_spine(switch, tmp_path):
+    scenario = api.load_scenario(
+        "roce", ["topology={hosts: 4, hosts_per_leaf: 2}", "faults.at=5us", "traffic.size=200kB"]
+    )
+    summary = api.emulate(scenario, tmp_path, switch=switch).summary
+    assert_intact(summary)
+    assert summary["faults"][0]["packets_lost"] == summary["packets"]["lost"] > 0
+    assert summary["faults"][0]["repaired_us"] > 55
+    assert summary["pauses"] is None
+    assert any("take PFC figures from simulate" in warning for warning in summary["warnings"])
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_plugins_of_every_kind_from_a_users_files(switch, write_scenario, tmp_path):
+    (tmp_path / "witness.py").write_text(WITNESS + "print('{chatter')")
+    (tmp_path / "app.py").write_text(ONE_SPINE + "print('{chatter')")
+    shutil.copy(bundle.CONGESTION / "aimd.py", tmp_path)
+    path = write_scenario(
+        topology={"hosts": 4, "hosts_per_leaf": 2},
+        traffic={"pattern": "permutation", "size": "300kB"},
+        selector="witness.py",
+        congestion="aimd.py",
+        controller={"name": "app.py", "spine": 1},
+        p4=str(bundle.P4_EXAMPLES / "arrival_marking.json"),
+    )
+    run = api.emulate(api.load_scenario(path), tmp_path / "out", switch=switch)
+    assert_intact(run.summary)
+    assert {"marked", "window"} <= set(run.table("series")["name"])
+    assert run.table("links").filter(port="p0l0-p0s0")["tx"].item() == 0

@@ -5,7 +5,7 @@ from spraylab.scenario.experiment import Experiment
 
 def changes(write_scenario, *faults):
     experiment = Experiment(api.load_scenario(write_scenario(faults=list(faults))))
-    return schedule(experiment)
+    return schedule(experiment, experiment.new_controller())
 
 
 def test_overlapping_faults_share_one_entry(write_scenario):

@@ -98,8 +98,9 @@ def route(text, port):
     return TableEntry("Ingress.srv6.routes", match, "Ingress.srv6.forward", {"port": port})
 
 
-def queue(port, capacity=10**8, ecn_min=NEVER, ecn_max=NEVER, trimming=1, last_hop=0):
+def queue(port, capacity=10**8, ecn_min=NEVER, ecn_max=NEVER, trimming=1, last_hop=0, ramp=0):
     params = {"capacity": capacity, "ecn_min": ecn_min, "ecn_max": ecn_max}
+    params |= {"ecn_ramp": ramp or ecn_max}
     params |= {"trimming": trimming, "last_hop": last_hop}
     action = "Ingress.admission.configure"
     return TableEntry("Ingress.admission.queues", {"port": port}, action, params)

@@ -6,7 +6,7 @@ import struct
 from ipaddress import IPv6Address
 from typing import NamedTuple
 
-from switch_bench import FORWARDING, fault, queue, route
+from switch_bench import FORWARDING, fault, prefix, queue, route
 
 from spraylab.switch.schema import Range
 from spraylab.values.entries import Prefix, TableEntry, Ternary
@@ -89,6 +89,31 @@ def _fabric_case(rng):
     return Case(entries, [(port, f) for port, f in frames if f[12:14] not in _VLAN_TYPES])
 
 
+def _routing_case(rng):
+    """Plain UDP to a host, and to others through a hashed group."""
+
+    def entry(table, match, action, **params):
+        return TableEntry(f"Ingress.routing.{table}", match, f"Ingress.routing.{action}", params)
+
+    hosts, first = prefix("fd00::/96"), prefix("fd00::1/128")
+    entries = [
+        entry("prefixes", {"destination": first}, "forward", port=7),
+        entry("prefixes", {"destination": hosts}, "per_flow", group=2, buckets=6, salt=0xDEADBEEF),
+        # The last bucket is missing.
+        *(entry("groups", {"group": 2, "bucket": n}, "forward", port=n + 1) for n in range(5)),
+        *map(queue, range(1, 8)),
+    ]
+    frames = []
+    for number in range(500):
+        payload = rng.randbytes(rng.choice([3, 4, 30, 30, 30]))
+        ipv6 = struct.pack("!IHBB", 6 << 28 | 26 << 22, len(payload), rng.choice([17] * 9 + [6]), 9)
+        to = IPv6Address(rng.choice(["fd00::1", "fd00::2", "fd00::3", "fd00::4", "fd01::1"]))
+        frames.append(
+            (0, _ethernet(number, 0x86DD) + ipv6 + rng.randbytes(16) + to.packed + payload)
+        )
+    return Case(entries, frames)
+
+
 def _case(rng, entries, leading):
     """Frames that start with `leading()` and go on at random; a few end early."""
     frames = []
@@ -137,4 +162,5 @@ def cases():
         "parsing": _case(rng, [], command),
         "matching": _case(rng, MATCHING_ENTRIES, query),
         "computing": _case(rng, [], sum_),
+        "spraylab-routing": _routing_case(rng),
     }

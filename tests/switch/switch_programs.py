@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent / "programs"
 
 
 def json_path(name):
-    return bundle.P4_JSON if name == "spraylab" else FOLDER / "compiled" / f"{name}.json"
+    return bundle.P4_JSON if name.startswith("spraylab") else FOLDER / "compiled" / f"{name}.json"
 
 
 def p4info_path(name):

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+import sys
 import time
 from multiprocessing.connection import Connection
 
@@ -13,6 +14,7 @@ from spraylab.engines.emulate.transit import Transit
 from spraylab.engines.host import Host
 from spraylab.fabric.topology import Role
 from spraylab.runs.spool import Spool
+from spraylab.values.plugins import PluginError, blaming_plugins
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
 
@@ -152,10 +154,17 @@ class Agent:
 def main() -> None:
     conductor = Connection(0)
     while True:
-        agent = Agent(conductor.recv(), conductor)
-        conductor.send(messages.Ready())
-        start: messages.Start = conductor.recv()
-        conductor.send(agent.run(start.clock))
+        order: messages.Prepare = conductor.recv()
+        try:
+            with blaming_plugins([plugin.path for plugin in order.plan.policies if plugin]):
+                agent = Agent(order, conductor)
+                conductor.send(messages.Ready())
+                start: messages.Start = conductor.recv()
+                conductor.send(agent.run(start.clock))
+        except PluginError as error:
+            # The conductor quotes our last line.
+            sys.stdout.flush()
+            sys.exit(" ".join(str(error).splitlines()))
 
 
 if __name__ == "__main__":

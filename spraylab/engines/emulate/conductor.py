@@ -58,6 +58,7 @@ class Conductor:
             host: Worker(f"agent {host_name(host)}", self._network, host, "agent", logs)
             for host in wiring.hosts
         }
+        self._changes: list[injection.Change] = []
         self._fault_lags: list[float] = []
 
     async def run(self) -> None:
@@ -72,6 +73,10 @@ class Conductor:
         assert self._facts.dilation
         if note := dilations.long_wait(self._experiment, self._facts.dilation):
             self._on_progress(Progress("starting", note=note))
+        # An app's entries may hold times, which are known only now.
+        app = self._experiment.new_controller(self._facts.dilation)
+        await self._guard(self._fleet.install(app))
+        self._changes = injection.schedule(self._experiment, app)
         await self._guard(self._fleet.slow_down(self._facts.dilation))
         clock = await self._start_agents(host_plans(self._experiment), self._facts.dilation, True)
         try:
@@ -193,8 +198,7 @@ class Conductor:
             self._agents[host].tell(messages.Copies(own))
 
     async def _inject(self, clock: FabricClock) -> None:
-        changes = injection.schedule(self._experiment)
-        for due, group in itertools.groupby(changes, key=lambda change: change.time):
+        for due, group in itertools.groupby(self._changes, key=lambda change: change.time):
             await asyncio.sleep(clock.seconds_until(due))
             batch = list(group)
             try:

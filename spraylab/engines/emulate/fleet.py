@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
+from spraylab.control.app import ControllerApp, checked_entries
 from spraylab.control.p4runtime import SwitchClient
+from spraylab.control.routes import changes
 from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.switches import (
@@ -16,7 +18,7 @@ from spraylab.engines.telemetry import SwitchTelemetry, sample_cells
 from spraylab.fabric.topology import Link, Node
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
-from spraylab.values.entries import Count, Update
+from spraylab.values.entries import Count, TableEntry, Update
 
 
 class Fleet:
@@ -30,13 +32,19 @@ class Fleet:
         else:
             frame, seed = experiment.settings.full_frame, experiment.scenario.seed
             self.switches = EmbeddedSwitches(
-                self._plans, network, spool.folder, full_frame=frame, seed=seed
+                self._plans,
+                network,
+                spool.folder,
+                full_frame=frame,
+                seed=seed,
+                pfc=experiment.settings.pfc,
             )
         self._telemetry = {node: SwitchTelemetry(node, wiring, spool) for node in wiring.switches}
         # Done once the switch answers and has its program. A reboot starts a new one.
         self._clients: dict[Node, asyncio.Task[SwitchClient]] = {}
         # Held for whatever must not overlap a reboot.
         self._turns = {node: asyncio.Lock() for node in wiring.switches}
+        self._entries: dict[Node, list[TableEntry]] = {}
         self._dilation: float | None = None
         self._rates = {
             node: {port: wiring.topology.rate((node, far)) for far, port in ports.items()}
@@ -47,18 +55,21 @@ class Fleet:
         """Until `slow_down`, ports have no limit."""
         await self.switches.start()
         self._clients = {node: asyncio.create_task(self._boot(node)) for node in self._plans}
-        entries = self._experiment.controller.entries
-        await asyncio.gather(
-            *(
-                self.write(node, [Update("insert", e) for e in entries(node)])
-                for node in self._plans
-            )
-        )
+        await self.install(self._experiment.new_controller())
+
+    async def install(self, app: ControllerApp) -> None:
+        """Replace the entries of any earlier app."""
+        before = self._entries
+        self._entries = {node: checked_entries(app, node) for node in self._plans}
+        updates = {node: changes(before.get(node, []), own) for node, own in self._entries.items()}
+        await asyncio.gather(*(self.write(node, own) for node, own in updates.items()))
 
     async def _boot(self, switch: Node) -> SwitchClient:
         plan = self._plans[switch]
         # Left open: the switches end with the sandbox.
-        client = await SwitchClient(plan.name, plan.address, plan.device_id).__aenter__()
+        client = await SwitchClient(
+            plan.name, plan.address, plan.device_id, self._experiment.build
+        ).__aenter__()
         await self._send_rates(switch)
         return client
 

@@ -22,10 +22,11 @@ from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.schema import Scenario
 from spraylab.values.errors import SpraylabError
+from spraylab.values.plugins import blaming_plugins
 
 
 def _say(**message: object) -> None:
-    print(json.dumps(message), flush=True)
+    print(json.dumps(message), file=sys.__stdout__, flush=True)
 
 
 def _leave(**last_words: object) -> NoReturn:
@@ -44,13 +45,15 @@ def _listen(stop: threading.Event) -> None:
 async def _conduct(order: dict[str, Any], stop: threading.Event) -> None:
     facts = EngineFacts(**order["facts"])
     try:
-        await Conductor(
-            Experiment(Scenario.model_validate(order["scenario"]), whole_fabric=True),
-            facts,
-            Spool(Path(order["spool"])),
-            lambda progress: _say(progress=progress),
-            stop.is_set,
-        ).run()
+        experiment = Experiment(Scenario.model_validate(order["scenario"]), whole_fabric=True)
+        with blaming_plugins([experiment.controller_plugin.path]):
+            await Conductor(
+                experiment,
+                facts,
+                Spool(Path(order["spool"])),
+                lambda progress: _say(progress=progress),
+                stop.is_set,
+            ).run()
     except (SpraylabError, OSError) as error:
         _leave(error=str(error))
     except Exception:
@@ -68,6 +71,8 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # Under sudo, the user must be able to read what is written here.
     os.umask(0o022)
+    # What a plug-in prints must not mix with our answers.
+    sys.stdout = sys.stderr
     order = json.loads(sys.stdin.readline())
     threading.Thread(target=_listen, args=(stop,), daemon=True).start()
     asyncio.run(_conduct(order, stop))

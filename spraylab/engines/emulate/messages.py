@@ -7,6 +7,7 @@ from pathlib import Path
 from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.host import HostPlan
 from spraylab.fabric.topology import Link
+from spraylab.switch.lossless import Pfc
 from spraylab.workload.scale_up import Copy
 
 
@@ -86,6 +87,7 @@ class SwitchPlan:
 class HostSwitches:
     switches: Sequence[SwitchPlan]
     seed: int
+    pfc: Pfc | None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.clock import new_lag_log
 from spraylab.engines.emulate.sockets import Poller, RawPort
 from spraylab.switch.device import Switch
+from spraylab.switch.lossless import make_switch
 from spraylab.switch.server import serve
 
 # Python's default of 5 ms would let one P4Runtime call hold up forwarding for that long.
@@ -36,11 +37,11 @@ class SwitchProcess:
         self._releases: list[tuple[float, str, int]] = []
         self._lags = new_lag_log()
         self._servers = [
-            serve(self._add(plan, order.seed), plan.address, plan.device_id, self._lock)
+            serve(self._add(plan, order), plan.address, plan.device_id, self._lock)
             for plan in order.switches
         ]
 
-    def _add(self, plan: messages.SwitchPlan, seed: int) -> Switch:
+    def _add(self, plan: messages.SwitchPlan, order: messages.HostSwitches) -> Switch:
         ports = {number: RawPort(interface) for number, interface in plan.interfaces.items()}
 
         def emit(port: int, frame: bytes, start: float, _end: float) -> None:
@@ -53,7 +54,8 @@ class SwitchProcess:
         def wake(when: float, port: int) -> None:
             heapq.heappush(self._releases, (when, plan.name, port))
 
-        switch = Switch(None, random.Random(f"{seed} switch {plan.name}"), emit, wake)
+        rng = random.Random(f"{order.seed} switch {plan.name}")
+        switch = make_switch(None, rng, emit, wake, order.pfc)
         self._switches[plan.name] = switch
         for number, port in ports.items():
             switch.add_port(number, math.inf)
@@ -121,6 +123,9 @@ class SwitchProcess:
         for name, rates in order.rates.items():
             for port, rate in rates.items():
                 self._switches[name].add_port(port, rate)
+            # A switch gets its rates again after a reboot, which emptied its queues.
+            with self._lock:
+                self._switches[name].resume_drained(time.monotonic() * 1e6)
         self._conductor.send(messages.Ready())
 
 

@@ -12,6 +12,7 @@ from spraylab.engines.emulate.children import Child, Worker
 from spraylab.engines.emulate.network import Network, interface_name
 from spraylab.fabric.topology import Node
 from spraylab.fabric.wiring import Wiring
+from spraylab.switch.lossless import Pfc
 
 # The sandbox has a loopback of its own, so these never clash with another run's.
 _FIRST_GRPC_PORT = 10000
@@ -65,8 +66,9 @@ class EmbeddedSwitches:
         *,
         full_frame: int,
         seed: int,
+        pfc: Pfc | None = None,
     ) -> None:
-        self._order = messages.HostSwitches(list(plans.values()), seed)
+        self._order = messages.HostSwitches(list(plans.values()), seed, pfc)
         self._full_frame = full_frame
         self._process = Worker("the embedded switch process", network, None, "switch_process", logs)
         self.children = [self._process]

@@ -16,9 +16,9 @@ from spraylab.engines.telemetry import Cells, SwitchTelemetry, sample_cells
 from spraylab.fabric.topology import Node, Topology
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
-from spraylab.switch.device import Switch
-from spraylab.switch.program import bundled_program
-from spraylab.values.entries import Count, Update
+from spraylab.switch.lossless import LosslessSwitch, make_switch
+from spraylab.switch.program import Program
+from spraylab.values.entries import Count
 
 
 class Agenda:
@@ -81,13 +81,14 @@ class Driver:
 
 
 class SwitchDriver(Driver):
-    def __init__(self, agenda: Agenda, node: Node, experiment: Experiment, spool: Spool) -> None:
+    def __init__(
+        self, agenda: Agenda, node: Node, experiment: Experiment, program: Program, spool: Spool
+    ) -> None:
         super().__init__(agenda)
+        self._program = program
         self.telemetry = SwitchTelemetry(node, experiment.wiring, spool)
         rng = random.Random(f"{experiment.scenario.seed} switch {node}")
-        self.switch = Switch(bundled_program(), rng, self.emit, self._wake)
-        for entry in experiment.controller.entries(node):
-            self.switch.apply(Update("insert", entry))
+        self.switch = make_switch(program, rng, self.emit, self._wake, experiment.settings.pfc)
 
     def _wake(self, time: float, port: int) -> None:
         heappush(self.events, (time, next(self._agenda.order), port, None))
@@ -116,9 +117,16 @@ class SwitchDriver(Driver):
         cells = sample_cells(sorted(self.stirred.union(waiting)))
         self.stirred = set(self.telemetry.sample(now, cells, self._read(cells)))
 
-    def reboot(self) -> None:
+    def reboot(self, now: float) -> None:
         self.telemetry.carry_over(self.totals())
-        self.switch.set_program(bundled_program())
+        self.switch.set_program(self._program)
+        self.switch.resume_drained(now)
+        self.remind(self.events[0][0] if self.events else math.inf)
+
+    def finish(self) -> None:
+        self.telemetry.finish(self.totals())
+        if isinstance(self.switch, LosslessSwitch):
+            self.telemetry.add_pauses(self.switch.pauses)
 
 
 class HostDriver(Driver):

@@ -3,8 +3,9 @@
 import gc
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from spraylab.control.app import checked_entries
 from spraylab.engines import injection
 from spraylab.engines.host import Host
 from spraylab.engines.injection import CarrierChange, Change, RateChange, TableChange
@@ -15,6 +16,10 @@ from spraylab.fabric.topology import Link, Node, Role
 from spraylab.runs.facts import INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
+from spraylab.switch.errors import RequestError
+from spraylab.switch.program import load_program
+from spraylab.values.entries import Update
+from spraylab.values.errors import SpraylabError
 from spraylab.values.units import bytes_per_us
 
 _SPOOL_BYTES = 1 << 16
@@ -44,7 +49,12 @@ class _Simulation:
         self._offered = max(1, experiment.offered_bytes)
         wiring, topology = experiment.wiring, experiment.topology
         agenda = self._agenda = Agenda(topology)
-        self._switches = {n: SwitchDriver(agenda, n, experiment, spool) for n in wiring.switches}
+        program, app = load_program(experiment.build.json.read_bytes()), experiment.new_controller()
+        self._switches: dict[Node, SwitchDriver] = {}
+        for node in wiring.switches:
+            self._switches[node] = SwitchDriver(agenda, node, experiment, program, spool)
+            self._write(node, [Update("insert", entry) for entry in checked_entries(app, node)])
+        self._changes = deque(injection.schedule(experiment, app))
         self._hosts: dict[int, HostDriver] = {}
         for number, plan in host_plans(experiment).items():
             self._hosts[number] = HostDriver(agenda, Host(plan), self._hosts, self._rank_ended)
@@ -71,7 +81,7 @@ class _Simulation:
         for number, host in self._hosts.items():
             self._spool.add_host(number, host.host.log)
         for switch in self._switches.values():
-            switch.telemetry.finish(switch.totals())
+            switch.finish()
         return EngineFacts(
             engine="simulate",
             switch="embedded",
@@ -81,7 +91,7 @@ class _Simulation:
 
     def _play(self, interrupted: Callable[[], bool]) -> None:
         agenda, experiment = self._agenda, self._experiment
-        changes = deque(injection.schedule(experiment))
+        changes = self._changes
         time_limit = experiment.scenario.time_limit or math.inf
         sample_at = interval = experiment.settings.sample_interval
         while True:
@@ -115,12 +125,20 @@ class _Simulation:
         if isinstance(change, CarrierChange):
             self._hosts[change.port.number].set_carrier(change.port.plane, change.up, change.time)
         elif isinstance(change, TableChange):
-            for update in change.updates:
-                self._switches[change.switch].switch.apply(update)
+            self._write(change.switch, change.updates)
         elif isinstance(change, RateChange):
             self._set_rate(change.link, change.rate)
         else:
-            self._switches[change.switch].reboot()
+            self._switches[change.switch].reboot(change.time)
+
+    def _write(self, switch: Node, updates: Sequence[Update]) -> None:
+        for verb, entry in updates:
+            try:
+                self._switches[switch].switch.apply(Update(verb, entry))
+            except RequestError as error:
+                raise SpraylabError(
+                    f"switch {switch} cannot {verb} {dict(entry.match)} in {entry.table}: {error}"
+                ) from None
 
     def _sample(self, now: float) -> bool:
         """Returns whether any switch had something to do."""

@@ -1,0 +1,14 @@
+"""Conventional routing that never changes: switches spread traffic over all shortest paths."""
+
+from spraylab.plugin import ControllerApp, Fabric, Node, Routes, TableEntry, queue_entries
+
+
+class StaticEcmp(ControllerApp):
+    forwardings = ("ecmp", "flowlet", "spray")
+
+    def __init__(self, fabric: Fabric) -> None:
+        super().__init__(fabric)
+        self.routes = Routes(fabric)
+
+    def entries(self, switch: Node) -> list[TableEntry]:
+        return [*self.routes.entries(switch), *queue_entries(self.fabric, switch)]

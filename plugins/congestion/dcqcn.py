@@ -1,0 +1,88 @@
+"""DCQCN, RoCE's congestion control: cut the rate on a notification, and recover on a timer."""
+
+import math
+
+from spraylab.plugin import BitsPerSecond, Bytes, Line, Microseconds, RateController
+
+BYTES_PER_US = 1 / 8e6
+
+
+class Dcqcn(RateController):
+    def __init__(
+        self,
+        line: Line,
+        gain: float = 1 / 16,
+        alpha_period: Microseconds | None = None,
+        cut_interval: Microseconds | None = None,
+        increase_period: Microseconds | None = None,
+        byte_counter: Bytes = 2_000_000,
+        fast_steps: int = 1,
+        additive: BitsPerSecond | None = None,
+        hyper: BitsPerSecond | None = None,
+        keep_target: bool = False,
+    ) -> None:
+        """What is left out follows from the line's rate and RTT.
+
+        With `keep_target`, as on NVIDIA's NICs, back-to-back cuts leave the target rate alone.
+        """
+        super().__init__(line)
+        if not 0 < gain <= 1 or byte_counter < 1:
+            raise ValueError("gain must be above 0 and at most 1, and byte_counter at least 1")
+        self.gain = gain
+        self.alpha_period = alpha_period or line.base_rtt / 4
+        self.cut_interval = cut_interval or line.base_rtt
+        self.increase_period = increase_period or 2 * line.base_rtt
+        self.byte_counter = byte_counter
+        self.fast_steps = fast_steps
+        self.additive = line.rate / 100 if additive is None else additive * BYTES_PER_US
+        self.hyper = line.rate / 25 if hyper is None else hyper * BYTES_PER_US
+        self.keep_target = keep_target
+        self.target = self.rate
+        self.alpha = 1.0
+        # When the current alpha period began, and whether it has had a notification.
+        self.alpha_since: float | None = None
+        self.notified = False
+        self.cut_at = -math.inf
+        # Increases since the last cut, and bytes since the last increase that bytes caused.
+        self.steps = self.bytes = 0
+
+    def on_notified(self, *, now: float) -> None:
+        self.expire(now)
+        self.update_alpha(now)
+        if now - self.cut_at < self.cut_interval:
+            return
+        if self.steps or not self.keep_target:
+            self.target = self.rate
+        self.rate = max(self.line.rate / 1000, self.rate * (1 - self.alpha / 2))
+        self.cut_at, self.steps, self.bytes = now, 0, 0
+        self.deadline = now + self.increase_period
+
+    def update_alpha(self, now: float) -> None:
+        """Alpha is needed only at a cut, so its periods are caught up with here."""
+        if self.alpha_since is None:
+            self.alpha_since = now
+        elif periods := int((now - self.alpha_since) / self.alpha_period):
+            self.alpha = (1 - self.gain) * self.alpha + self.gain * self.notified
+            self.alpha *= (1 - self.gain) ** (periods - 1)
+            self.alpha_since += periods * self.alpha_period
+        self.notified = True
+
+    def on_packet_sent(self, *, size: int, now: float) -> None:
+        self.bytes += size
+        if self.bytes >= self.byte_counter and self.rate < self.line.rate:
+            self.bytes = 0
+            self.increase()
+
+    def expire(self, now: float) -> None:
+        while now >= self.deadline:
+            self.deadline += self.increase_period
+            self.increase()
+
+    def increase(self) -> None:
+        self.steps += 1
+        if self.steps > self.fast_steps:
+            step = self.additive if self.steps <= 2 * self.fast_steps else self.hyper
+            self.target = min(self.line.rate, self.target + step)
+        self.rate = (self.rate + self.target) / 2
+        if self.rate > 0.999 * self.line.rate:
+            self.rate, self.deadline = self.line.rate, math.inf

@@ -1,0 +1,63 @@
+"""Each concurrent job's own figures, and how much slower than on an idle fabric its flows were."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from statistics import fmean
+
+import polars as pl
+
+from spraylab.analysis.incast import completion_times
+from spraylab.analysis.statistics import spread
+from spraylab.runs.folder import Run
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.summary import JobReport, PhaseReport, Slowdown
+from spraylab.values.units import bytes_per_us
+
+# The largest message of each class but the last.
+_SIZE_CLASSES = (10**4, 10**5, 10**6, 10**7)
+
+
+def job_reports(run: Run, experiment: Experiment, phases: Sequence[PhaseReport]) -> list[JobReport]:
+    flows, reports = run.table("flows"), []
+    for name in dict.fromkeys(phase.job for phase in phases):
+        own = {index: phase for index, phase in enumerate(phases) if phase.job == name}
+        messages = flows.filter(pl.col("phase").is_in(list(own)))
+        starts = [phase.start_us for phase in own.values() if phase.start_us is not None]
+        ends = [phase.end_us for phase in own.values() if phase.end_us is not None]
+        start, end = min(starts, default=None), max(ends) if len(ends) == len(own) else None
+        size = sum(phase.bytes for phase in own.values())
+        length = end - (start or 0.0) if end else 0.0
+        reports.append(
+            JobReport(
+                name=name,
+                bytes=size,
+                start_us=start,
+                end_us=end,
+                goodput_gbps=size * 8e-3 / length if length else None,
+                flow_completion_us=completion_times(messages),
+                slowdown=_slowdowns(messages, experiment),
+            )
+        )
+    return reports
+
+
+def _slowdowns(flows: pl.DataFrame, experiment: Experiment) -> list[Slowdown]:
+    classes: list[list[float]] = [[] for _ in range(len(_SIZE_CLASSES) + 1)]
+    columns = "source", "destination", "bytes", pl.col("delivered_us") - pl.col("posted_us")
+    for source, destination, size, time in flows.select(columns).drop_nulls().iter_rows():
+        ideal = ideal_time(experiment, source, destination, size)
+        classes[bisect_left(_SIZE_CLASSES, size)].append(time / ideal)
+    return [
+        Slowdown(**vars(spread(own)), mean=fmean(own) if own else None, up_to_bytes=limit)
+        for limit, own in zip((*_SIZE_CLASSES, None), classes, strict=True)
+    ]
+
+
+def ideal_time(experiment: Experiment, source: int, destination: int, size: int) -> float:
+    """Alone on the fabric, spread over every plane, and stored and forwarded at each hop."""
+    topology, framing = experiment.topology, experiment.settings.framing
+    links = topology.path_links(source, destination)
+    frame = framing.overhead(links) + min(size, framing.mtu)
+    busiest_port = max(frame, framing.message(size, links) / topology.planes)
+    wire_time = (busiest_port + (links - 1) * frame) / bytes_per_us(topology.link_rate)
+    return links * topology.link_delay + wire_time

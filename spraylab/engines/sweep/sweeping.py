@@ -1,0 +1,78 @@
+"""Works out which of a grid's points are still to run, has them run, and stores each at once."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from spraylab.analysis.sweeps import write_tables
+from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.sweep.cluster import run_on_cluster
+from spraylab.engines.sweep.local import run_locally
+from spraylab.engines.sweep.point import Task, fingerprint
+from spraylab.runs.sweep import Entry, Sweep, SweepWriter
+from spraylab.scenario.sweep import Grid
+from spraylab.values.errors import SpraylabError
+
+
+def run_sweep(
+    grid: Grid,
+    out: Path,
+    *,
+    jobs: int | None,
+    scheduler: str | None,
+    keep_runs: bool,
+    on_progress: OnProgress,
+    interrupted: Callable[[], bool],
+) -> Sweep:
+    if jobs is not None and (jobs < 1 or scheduler):
+        raise SpraylabError("--jobs is at least 1, and is for a sweep without --scheduler")
+    on_progress(Progress("checking every point"))
+    entries, tasks = _plan(grid, keep_runs, interrupted)
+    writer = SweepWriter(out, grid, entries)
+    wanted = [task for task in tasks if not writer.has(task.key, keep_runs)]
+
+    def note(text: str) -> None:
+        on_progress(Progress("sweeping", note=text))
+
+    if refused := [entry.error for entry in entries if entry.error]:
+        note(f"{len(refused)} runs cannot start, such as: {refused[0]}")
+    if len(wanted) < len(tasks):
+        note(f"Resuming: {len(tasks) - len(wanted)} of {len(tasks)} runs are already in {out}")
+    if scheduler and wanted:
+        outcomes = run_on_cluster(wanted, scheduler, interrupted, note)
+    else:
+        outcomes = run_locally(wanted, jobs or _cores(), interrupted)
+    try:
+        with closing(outcomes):
+            for count, outcome in enumerate(outcomes, 1):
+                writer.add(*outcome)
+                on_progress(Progress("sweeping", count / len(wanted)))
+    finally:
+        write_tables(Sweep(out))
+    return Sweep(out)
+
+
+def _plan(
+    grid: Grid, keep_runs: bool, interrupted: Callable[[], bool]
+) -> tuple[list[Entry], list[Task]]:
+    """A combination that is refused fails alone, unless they all are."""
+    entries, tasks = [], {}
+    for point in grid.points():
+        if interrupted():
+            raise KeyboardInterrupt
+        try:
+            scenario = grid.load(point)
+        except SpraylabError as error:
+            entries.append(Entry(point.labels, point.seed, None, str(error)))
+        else:
+            key = fingerprint(scenario)
+            entries.append(Entry(point.labels, scenario.seed, key, None))
+            tasks[key] = Task(key, scenario, keep_runs)
+    if not tasks:
+        raise SpraylabError(entries[0].error)
+    return entries, list(tasks.values())
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""The RoCEv2 baseline: in-order queue pairs with go-back-N, and messages striped over them."""

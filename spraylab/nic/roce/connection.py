@@ -1,0 +1,185 @@
+"""All the RoCE queue pairs to one peer. As in NCCL, each message is striped over them.
+
+Stripes go to the queue pairs in turn, and only a message's last has its immediate. So the receiver
+finds each message whole by taking finished WRITEs in the same turn.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from spraylab.nic.config import PeerSetup
+from spraylab.nic.nic import Services
+from spraylab.nic.roce.queue_pair import QueuePair
+from spraylab.nic.roce.requester import Stripe
+from spraylab.nic.verbs import Failure, ImmediateReceived, ReceiveFailed, Write, WriteDone
+from spraylab.values import records
+from spraylab.values.records import Event
+from spraylab.wire import roce
+from spraylab.wire.frames import PSN_MASK, BadFrameError, Packet
+
+_QP_MASK = 0xFFFFFF
+
+
+class RoceConnection:
+    def __init__(self, setup: PeerSetup, nic: Services) -> None:
+        self.peer = setup.peer
+        self.stirred = False
+        self._nic = nic
+        setups = _split(setup, len(nic.ports), nic.config.queue_pairs)
+        self._pairs = [QueuePair(own, nic, self._arm, self._on_stripe_done) for own in setups]
+        self._by_number = {own.local_qp: qp for own, qp in zip(setups, self._pairs, strict=True)}
+        self._timer_at = self._cut_off_at = math.inf
+        self._failure: Failure | None = None
+
+        self._send_turn = self._posted = self._finished = 0
+        # For each unfinished message, how many of its stripes are unacknowledged.
+        self._stripes_left: dict[int, int] = {}
+        self._receive_turn = self._received = self._received_bytes = self._receives = 0
+
+    def post_receive(self) -> None:
+        self._receives += 1
+
+    def post(self, write: Write, now: float) -> int:
+        if write.immediate is None:
+            raise ValueError("a striped message needs an immediate, to mark its end")
+        number = self._posted
+        self._posted += 1
+        if self._failure is not None:
+            self._nic.complete(WriteDone(self.peer, number, self._failure))
+            return number
+        mtu = self._nic.config.mtu
+        packets = max(1, -(-write.size // mtu))
+        count = self._stripes_left[number] = min(packets, len(self._pairs))
+        for index in range(count):
+            start, end = (min(write.size, packets * n // count * mtu) for n in (index, index + 1))
+            pair = self._pairs[self._send_turn]
+            self._send_turn = (self._send_turn + 1) % len(self._pairs)
+            pair.requester.post(Stripe(write, number, start, end - start, index == count - 1))
+            pair.schedule(now)
+        self._watch_denials(now)
+        return number
+
+    def _on_stripe_done(self, message: int) -> None:
+        if self._failure is None:
+            self._stripes_left[message] -= 1
+        while self._stripes_left.get(self._finished) == 0:
+            del self._stripes_left[self._finished]
+            self._nic.complete(WriteDone(self.peer, self._finished))
+            self._finished += 1
+
+    def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
+        pair = self._by_number.get(packet.qp)
+        if pair is None:
+            raise BadFrameError("unknown queue pair")
+        if packet.trimmed:
+            raise BadFrameError("trimmed RoCE packet")
+        if roce.WRITE_FIRST <= packet.opcode <= roce.WRITE_ONLY_IMMEDIATE:
+            fate = pair.responder.on_write(packet, now)
+            self._collect(now)
+            self.stirred |= bool(pair.port.control)
+            return fate, records.DATA, packet.flags & roce.COPY_TAG
+        kind = pair.on_feedback(packet, now)
+        if pair.failure:
+            self._fail(pair.failure, pair, now)
+        pair.schedule(now)
+        self.stirred = True
+        return records.RECEIVED, kind, 0
+
+    def _collect(self, now: float) -> None:
+        while finished := (pair := self._pairs[self._receive_turn]).responder.finished:
+            size, immediate = finished.popleft()
+            self._receive_turn = (self._receive_turn + 1) % len(self._pairs)
+            self._received_bytes += size
+            if immediate is None or self._failure:
+                continue
+            if not self._receives:
+                self._fail(Failure.NO_RECEIVE_POSTED, pair, now)
+                continue
+            self._receives -= 1
+            self._nic.complete(
+                ImmediateReceived(self.peer, self._received, immediate, self._received_bytes)
+            )
+            self._received, self._received_bytes = self._received + 1, 0
+
+    def set_local_ports(self, ports: int, now: float) -> None:
+        for pair in self._pairs:
+            pair.paths.set_planes(ports)
+            if not ports >> pair.port.plane & 1:
+                self._fail(Failure.LINK_DOWN, pair, now)
+
+    def set_denied(self, evs: Collection[int], now: float) -> None:
+        for pair in self._pairs:
+            pair.paths.set_denied(evs, now)
+            pair.schedule(now)
+        self._watch_denials(now)
+
+    def _stranded(self) -> QueuePair | None:
+        """A queue pair that has work and no path."""
+        return next(
+            (p for p in self._pairs if p.requester.posted and not any(p.paths.active)), None
+        )
+
+    def _watch_denials(self, now: float) -> None:
+        limit = now + self._nic.config.patience
+        self._cut_off_at = min(self._cut_off_at, limit) if self._stranded() else math.inf
+        self._arm(self._cut_off_at)
+
+    def _arm(self, deadline: float) -> None:
+        if deadline < self._timer_at:
+            self._timer_at = deadline
+            self._nic.set_timer(deadline, self.peer)
+            self.stirred = True
+
+    def expire(self, due: float, now: float) -> None:
+        if due != self._timer_at or self._failure:
+            return
+        self._timer_at = math.inf
+        for pair in self._pairs:
+            pair.expire(now)
+            if pair.failure:
+                self._fail(pair.failure, pair, now)
+                return
+        if now >= self._cut_off_at and (stranded := self._stranded()):
+            self._fail(Failure.NO_USABLE_PATH, stranded, now)
+        elif self._cut_off_at != math.inf:
+            self._watch_denials(now)
+
+    def _fail(self, failure: Failure, cause: QueuePair, now: float) -> None:
+        """One queue pair's error ends them all, since every message needs each."""
+        if self._failure is not None:
+            return
+        self._failure = failure
+        event = Event(now, "qp_failed", self.peer, cause.port.plane, detail=failure.value)
+        self._nic.log.events.append(event)
+        for pair in self._pairs:
+            pair.failure = failure
+            pair.schedule(now)
+        for message in self._stripes_left:
+            self._nic.complete(WriteDone(self.peer, message, failure))
+        self._stripes_left.clear()
+        if self._receives:
+            self._nic.complete(ReceiveFailed(self.peer, failure))
+
+
+def _split(setup: PeerSetup, planes: int, per_port: int) -> list[PeerSetup]:
+    """Neighbouring queue pairs are on different ports. Those of one port share out its paths."""
+    count = planes * per_port
+    by_plane = [[route for route in setup.routes if route.plane == p] for p in range(planes)]
+    setups = []
+    for index in range(count):
+        turn, plane = divmod(index, planes)
+        routes = by_plane[plane]
+        # Far apart, so that a PSN in the logs belongs to one queue pair.
+        shift = index * (PSN_MASK // count)
+        setups.append(
+            replace(
+                setup,
+                local_qp=setup.local_qp * count + index & _QP_MASK,
+                remote_qp=setup.remote_qp * count + index & _QP_MASK,
+                send_psn=setup.send_psn + shift,
+                receive_psn=setup.receive_psn + shift,
+                routes=routes[turn::per_port] or [routes[turn % len(routes)]],
+            )
+        )
+    return setups

@@ -1,0 +1,33 @@
+"""JSON that is whole or absent, and CSV that is safe to open in a spreadsheet."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+
+
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    fresh = path.with_suffix(".partial")
+    fresh.write_text(json.dumps(data, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    fresh.replace(path)
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    try:
+        data = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return None
+    return data if isinstance(data, dict) else None
+
+
+def csv_text(table: pl.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    names = pl.Series(table.columns, dtype=pl.String).str.replace(_FORMULA, "'$1")
+    columns = [
+        (column.str.replace(_FORMULA, "'$1") if column.dtype == pl.String else column).alias(name)
+        for name, column in zip(names, table.iter_columns(), strict=True)
+    ]
+    return pl.DataFrame(columns).write_csv()
