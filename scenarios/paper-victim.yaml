@@ -1,4 +1,4 @@
-description: Once a 7:1 incast across the spines has settled, a victim sends to the same rack.
+description: Well into a 7:1 incast across the spines, a victim sends to the same rack.
 topology: one-plane
 traffic:
   - {job: incast, hosts: [h0, h4-h10], pattern: incast, size: 5MB}
