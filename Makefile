@@ -20,6 +20,7 @@ emulate simulate: setup
 	@$(BIN)/spraylab $@ $(ARGS)
 
 test: setup
+	@PYTHON="$(PYTHON)" sh scripts/system-packages.sh test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -18,6 +18,11 @@ has mnexec || missing="$missing mininet"
 has ip || missing="$missing iproute2"
 has unshare || missing="$missing util-linux"
 "$PYTHON" -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+if [ "${1:-}" = test ] && has apt-get; then
+    has tshark || missing="$missing tshark"
+    # Ubuntu's Chromium is a snap, which is not ours to install; the browser tests skip without it.
+    has chromium || has google-chrome || grep -qi ubuntu /etc/os-release || missing="$missing chromium"
+fi
 [ -n "$missing" ] || exit 0
 
 sudo=

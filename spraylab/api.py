@@ -6,7 +6,7 @@ run = api.simulate(api.load_scenario("default", ["topology.planes=8"]))
 run.summary["completion_us"], run.table("flows")
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -15,8 +15,10 @@ from spraylab.engines.progress import OnProgress, Progress, ignore_progress
 from spraylab.engines.running import Engine, run_experiment, simulator
 from spraylab.engines.sweep.sweeping import run_sweep
 from spraylab.fabric.design import Design, describe
-from spraylab.runs.folder import Run
-from spraylab.runs.sweep import Sweep
+from spraylab.report.html.comparison import write_runs, write_sweep
+from spraylab.report.html.run import write_run
+from spraylab.runs.folder import REPORT, Run
+from spraylab.runs.sweep import MANIFEST, Sweep
 from spraylab.scenario.cost import LONG_SECONDS, SHORTER, estimate
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.inspection import inspect_capture
@@ -29,7 +31,7 @@ from spraylab.values.units import format_duration
 __all__ = [
     "Design", "Grid", "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError", "Sweep",
     "SweepInterrupted", "describe_topology", "emulate", "inspect_capture", "load_scenario",
-    "load_sweep", "open_run", "open_sweep", "simulate", "sweep",
+    "load_sweep", "open_run", "open_sweep", "simulate", "sweep", "write_report",
 ]  # fmt: skip
 
 
@@ -50,7 +52,11 @@ class SweepInterrupted(KeyboardInterrupt):
 
 
 def simulate(
-    scenario: Scenario, out: str | Path | None = None, *, on_progress: OnProgress = ignore_progress
+    scenario: Scenario,
+    out: str | Path | None = None,
+    *,
+    report: bool = True,
+    on_progress: OnProgress = ignore_progress,
 ) -> Run:
     """Run in virtual time. Results go to `out`, or to a new folder under `runs`."""
     experiment = Experiment(scenario)
@@ -58,7 +64,7 @@ def simulate(
     if seconds > LONG_SECONDS and not scenario.time_limit:
         note = f"This may take {format_duration(seconds)}; {SHORTER}"
         on_progress(Progress("starting", note=note))
-    return _run(experiment, out, "simulate", simulator(experiment, on_progress))
+    return _run(experiment, out, "simulate", simulator(experiment, on_progress), report)
 
 
 def emulate(
@@ -67,6 +73,7 @@ def emulate(
     *,
     switch: Literal["auto", "bmv2", "embedded"] = "auto",
     dilation: float | None = None,
+    report: bool = True,
     on_progress: OnProgress = ignore_progress,
 ) -> Run:
     """Run over Mininet, `dilation` times slower than the fabric; by default, as calibrated."""
@@ -75,7 +82,7 @@ def emulate(
 
     experiment = Experiment(scenario)
     launcher = Launcher(experiment, switch, dilation, on_progress)
-    return _run(experiment, out, launcher.engine, launcher.run)
+    return _run(experiment, out, launcher.engine, launcher.run, report)
 
 
 def sweep(
@@ -98,6 +105,7 @@ def sweep(
             on_progress=on_progress,
             interrupted=interrupted,
         )
+        write_sweep(result, result.path / REPORT)
         if interrupted():
             raise SweepInterrupted(result)
     return result
@@ -116,10 +124,32 @@ def open_sweep(path: str | Path) -> Sweep:
     return Sweep(Path(path))
 
 
-def _run(experiment: Experiment, out: str | Path | None, label: str, engine: Engine) -> Run:
+def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -> Path:
+    """Of one run or sweep, by default into its folder; or of several runs, into comparison.html."""
+    paths = list({Path(folder).resolve(): Path(folder) for folder in folders}.values())
+    sweeps = [path for path in paths if (path / MANIFEST).exists()]
+    if not paths or (sweeps and len(paths) > 1):
+        raise SpraylabError("name one sweep, or one or more runs")
+    target = Path(out or (paths[0] / REPORT if len(paths) == 1 else "comparison.html"))
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise SpraylabError(f"{target}: a report's name must end in .html")
+    if sweeps:
+        write_sweep(Sweep(sweeps[0]), target)
+    elif len(paths) == 1:
+        write_run(Run(paths[0]), target)
+    else:
+        write_runs([Run(path) for path in paths], target)
+    return target
+
+
+def _run(
+    experiment: Experiment, out: str | Path | None, label: str, engine: Engine, report: bool
+) -> Run:
     with catch_interrupts() as interrupted:
         folder = None if out is None else Path(out)
         run = run_experiment(experiment, folder, label, engine, interrupted)
+        if report:
+            write_run(run, run.path / REPORT)
         if interrupted():
             raise RunInterrupted(run)
     return run

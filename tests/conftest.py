@@ -45,7 +45,7 @@ def write_scenario(tmp_path):
 def simulate(write_scenario):
     def run(*settings, **keys):
         path = write_scenario(**keys)
-        return api.simulate(api.load_scenario(path, settings), path.with_suffix(""))
+        return api.simulate(api.load_scenario(path, settings), path.with_suffix(""), report=False)
 
     return run
 

@@ -34,7 +34,7 @@ def test_a_run_prints_its_story_and_writes_a_new_folder(spraylab, tmp_path):
     ):
         assert words in done.stdout
     [folder] = (tmp_path / "runs").iterdir()
-    assert {path.suffix for path in folder.glob("*.*")} == {".json", ".yaml", ".parquet"}
+    assert {path.suffix for path in folder.glob("*.*")} == {".json", ".yaml", ".parquet", ".html"}
     assert "seed: 7" in (folder / "scenario.yaml").read_text()
 
 

@@ -9,7 +9,7 @@ from benchmarks.paper import plots
 from benchmarks.results import Table
 from spraylab import api
 from spraylab.analysis.statistics import mean_and_interval
-from spraylab.report.sweeps import format_estimate, sweep_rows
+from spraylab.report.sweeps import format_estimate, sweep_listing
 
 
 def report(sweep: api.Sweep, label: str, plot: Path) -> Table:
@@ -20,7 +20,8 @@ def report(sweep: api.Sweep, label: str, plot: Path) -> Table:
         *group, series = [row[axis] for axis in axes] + [""] * (len(axes) == 1)
         groups[", ".join(group)][series] = row[metric], row[f"{metric}_ci95"]
     plots.bars(plot, groups, label)
-    return Table(sweep.facts["name"], *sweep_rows(sweep))
+    _, headings, rows = sweep_listing(sweep)
+    return Table(sweep.facts["name"], list(headings), [list(map(str, row)) for row in rows])
 
 
 def time_lost(sweep: api.Sweep, label: str, plot: Path) -> Table:

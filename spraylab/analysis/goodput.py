@@ -10,6 +10,9 @@ from spraylab.scenario.experiment import Experiment
 
 Connection = tuple[int, int]
 
+_BINS = 120
+_FRAMES_A_BIN = 12
+
 
 def goodputs(
     run: Run,
@@ -18,19 +21,9 @@ def goodputs(
     windows: list[tuple[float, float]],
 ) -> list[float | None]:
     """For each window, payload placed over time spent busy, in Gb/s for one connection."""
-    overheads = pl.LazyFrame(
-        [
-            (*pair, experiment.settings.framing.overhead(len(experiment.topology.trunks(*pair))))
-            for pair in connections
-        ],
-        schema=dict.fromkeys(("peer", "host", "overhead"), pl.Int64),
-        orient="row",
-    )
-    payload, time = pl.col("bytes") - pl.col("overhead"), pl.col("time_us")
+    payload, time = pl.col("payload"), pl.col("time_us")
     placed = (
-        run.scan("packets")
-        .filter(event="placed")
-        .join(overheads, ["peer", "host"])
+        _placed(run, experiment, connections)
         .select(
             (payload * time.is_between(*window, closed="left")).sum().alias(str(index))
             for index, window in enumerate(windows)
@@ -44,6 +37,45 @@ def goodputs(
         busy = sum(max(0.0, min(last, end) - max(first, start)) for first, last in spans)
         rates.append(size * 8 / busy / 1e3 if busy else None)
     return rates
+
+
+def goodput_by_plane(run: Run, experiment: Experiment) -> pl.DataFrame:
+    """`time_us`, `plane` and `gbps`, summed over the hosts, in about a hundred bins of time."""
+    ended = run.scan("packets").filter(event="placed").select(pl.max("time_us")).collect().item()
+    if not ended:
+        return pl.DataFrame(schema={"time_us": pl.Float64, "plane": pl.Int64, "gbps": pl.Float64})
+    # A bin of a few frames would show only where their edges fell.
+    count = max(1, min(_BINS, int(ended / (_FRAMES_A_BIN * experiment.settings.nic.slot))))
+    width = ended / count
+    connections = run.table("flows").select("source", "destination").unique().rows()
+    number = (pl.col("time_us") // width).cast(pl.Int64).clip(0, count - 1)
+    sizes = (
+        _placed(run, experiment, connections).group_by("plane", bin=number).agg(pl.sum("payload"))
+    )
+    planes = pl.LazyFrame({"plane": range(experiment.topology.planes)})
+    return (
+        pl.LazyFrame({"bin": range(count)})
+        .join(planes, how="cross")
+        .join(sizes, ["bin", "plane"], how="left")
+        .sort("bin", "plane")
+        .select(
+            time_us=(pl.col("bin") + 0.5) * width,
+            plane="plane",
+            gbps=pl.col("payload").fill_null(0) * 8e-3 / width,
+        )
+        .collect(engine="streaming")
+    )
+
+
+def _placed(run: Run, experiment: Experiment, connections: Collection[Connection]) -> pl.LazyFrame:
+    framing, topology = experiment.settings.framing, experiment.topology
+    overheads = pl.LazyFrame(
+        [(*pair, framing.overhead(topology.path_links(*pair))) for pair in connections],
+        schema=dict.fromkeys(("peer", "host", "overhead"), pl.Int64),
+        orient="row",
+    )
+    placed = run.scan("packets").filter(event="placed").join(overheads, ["peer", "host"])
+    return placed.with_columns(payload=pl.col("bytes") - pl.col("overhead"))
 
 
 def _busy_spans(

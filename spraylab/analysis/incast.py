@@ -21,7 +21,7 @@ def phase_reports(run: Run, experiment: Experiment) -> list[PhaseReport]:
     flows, topology = run.table("flows"), experiment.topology
     by_phase = flows.partition_by("phase", as_dict=True)
     ranks = run.table("collectives").partition_by("phase", as_dict=True)
-    hot_ports = _hot_ports(_queues_by_phase(run.table("ports"), flows, experiment))
+    hot_ports = _hot_ports(queues_by_phase(run.table("ports"), flows, experiment))
     copies = run.table("copies").partition_by("phase", as_dict=True)
     reports = []
     for index, phase in enumerate(run.facts["phases"]):
@@ -60,7 +60,7 @@ def completion_times(flows: pl.DataFrame) -> Spread:
     return spread(flows.select(_FLOW_TIME).drop_nulls().to_series())
 
 
-def _queues_by_phase(
+def queues_by_phase(
     samples: pl.DataFrame, flows: pl.DataFrame, experiment: Experiment
 ) -> pl.DataFrame:
     """Ranks change phase at different times. A queue belongs to the oldest phase using it."""

@@ -8,9 +8,19 @@ from spraylab.runs.folder import Run
 _IDENTITY = ["source", "destination", "psn", "ev", "timestamp"]
 
 
-def journeys(run: Run) -> pl.LazyFrame:
-    """A row for each transmission. `fate` is what its receiver logged, or `lost` if nothing."""
+def journeys(run: Run, *hosts: int) -> pl.LazyFrame:
+    """A row for each transmission. `fate` is what its receiver logged, or `lost` if nothing.
+
+    Given a source and a destination, it follows that connection alone.
+    """
     data = run.scan("packets").filter(kind="data")
+    if hosts:
+        is_source = pl.col("host") == hosts[0]
+        data = data.filter(
+            pl.col("host").is_in(hosts),
+            pl.col("peer").is_in(hosts),
+            is_source == (pl.col("event") == "sent"),
+        )
     sent = data.filter(event="sent").select(
         "plane", "ev", "psn", "timestamp", "message", "bytes", "retransmission",
         source="host", destination="peer", sent_us="time_us",

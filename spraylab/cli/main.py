@@ -3,11 +3,13 @@
 import json
 import sys
 from enum import Enum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from spraylab.cli.options import AsJson, Out, ScenarioName, Seed, Settings
+from spraylab.cli.lab import lab
+from spraylab.cli.options import AsJson, Out, Pcap, PcapLinks, ScenarioName, Seed, Settings
 from spraylab.cli.record import record
 from spraylab.cli.sweep import sweep
 from spraylab.values.errors import SpraylabError
@@ -40,12 +42,22 @@ def emulate(
     out: Out = None,
     seed: Seed = None,
     settings: Settings = None,
+    pcap: Pcap = False,
+    links: PcapLinks = None,
+    cli: Annotated[
+        bool, typer.Option("--cli", help="Open a prompt on the running fabric, and steer by hand.")
+    ] = False,
 ) -> None:
     """Run a scenario with real packets, over Mininet."""
     from spraylab import api
-    from spraylab.cli.running import load, run_and_print
+    from spraylab.cli.running import all_settings, run_and_print
 
-    loaded = load(scenario, seed, settings)
+    settings = all_settings(settings, seed, pcap, links)
+    if cli:
+        from spraylab.cli.interactive import launch
+
+        raise typer.Exit(launch(scenario, settings, out, switch.value, dilation))
+    loaded = api.load_scenario(scenario, settings)
     run_and_print(
         lambda show: api.emulate(
             loaded, out, switch=switch.value, dilation=dilation, on_progress=show
@@ -59,16 +71,33 @@ def simulate(
     out: Out = None,
     seed: Seed = None,
     settings: Settings = None,
+    pcap: Pcap = False,
+    links: PcapLinks = None,
 ) -> None:
     """Run a scenario in virtual time."""
     from spraylab import api
-    from spraylab.cli.running import load, run_and_print
+    from spraylab.cli.running import all_settings, run_and_print
 
-    loaded = load(scenario, seed, settings)
+    loaded = api.load_scenario(scenario, all_settings(settings, seed, pcap, links))
     run_and_print(lambda show: api.simulate(loaded, out, on_progress=show))
 
 
 app.command()(sweep)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(help="A run, a sweep, or runs to compare.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(help="[default: report.html in the folder; for several, comparison.html]"),
+    ] = None,
+) -> None:
+    """Write a report: one HTML file that works offline."""
+    from spraylab import api
+    from spraylab.report.text import printable
+
+    print(printable(api.write_report(folders, out)))
 
 
 @app.command()
@@ -118,6 +147,7 @@ def topology(
 
 
 app.command()(record)
+app.add_typer(lab, name="lab")
 
 
 @app.command()

@@ -20,3 +20,8 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in topology.planes=8."),
 ]
+Pcap = Annotated[bool, typer.Option("--pcap", help="Capture every NIC port, in capture.pcapng.")]
+PcapLinks = Annotated[
+    list[str] | None,
+    typer.Option("--pcap-link", metavar="LINK", help="Capture one link, as in p0l0-p0s1."),
+]

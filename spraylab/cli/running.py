@@ -1,5 +1,6 @@
 """What `emulate` and `simulate` share."""
 
+import json
 from collections.abc import Callable
 
 import typer
@@ -12,8 +13,12 @@ from spraylab.report.progress import show_progress
 from spraylab.report.terminal import print_run
 
 
-def load(name: str, seed: int | None, settings: list[str] | None) -> api.Scenario:
-    return api.load_scenario(name, [*(settings or ()), *([] if seed is None else [f"seed={seed}"])])
+def all_settings(
+    settings: list[str] | None, seed: int | None, pcap: bool, links: list[str] | None
+) -> list[str]:
+    flags = {"seed": seed, "pcap": pcap or None, "pcap_links": links or None}
+    given = [f"{key}={json.dumps(value)}" for key, value in flags.items() if value is not None]
+    return [*(settings or ()), *given]
 
 
 def run_and_print(engine: Callable[[OnProgress], api.Run]) -> None:

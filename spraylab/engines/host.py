@@ -43,21 +43,21 @@ class HostPlan:
     carrier_delay: float
     denials: Sequence[Denial]
     packet_log: bool
+    # For each port, how many bytes of each frame to capture.
+    snaps: Sequence[int]
     seed: int
 
 
 class Host:
     def __init__(self, plan: HostPlan) -> None:
         self._plan = plan
-        self.log = HostLog(plan.topology.planes, plan.packet_log)
+        self.log = HostLog(plan.topology.planes, plan.packet_log, plan.snaps)
         memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
         rng = random.Random(f"{plan.seed} nic {plan.host}")
         self.nic = Nic(plan.nic, TRANSPORTS[plan.transport], plan.policies, memory, rng, self.log)
-        for peer in sorted(plan.program.peers):
-            self.nic.connect(peer_setup(plan, peer), 0.0)
+        self._peers: set[int] = set()
         self.rank = Rank(
             plan.host,
-            plan.program,
             topology=plan.topology,
             seed=plan.seed,
             nic=self.nic,
@@ -72,6 +72,15 @@ class Host:
         # When a port or a denial next needs attention.
         self._chores_at = min(edges, default=math.inf)
         self.deadline = 0.0
+        self.take(plan.program, 0.0)
+
+    def take(self, program: Program, now: float) -> None:
+        """A later program must begin with all of the one before it."""
+        for peer in sorted(program.peers - self._peers):
+            self.nic.connect(peer_setup(self._plan, peer), now)
+        self._peers = program.peers
+        self.rank.take(program, now)
+        self.deadline = min(self.deadline, now)
         self.ended = False
 
     def set_carrier(self, port: int, up: bool, now: float) -> None:
@@ -113,7 +122,7 @@ class Host:
             while changes and changes[-1] <= now:
                 changes.pop()
             regions = [denial.region for denial in plan.denials if denial.start <= now < denial.end]
-            for peer in sorted(plan.program.peers):
+            for peer in sorted(self._peers):
                 evs = _evs(plan, peer)
                 paths = {
                     ev: addresses.known_path(plan.topology, plan.host, peer, ev, plan.encoding)

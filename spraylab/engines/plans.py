@@ -11,6 +11,7 @@ from spraylab.workload.program import Program
 
 def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
     scenario = experiment.scenario
+    tapped = {lower for lower, _ in experiment.captured_links}
     return {
         host: HostPlan(
             host=host,
@@ -25,6 +26,10 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
             carrier_delay=scenario.nic.carrier_delay,
             denials=experiment.denials,
             packet_log=scenario.packet_log,
+            snaps=[
+                scenario.pcap_snap * (scenario.pcap or Node(Role.HOST, plane, host) in tapped)
+                for plane in range(experiment.topology.planes)
+            ],
             seed=scenario.seed,
         )
         for host in experiment.wiring.hosts

@@ -1,7 +1,28 @@
 """What an engine reports while it runs."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+
+class PlaneNow(NamedTuple):
+    # What the NICs are sending, and that as a share of all their ports in this plane.
+    gbps: float
+    load: float
+    ports_up: int
+    ports: int
+    paths_good: int
+    paths: int
+
+
+class Happening(NamedTuple):
+    time_us: float
+    text: str
+
+
+class Live(NamedTuple):
+    planes: Sequence[PlaneNow]
+    # Those since the last report.
+    events: Sequence[Happening]
 
 
 class Progress(NamedTuple):
@@ -10,6 +31,16 @@ class Progress(NamedTuple):
     time_us: float = 0.0
     # Something that the user should read once, such as which switch was chosen.
     note: str | None = None
+    live: Live | None = None
+
+    @staticmethod
+    def from_json(fields: list[Any]) -> "Progress":
+        progress = Progress(*fields)
+        if not fields[-1]:
+            return progress
+        planes, events = fields[-1]
+        live = Live([PlaneNow(*own) for own in planes], [Happening(*own) for own in events])
+        return progress._replace(live=live)
 
 
 OnProgress = Callable[[Progress], None]

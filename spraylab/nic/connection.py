@@ -46,6 +46,9 @@ class MrcConnection:
         self._set_timer = nic.set_timer
         self._timer_at = math.inf
 
+    def path_sets(self) -> list[Paths]:
+        return [self.paths]
+
     def post_receive(self) -> None:
         self.receiver.posted_receives += 1
 

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Protocol
 
 from spraylab.nic.config import NicConfig, PeerSetup, Policies
-from spraylab.nic.paths import Path
+from spraylab.nic.paths import Path, Paths, PathState
 from spraylab.nic.port import Port
 from spraylab.nic.prober import Prober, SendProbe
 from spraylab.nic.verbs import Completion, Memory, Write
@@ -47,6 +47,9 @@ class Connection(Protocol):
     # Set when there may be something new to send or to wait for. The NIC clears it.
     stirred: bool
 
+    def path_sets(self) -> Sequence[Paths]:
+        """One for each queue pair."""
+
     def post(self, write: Write, now: float) -> int: ...
 
     def post_receive(self) -> None: ...
@@ -77,7 +80,7 @@ class Nic:
         self._ports = [
             Port(plane, rate, config.slot, log) for plane, rate in enumerate(config.port_rates)
         ]
-        self._all_ports = self._ports_up = (1 << len(self._ports)) - 1
+        self._all_ports = self.ports_up = (1 << len(self._ports)) - 1
         self._probers = [Prober(config.probe_interval) for _ in self._ports]
         self._probe_at = math.inf
         self._connections: dict[int, Connection] = {}
@@ -93,8 +96,16 @@ class Nic:
     def connect(self, setup: PeerSetup, now: float) -> None:
         connection = self._transport(setup, self._services)
         self._connections[setup.peer] = self._by_addresses[setup.addresses] = connection
-        if self._ports_up != self._all_ports:
-            connection.set_local_ports(self._ports_up, now)
+        if self.ports_up != self._all_ports:
+            connection.set_local_ports(self.ports_up, now)
+
+    def path_states(self) -> list[PathState]:
+        return [
+            PathState(peer, path.plane, path.ev, paths.state(path))
+            for peer, connection in self._connections.items()
+            for paths in connection.path_sets()
+            for path in paths.by_ev.values()
+        ]
 
     def post_write(self, peer: int, write: Write, now: float) -> int:
         """Returns the message's number on its connection."""
@@ -107,6 +118,8 @@ class Nic:
     def receive(self, frame: bytes, port: int, now: float) -> bool:
         """Returns False if the frame changed nothing that `transmit` needs to see."""
         log = self._log
+        if log.snaps:
+            log.capture(frame, now, port, False)
         try:
             packet = frames.open_frame(frame, self._config.udp_port)
             connection = self._by_addresses.get(packet.addresses)
@@ -137,14 +150,14 @@ class Nic:
         self._log.events.append(Event(now, "paused" if paused else "resumed", plane=port))
 
     def set_carrier(self, port: int, up: bool, now: float) -> None:
-        if bool(self._ports_up >> port & 1) == up:
+        if bool(self.ports_up >> port & 1) == up:
             return
-        self._ports_up ^= 1 << port
+        self.ports_up ^= 1 << port
         self._log.events.append(Event(now, "port_up" if up else "port_down", plane=port))
         self._ports[port].control.clear()
         self._ports[port].paused = False
         for connection in self._connections.values():
-            connection.set_local_ports(self._ports_up, now)
+            connection.set_local_ports(self.ports_up, now)
 
     def set_rate(self, port: int, rate: float) -> None:
         """The port's link has come up at another speed, in bytes a microsecond."""

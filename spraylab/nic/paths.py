@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Collection, Sequence
-from typing import Final
+from typing import Final, NamedTuple
 
 from spraylab.nic.config import NicConfig, Route
 from spraylab.values.records import Event, HostLog
@@ -29,6 +29,13 @@ class Path:
 
     def __repr__(self) -> str:
         return f"Path(ev={self.ev:#x}, plane={self.plane})"
+
+
+class PathState(NamedTuple):
+    peer: int
+    plane: int
+    ev: int
+    state: str
 
 
 class Paths:
@@ -91,6 +98,11 @@ class Paths:
 
     def may_use(self, path: Path) -> bool:
         return bool(self.planes_up >> path.plane & 1) and not path.denied
+
+    def state(self, path: Path) -> str:
+        if not self.may_use(path):
+            return "denied" if path.denied else "port down"
+        return "retired" if path.retired else "good"
 
     def set_denied(self, evs: Collection[int], now: float) -> None:
         """Deny exactly these paths."""

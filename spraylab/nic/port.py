@@ -42,7 +42,11 @@ class Port:
             self.retry_at = now + self._slot
         else:
             self.retry_at = self.free_at = now + len(frame) / self.rate
-            self._log.counters.frames_sent[self.plane] += 1
+            log = self._log
+            log.counters.frames_sent[self.plane] += 1
+            log.bytes_sent[self.plane] += len(frame)
+            if log.snaps:
+                log.capture(frame, now, self.plane, True)
         return frame
 
     def forget(self, peer: int) -> None:

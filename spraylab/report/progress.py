@@ -1,48 +1,78 @@
-"""A progress bar on a terminal, and occasional plain lines anywhere else."""
+"""A progress bar and the live fabric on a terminal, and plain lines anywhere else."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
 
-from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.progress import Happening, OnProgress, Progress
+from spraylab.report.live import event_line, live_view, plain_status
 from spraylab.report.text import plain
 
 _LINES = 5
+_EVENTS_SHOWN = 8
+
+
+class _Screen:
+    def __init__(self, console: Console) -> None:
+        self._bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TextColumn("{task.fields[time]}"),
+            bars.TimeElapsedColumn(),
+            console=console,
+        )
+        self._task = self._bar.add_task("", total=1, time="")
+        self._latest: deque[Happening] = deque(maxlen=_EVENTS_SHOWN)
+        self.display = Live(self._bar, console=console, transient=True, refresh_per_second=3)
+
+    def show(self, progress: Progress) -> None:
+        # Started late, so that it cannot paint over a password prompt.
+        self.display.start()
+        self._bar.update(
+            self._task, description=progress.stage, completed=progress.share, time=_time(progress)
+        )
+        if progress.live:
+            self._latest += progress.live.events
+            self.display.update(Group(self._bar, live_view(progress.live, self._latest)))
+
+
+class _Lines:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._printed: tuple[str, int] | None = None
+
+    def show(self, progress: Progress) -> None:
+        for event in progress.live.events if progress.live else ():
+            self._console.print(event_line(event), soft_wrap=True)
+        if (mark := (progress.stage, int(progress.share * _LINES))) != self._printed:
+            self._printed, text = mark, progress.stage
+            if progress.share:
+                text += f": {progress.share:.0%} {_time(progress)}".rstrip()
+                text += f"; {plain_status(progress.live)}" if progress.live else ""
+            self._console.print(plain(text), soft_wrap=True)
+
+
+def _time(progress: Progress) -> str:
+    return f"{progress.time_us:,.0f} µs" if progress.time_us else ""
 
 
 @contextmanager
 def show_progress(console: Console) -> Iterator[OnProgress]:
-    bar = bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TextColumn("{task.fields[time]}"),
-        bars.TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        refresh_per_second=4,
-    )
-    task = bar.add_task("", total=1, time="")
-    printed: tuple[str, int] | None = None
+    view = _Screen(console) if console.is_interactive else _Lines(console)
 
     def show(progress: Progress) -> None:
-        nonlocal printed
-        time = f"{progress.time_us:,.0f} µs" if progress.time_us else ""
         if progress.note:
             console.print(plain(progress.note), soft_wrap=True)
-        elif console.is_terminal:
-            # Started late, so that it cannot paint over a password prompt.
-            bar.start()
-            bar.update(task, description=progress.stage, completed=progress.share, time=time)
-        elif (mark := (progress.stage, int(progress.share * _LINES))) != printed:
-            printed = mark
-            detail = f": {progress.share:.0%} {time}".rstrip() if progress.share else ""
-            console.print(plain(progress.stage + detail))
+        else:
+            view.show(progress)
 
     try:
         yield show
     finally:
-        if console.is_terminal:
-            bar.stop()
+        if isinstance(view, _Screen):
+            view.display.stop()

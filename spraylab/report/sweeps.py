@@ -7,14 +7,14 @@ from typing import Any
 from rich.console import Console
 
 from spraylab.analysis.sweeps import STATUSES
-from spraylab.report.text import plain, table
+from spraylab.report.text import Listing, plain, render
 from spraylab.runs.sweep import Sweep
 
 _MOST_REASONS = 5
 
 
 def print_sweep(sweep: Sweep, console: Console) -> None:
-    console.print(table("Means, with 95% confidence intervals", *sweep_rows(sweep)))
+    console.print(render(sweep_listing(sweep)))
     points = sweep.table("points")
     reasons = Counter(points.select("status", "reason").drop_nulls().iter_rows())
     for (status, reason), count in reasons.most_common(_MOST_REASONS):
@@ -26,8 +26,7 @@ def print_sweep(sweep: Sweep, console: Console) -> None:
     console.print(plain(f"Results: {sweep.path}"), soft_wrap=True)
 
 
-def sweep_rows(sweep: Sweep) -> tuple[list[str], list[list[str]]]:
-    """The headings, and a row for each combination of settings."""
+def sweep_listing(sweep: Sweep) -> Listing:
     means, metrics = sweep.table(), sweep.facts["metrics"]
     axes = means.columns[: len(sweep.facts["axes"])]
     rows = [
@@ -38,7 +37,7 @@ def sweep_rows(sweep: Sweep) -> tuple[list[str], list[list[str]]]:
         ]
         for row in means.iter_rows(named=True)
     ]
-    return [*axes, "finished", *metrics], rows
+    return Listing("Means, with 95% confidence intervals", [*axes, "finished", *metrics], rows)
 
 
 def _estimate(row: dict[str, Any], metric: str) -> str:

@@ -1,25 +1,42 @@
-"""Text and tables for the terminal."""
+"""Text and tables that show a user's words as written."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 
+class Listing(NamedTuple):
+    """A table, before it is drawn for the terminal or for a page."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
 def plain(text: object, style: str = "") -> Text:
     """A user's text stays text: no markup, and no control codes for the terminal."""
-    safe = (c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
-    return Text("".join(safe), style)
+    return Text(printable(text), style)
+
+
+def render(listing: Listing) -> Table:
+    title = plain(listing.title, "bold") if listing.title else None
+    result = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    for position, heading in enumerate(listing.headings):
+        result.add_column(plain(heading), justify="right" if position else "left", overflow="fold")
+    for row in listing.rows:
+        result.add_row(*(item if isinstance(item, Text) else plain(cell(item)) for item in row))
+    return result
 
 
 def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    result = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD)
-    for position, heading in enumerate(headings):
-        result.add_column(plain(heading), justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        result.add_row(*(item if isinstance(item, Text) else plain(cell(item)) for item in row))
-    return result
+    return render(Listing(title, headings, list(rows)))
 
 
 def cell(value: object) -> object:

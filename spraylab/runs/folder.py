@@ -15,6 +15,7 @@ import yaml
 
 from spraylab.runs.facts import EngineFacts
 from spraylab.runs.files import read_json, write_json
+from spraylab.runs.pcap import write_captures
 from spraylab.runs.spool import Spool
 from spraylab.runs.tables import TABLES, write_tables
 from spraylab.scenario.experiment import Experiment
@@ -25,17 +26,22 @@ from spraylab.values.errors import SpraylabError, suggest
 from spraylab.workload.captures.reading import capture_files
 
 FORMAT = 1
+REPORT = "report.html"
 
 
 class RunWriter:
     def __init__(self, experiment: Experiment, out: Path | None, label: str) -> None:
-        self._experiment = experiment
         self._started = time.monotonic()
         # Before there is a folder, since laying the job out may yet refuse it.
         self._phases = experiment.layout.phases
         self.path = _claim(out) if out else _claim_new(label)
         self.spool = Spool(self.path / "partial")
         self._scenario_path = self.path / "scenario.yaml"
+        self.describe(experiment)
+
+    def describe(self, experiment: Experiment) -> None:
+        """Say what is being run. At the prompt, that is known only at the end."""
+        self._experiment, self._phases = experiment, experiment.layout.phases
         self._scenario_path.write_text(dump_scenario(experiment.scenario), encoding="utf-8")
         captures = filter(None, (spec.capture or spec.cdf for spec in experiment.scenario.traffic))
         self._hashes = {
@@ -52,6 +58,7 @@ class RunWriter:
         experiment = self._experiment
         self.spool.flush()
         write_tables(self.spool, self.path, experiment)
+        write_captures(self.spool, self.path, experiment)
         self._copy_plugins()
         record = {
             "format": FORMAT,

@@ -25,6 +25,12 @@ class Spool:
     def host_file(self, host: int, kind: str) -> Path:
         return self.folder / f"{host}.{kind}"
 
+    def tap_file(self, hop: str) -> Path:
+        return self.folder / f"{hop}.tap"
+
+    def add_tapped(self, hop: str, record: bytes) -> None:
+        _append(self.tap_file(hop), record)
+
     def hosts(self) -> list[int]:
         """Those that have written anything."""
         return sorted(int(path.stem) for path in self.folder.glob("*.counters"))
@@ -34,6 +40,8 @@ class Spool:
         _append(self.host_file(host, "frames"), log.frames)
         events = "".join(json.dumps(event) + "\n" for event in log.events)
         _append(self.host_file(host, "events"), events.encode())
+        _append(self.host_file(host, "capture"), log.captures)
+        log.captures.clear()
         log.frames.clear()
         log.events.clear()
         fresh = self.host_file(host, "fresh")

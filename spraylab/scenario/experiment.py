@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from spraylab.control.app import ControllerApp, Fabric
 from spraylab.fabric.addresses import draw_evs, split_ev
+from spraylab.fabric.names import find_link
 from spraylab.fabric.region import Denial
 from spraylab.fabric.topology import Link, Node, Role, lower_first
 from spraylab.fabric.wiring import Wiring
@@ -115,6 +116,19 @@ class Experiment:
         """The largest relative error, should every port send a whole number of frames a second."""
         exact = [self.frames_per_second(dilation, rate) for rate in self.link_rates]
         return max(abs(max(1, round(frames)) / frames - 1) for frames in exact)
+
+    @cached_property
+    def captured_links(self) -> list[Link]:
+        """Each with its lower end first."""
+        return sorted({lower_first(find_link(self.topology, n)) for n in self.scenario.pcap_links})
+
+    @property
+    def tapped_hops(self) -> list[Link]:
+        """Both directions of those between switches. A NIC captures its own links."""
+        links = [
+            k for k in self.captured_links if k[0].role is not Role.HOST and self.wiring.has(k)
+        ]
+        return links + [link[::-1] for link in links]
 
     @cached_property
     def denials(self) -> list[Denial]:

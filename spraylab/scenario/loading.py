@@ -8,6 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from spraylab.control.app import ControllerApp
+from spraylab.fabric.names import find_link
 from spraylab.fabric.topology import Topology
 from spraylab.scenario import defaults, expectations, faults, plugins, traffic
 from spraylab.scenario.document import Document, KeyPath
@@ -229,6 +230,9 @@ def _check(scenario: Scenario, document: Document) -> Scenario:
                         f"with {scenario.forwarding} forwarding a NIC does not know its paths, so "
                         "only a whole plane can be denied"
                     )
+        for index, name in enumerate(scenario.pcap_links):
+            with under("pcap_links", index):
+                find_link(topology, name)
         workloads = plan_job(scenario, topology).workloads
         lengths = {
             "faults": len(scenario.faults),

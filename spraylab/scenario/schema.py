@@ -118,6 +118,10 @@ def _flatten(value: object) -> object:
     return expectations.flatten(value) if isinstance(value, dict) else value
 
 
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 class Scenario(Section):
     description: str = ""
     topology: TopologySpec
@@ -142,3 +146,6 @@ class Scenario(Section):
     time_limit: Interval | None = None
     sample_interval: Interval | None = None
     packet_log: bool = True
+    pcap: bool = False
+    pcap_links: Annotated[list[Annotated[str, Word]], BeforeValidator(_listed)] = []
+    pcap_snap: Annotated[Size, Field(ge=64, le=0xFFFF)] = 0xFFFF

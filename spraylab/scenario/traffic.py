@@ -104,6 +104,7 @@ def workload(spec: TrafficSpec, setting: Setting) -> Workload:
         ],
         changes=changes,
         fold=fold,
+        start=spec.start,
         repeat=spec.repeat,
         compute=spec.compute,
         align=spec.align or 0.0,

@@ -149,6 +149,7 @@ class TrafficSpec(Section):
     scale: Annotated[Factor, Field(gt=0)] | None = None
     compute_scale: Factor | None = None
     fold: Annotated[Int, Field(ge=2)] | None = None
+    start: Time = 0.0
     repeat: Count = 1
     compute: Time = 0.0
     align: Interval | None = None

@@ -72,7 +72,7 @@ def _load(path: str, source: bytes, base: type[_Base]) -> type[_Base]:
 
 
 @contextmanager
-def blaming_plugins(paths: Collection[str]) -> Iterator[None]:
+def blaming_plugins(paths: Collection[str], who: str = "the plug-in") -> Iterator[None]:
     """Turns an exception that passed through one of these files into a message about that file."""
     try:
         yield
@@ -84,5 +84,5 @@ def blaming_plugins(paths: Collection[str]) -> Iterator[None]:
             raise
         where = f"{frames[-1].filename}:{frames[-1].lineno}"
         raise PluginError(
-            f"{where}: the plug-in raised {type(error).__name__} in {frames[-1].name}: {error}"
+            f"{where}: {who} raised {type(error).__name__} in {frames[-1].name}: {error}"
         ) from error

@@ -1,6 +1,7 @@
 """What hosts and switches write down as they run. Analysis knows only what is here."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
@@ -39,6 +40,14 @@ FRAME_COLUMNS: Final = {
     "message": "I",
 }
 FRAME_RECORD: Final = struct.Struct("<" + "".join(FRAME_COLUMNS.values()))
+
+# Time, plane, whether it was sent, its length, and how many of its bytes follow.
+CAPTURE_RECORD: Final = struct.Struct("<dB?HH")
+
+
+def captured(frame: bytes, time: float, plane: int, sent: bool, snap: int) -> bytes:
+    kept = frame[:snap]
+    return CAPTURE_RECORD.pack(time, plane, sent, len(frame), len(kept)) + kept
 
 
 class Event(NamedTuple):
@@ -81,11 +90,19 @@ class HostCounters:
 class HostLog:
     """Collects one host's records in memory, until its engine moves them to disk."""
 
-    def __init__(self, ports: int, keeps_frames: bool = True) -> None:
+    def __init__(self, ports: int, keeps_frames: bool = True, snaps: Sequence[int] = ()) -> None:
+        """`snaps` says, for each port, how much of each frame to capture."""
+        self.snaps = snaps if any(snaps) else ()
+        self.captures = bytearray()
+        self.bytes_sent = [0] * ports
         self.keeps_frames = keeps_frames
         self.frames = bytearray()
         self.events: list[Event] = []
         self.counters = HostCounters([0] * ports, [0] * ports, [0] * ports)
+
+    def capture(self, frame: bytes, time: float, plane: int, sent: bool) -> None:
+        if self.snaps and self.snaps[plane]:
+            self.captures += captured(frame, time, plane, sent, self.snaps[plane])
 
 
 # The P4 program's counters. Each is indexed by port.

@@ -84,6 +84,8 @@ class Workload:
     # A round begins after `compute`. Ranks enter phases only on multiples of `align`.
     compute: float = 0.0
     align: float = 0.0
+    # The earliest that its first round may begin.
+    start: float = 0.0
     # Workloads of different jobs run at the same time.
     job: str = MAIN_JOB
     # Where its ranks run, if not where the scenario's do.

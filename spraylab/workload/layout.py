@@ -75,6 +75,7 @@ class Layout:
             if not after:
                 task.after = self._loose_ends.get((workload.job, hosts[rank]), [])
                 task.compute += workload.compute
+                task.not_before = workload.start
         ends = defaultdict(list)
         for (position, rank), place in places.items():
             if (position, rank) not in awaited:

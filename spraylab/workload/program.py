@@ -28,6 +28,7 @@ class Task:
     after: list[int]
     compute: float
     align: float = 0.0
+    not_before: float = 0.0
     sends: list[Send] = field(default_factory=list)
     receives: list[int] = field(default_factory=list)
 

@@ -30,7 +30,6 @@ class Rank:
     def __init__(
         self,
         host: int,
-        program: Program,
         *,
         topology: Topology,
         seed: int,
@@ -52,17 +51,30 @@ class Rank:
         self._order = itertools.count()
         self._unacknowledged: dict[tuple[int, int], int] = {}
         self._now = self.deadline = 0.0
-        self.finished = False
+        self._program = Program()
+        self._unfinished = 0
         self.failure: str | None = None
-        for source, number in program.incoming:
-            memory.register(source, number)
-            nic.post_receive(source)
-        for position, task in enumerate(program.tasks):
+
+    @property
+    def finished(self) -> bool:
+        return not self._unfinished
+
+    def take(self, program: Program, now: float) -> None:
+        """Run whatever this program has beyond the last one."""
+        old, self._program = self._program, program
+        for source, number in program.incoming[len(old.incoming) :]:
+            self._memory.register(source, number)
+            self._nic.post_receive(source)
+        positions = range(len(old.tasks), len(program.tasks))
+        for position in positions:
+            task = program.tasks[position]
             self._when([~earlier for earlier in task.after], partial(self._compute, position, task))
-        for relay in program.relays:
+        relays = program.relays[len(old.relays) :]
+        for relay in relays:
             self._when(relay.after, partial(self._send, relay))
-        ends = [~position for position in range(len(program.tasks))]
-        self._when(ends + [relay.number for relay in program.relays], self._finish)
+        self._unfinished += 1
+        self._when([~position for position in positions] + [r.number for r in relays], self._finish)
+        self.deadline = min(self.deadline, now)
 
     def advance(self, now: float) -> None:
         """Call at `deadline`, and whenever the NIC has completions."""
@@ -107,7 +119,7 @@ class Rank:
                 self._ready.append(wait.action)
 
     def _compute(self, position: int, task: Task) -> None:
-        start = self._now + task.compute
+        start = max(self._now, task.not_before) + task.compute
         if task.align:
             start = math.ceil(start / task.align) * task.align
         self._at(start, partial(self._enter, position, task))
@@ -128,7 +140,7 @@ class Rank:
         self._settle(~position)
 
     def _finish(self) -> None:
-        self.finished = True
+        self._unfinished -= 1
 
     def _send(self, send: Send) -> None:
         peer, number, size = send.peer, send.number, send.size

@@ -5,6 +5,7 @@ import itertools
 import math
 import sys
 import time
+from collections import Counter
 from multiprocessing.connection import Connection
 
 from spraylab.engines.emulate import messages
@@ -19,7 +20,6 @@ from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
 
 _STATUS_SECONDS = 0.25
-_SPOOL_SECONDS = 0.5
 
 
 class Agent:
@@ -50,7 +50,8 @@ class Agent:
         self._lags = new_lag_log()
         self._departures: list[tuple[bytes, float]] = []
         self._arrivals: list[tuple[bytes, float]] = []
-        self._status_at = self._spool_at = 0.0
+        self._status_at = 0.0
+        self._paths: list[tuple[int, int]] = []
         self._ended = False
 
     def run(self, clock: FabricClock) -> messages.AgentReport:
@@ -64,23 +65,40 @@ class Agent:
                 elif descriptor == self._links.fileno():
                     self._check_carriers(read_until)
                 else:
-                    self._obey(order := self._conductor.recv())
+                    self._obey(order := self._conductor.recv(), read_until)
                     if isinstance(order, messages.Finish):
                         return self._finish(clock)
             while (due := self._next_due()) <= read_until:
                 if not self._silent:
                     self._lags.append(clock.now() - due)
                 self._handle(due)
-            self._report()
+            self._report(read_until)
 
-    def _obey(self, order: object) -> None:
+    def _obey(self, order: object, now: float) -> None:
         if isinstance(order, messages.LinkRate):
             self._set_rate(order)
         elif isinstance(order, messages.Copies):
             for copy in order.copies:
                 self._host.expect(copy)
+        elif isinstance(order, messages.Extend):
+            self._host.take(order.program, now)
+            self._answer(messages.Ready())
+        elif isinstance(order, messages.ListPaths):
+            self._answer(messages.PathList(self._host.nic.path_states()))
+        elif isinstance(order, messages.Inject):
+            self._host.log.counters.frames_sent[order.plane] += 1
+            self._host.log.capture(order.frame, now, order.plane, True)
+            self._send(order.plane, order.frame)
         else:
             self._silent = True
+
+    def _answer(self, reply: object) -> None:
+        self._conductor.send(reply)
+        self._status_at, self._paths = 0.0, []
+
+    def _send(self, plane: int, frame: bytes) -> None:
+        if not self._ports[plane].send(frame):
+            self._host.log.counters.frames_refused[plane] += 1
 
     def _set_rate(self, order: messages.LinkRate) -> None:
         self._transit.slowed[order.link] = order.rate
@@ -94,6 +112,12 @@ class Agent:
 
     def _read(self, plane: int, clock: FabricClock) -> None:
         for frame, arrived in self._ports[plane].read():
+            if messages.is_marked(frame):
+                self._conductor.send(messages.Overheard(plane, frame))
+            if not messages.is_for_nic(frame):
+                self._host.log.counters.frames_received[plane] += 1
+                self._host.log.capture(frame, clock.at(arrived), plane, False)
+                continue
             if key := frames.control_key(frame):
                 self._arrivals.append((key, arrived))
             due = clock.at(arrived) + (self._transit.time(frame) if self._spool else 0)
@@ -121,23 +145,33 @@ class Agent:
         for plane, frame in host.advance(now):
             if key := frames.control_key(frame):
                 self._departures.append((key, time.monotonic()))
-            if not self._ports[plane].send(frame):
-                host.log.counters.frames_refused[plane] += 1
+            self._send(plane, frame)
 
-    def _report(self) -> None:
-        rank, log, wall = self._host.rank, self._host.log, time.monotonic()
+    def _report(self, now: float) -> None:
+        log, wall = self._host.log, time.monotonic()
         if copies := self._host.copies:
             self._conductor.send(messages.Copies(copies))
             copies.clear()
-        ended = self._host.ended
-        if wall >= self._status_at or ended != self._ended:
-            self._status_at, self._ended = wall + _STATUS_SECONDS, ended
-            status = messages.Status(log.counters.bytes_delivered, rank.finished, rank.failure)
-            self._conductor.send(status)
-        # Often enough that an agent which is killed leaves most of its story behind.
-        if self._spool and wall >= self._spool_at:
-            self._spool_at = wall + _SPOOL_SECONDS
+        if wall < self._status_at and self._host.ended == self._ended:
+            return
+        self._status_at, self._ended = wall + _STATUS_SECONDS, self._host.ended
+        self._conductor.send(self._status(now))
+        # So that an agent which is killed leaves most of its story behind.
+        if self._spool:
             self._spool.add_host(self._plan.host, log)
+
+    def _status(self, now: float) -> messages.Status:
+        rank, log, nic = self._host.rank, self._host.log, self._host.nic
+        if log.events or not self._paths:
+            states = nic.path_states()
+            good = Counter(path.plane for path in states if path.state == "good")
+            total = Counter(path.plane for path in states)
+            self._paths = [(good[plane], total[plane]) for plane in range(len(self._ports))]
+        events = [event for event in log.events if self._spool and event.plane is not None]
+        return messages.Status(
+            log.counters.bytes_delivered, rank.finished, rank.failure, now, log.bytes_sent,
+            nic.ports_up, self._paths, events,
+        )  # fmt: skip
 
     def _finish(self, clock: FabricClock) -> messages.AgentReport:
         for plane in range(len(self._ports)):

@@ -75,6 +75,8 @@ class Worker(Child):
         self._replies: list[object] = []
         self._heard_at = time.monotonic()
         self.status: messages.Status | None = None
+        self.on_status: Callable[[messages.Status], None] | None = None
+        self.on_overheard: Callable[[messages.Overheard], None] | None = None
         self.on_copies: Callable[[messages.Copies], None] | None = None
         asyncio.get_running_loop().add_reader(self._connection.fileno(), self._read)
 
@@ -87,9 +89,14 @@ class Worker(Child):
         self._heard_at = time.monotonic()
         if isinstance(message, messages.Status):
             self.status = message
+            if self.on_status:
+                self.on_status(message)
         elif isinstance(message, messages.Copies):
             if self.on_copies:
                 self.on_copies(message)
+        elif isinstance(message, messages.Overheard):
+            if self.on_overheard:
+                self.on_overheard(message)
         else:
             self._replies.append(message)
             self.status = None

@@ -1,9 +1,9 @@
 """Runs one experiment inside the sandbox: builds the network, injects faults, reads counters."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 from spraylab.control.p4runtime import SwitchError
@@ -13,15 +13,19 @@ from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.children import POLL_SECONDS, Child, Worker
 from spraylab.engines.emulate.clock import FabricClock, describe_lag
 from spraylab.engines.emulate.fleet import Fleet
+from spraylab.engines.emulate.injector import Injector
 from spraylab.engines.emulate.network import Network
+from spraylab.engines.emulate.taps import Taps
+from spraylab.engines.emulate.watch import Watch
 from spraylab.engines.host import HostPlan
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
-from spraylab.fabric.topology import Role, host_name
+from spraylab.fabric.topology import Link, host_name, link_name
 from spraylab.runs.facts import INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.errors import SpraylabError
+from spraylab.values.records import captured
 
 _Result = TypeVar("_Result")
 
@@ -44,7 +48,7 @@ class Conductor:
         on_progress: OnProgress,
         interrupted: Callable[[], bool],
     ) -> None:
-        self._experiment = experiment
+        self.experiment = experiment
         self._facts = facts
         self._spool = spool
         self._on_progress = on_progress
@@ -52,38 +56,73 @@ class Conductor:
         wiring, logs = experiment.wiring, spool.folder
 
         on_progress(Progress("building the network"))
-        self._network = Network(wiring)
-        self._fleet = Fleet(experiment, facts.engine, self._network, spool)
+        self.network = Network(wiring)
+        self._fleet = Fleet(experiment, facts.engine, self.network, spool)
         self._agents = {
-            host: Worker(f"agent {host_name(host)}", self._network, host, "agent", logs)
+            host: Worker(f"agent {host_name(host)}", self.network, host, "agent", logs)
             for host in wiring.hosts
         }
-        self._changes: list[injection.Change] = []
-        self._fault_lags: list[float] = []
+        self._injector = Injector(self.network, self._fleet, self._tell_agents)
+        self._watch = Watch(experiment)
+        self._chores: list[asyncio.Task[None]] = []
 
     async def run(self) -> None:
         """Raises SpraylabError only while there are no results to keep."""
+        if await self._prepare():
+            clock = await self._begin(host_plans(self.experiment))
+            await self._conclude(clock, self._play(clock))
+
+    async def _prepare(self) -> bool:
+        """Up to the first packet. False if it was interrupted."""
         self._on_progress(Progress("starting the switches"))
         await self._guard(self._fleet.start())
         if not self._interrupted():
             await self._guard(self._calibrate())
         if self._interrupted():
             self._facts.stopped = INTERRUPTED
-            return
+            return False
         assert self._facts.dilation
-        if note := dilations.long_wait(self._experiment, self._facts.dilation):
+        if note := dilations.long_wait(self.experiment, self._facts.dilation):
             self._on_progress(Progress("starting", note=note))
         # An app's entries may hold times, which are known only now.
-        app = self._experiment.new_controller(self._facts.dilation)
+        app = self.experiment.new_controller(self._facts.dilation)
         await self._guard(self._fleet.install(app))
-        self._changes = injection.schedule(self._experiment, app)
+        self._injector.plan(injection.schedule(self.experiment, app))
         await self._guard(self._fleet.slow_down(self._facts.dilation))
-        clock = await self._start_agents(host_plans(self._experiment), self._facts.dilation, True)
+        return True
+
+    async def _begin(self, plans: Mapping[int, HostPlan]) -> FabricClock:
+        assert self._facts.dilation
+        clock = await self._start_agents(plans, self._facts.dilation, True)
+        for host, agent in self._agents.items():
+            agent.on_copies, agent.on_status = self._pass_on, partial(self._watch.hear, host)
+        self._taps = Taps(
+            self.experiment.wiring, self.experiment.tapped_hops, partial(self._keep, clock)
+        )
+        self._chores = list(
+            map(asyncio.create_task, (self._injector.run(clock), self._sample(clock)))
+        )
+        return clock
+
+    def _keep(self, clock: FabricClock, hop: Link, frame: bytes, arrived: float) -> None:
+        record = captured(frame, clock.at(arrived), 0, True, self.experiment.scenario.pcap_snap)
+        self._spool.add_tapped(link_name(hop), record)
+
+    async def _conclude(self, clock: FabricClock, play: Awaitable[str | None]) -> None:
+        """`play` lasts as long as the job, and says why it was cut short, if it was."""
         try:
-            self._facts.stopped = await self._guard(self._play(clock))
+            try:
+                self._facts.stopped = await self._guard(play)
+            finally:
+                self._facts.faults_frozen_us = max(0.0, clock.now())
+                for chore in self._chores:
+                    chore.cancel()
+                for agent in self._agents.values():
+                    agent.on_copies = None
             await self._guard(self._drain(clock))
         except SpraylabError as error:
             self._facts.stopped, self._facts.damaged = str(error), True
+        await self._taps.close()
         await self._collect(clock)
 
     def _children(self) -> list[Child]:
@@ -114,7 +153,7 @@ class Conductor:
     ) -> FabricClock:
         spool = self._spool.folder if keep else None
         orders = {
-            host: messages.Prepare(plan, self._network.host_interfaces(host), spool)
+            host: messages.Prepare(plan, self.network.host_interfaces(host), spool)
             for host, plan in plans.items()
         }
         await asyncio.gather(*(self._agents[h].ask(o, messages.Ready) for h, o in orders.items()))
@@ -134,7 +173,7 @@ class Conductor:
 
     async def _calibrate(self) -> None:
         self._on_progress(Progress("calibrating"))
-        experiment, facts = self._experiment, self._facts
+        experiment, facts = self.experiment, self._facts
         plans, gentle = dilations.trial(experiment, host_plans(experiment))
         clock = await self._start_agents(plans, gentle, False)
         before = self._cpu_seconds()
@@ -159,71 +198,42 @@ class Conductor:
         )
 
     async def _play(self, clock: FabricClock) -> str | None:
-        """Returns why the job was cut short, if it was."""
-        experiment = self._experiment
-        offered, limit = experiment.offered_bytes, experiment.scenario.time_limit
+        limit = self.experiment.scenario.time_limit
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            failure, finished = self._verdict()
+            self._on_progress(self._progress(clock))
+            if finished or failure:
+                return failure
+            if self._interrupted():
+                return INTERRUPTED
+            if limit and clock.now() >= limit:
+                return time_limit_reached(limit)
+
+    def _verdict(self) -> tuple[str | None, bool]:
+        """Any rank's failure, and whether they have all finished."""
+        for chore in self._chores:
+            if chore.done():
+                chore.result()
+        statuses = [agent.status for agent in self._agents.values() if agent.status]
+        finished = sum(status.finished for status in statuses) == len(self._agents)
+        return next((status.failure for status in statuses if status.failure), None), finished
+
+    def _progress(self, clock: FabricClock) -> Progress:
+        now, offered = max(0, clock.now()), max(1, self.experiment.offered_bytes)
+        delivered = sum(a.status.bytes_delivered for a in self._agents.values() if a.status)
         stage = f"emulating, {clock.dilation:,.0f} times slower"
-        chores = [
-            asyncio.create_task(chore) for chore in (self._inject(clock), self._sample(clock))
-        ]
-        for agent in self._agents.values():
-            agent.on_copies = self._pass_on
-        try:
-            while True:
-                await asyncio.sleep(_WATCH_SECONDS)
-                for chore in chores:
-                    if chore.done():
-                        chore.result()
-                statuses = [agent.status for agent in self._agents.values() if agent.status]
-                delivered = sum(status.bytes_delivered for status in statuses)
-                self._on_progress(Progress(stage, delivered / max(1, offered), max(0, clock.now())))
-                if sum(status.finished for status in statuses) == len(self._agents):
-                    return None
-                if failure := next((s.failure for s in statuses if s.failure), None):
-                    return failure
-                if self._interrupted():
-                    return INTERRUPTED
-                if limit and clock.now() >= limit:
-                    return time_limit_reached(limit)
-        finally:
-            self._facts.faults_frozen_us = max(0.0, clock.now())
-            for chore in chores:
-                chore.cancel()
-            for agent in self._agents.values():
-                agent.on_copies = None
+        return Progress(
+            stage, delivered / offered, now, live=self._watch.look(self.experiment, now)
+        )
 
     def _pass_on(self, message: messages.Copies) -> None:
         for host in {copy.destination for copy in message.copies}:
             own = [copy for copy in message.copies if copy.destination == host]
             self._agents[host].tell(messages.Copies(own))
 
-    async def _inject(self, clock: FabricClock) -> None:
-        for due, group in itertools.groupby(self._changes, key=lambda change: change.time):
-            await asyncio.sleep(clock.seconds_until(due))
-            batch = list(group)
-            try:
-                # Carriers first, so that no switch sends to an interface that is still down.
-                for carriers in (True, False):
-                    now = (c for c in batch if isinstance(c, injection.CarrierChange) == carriers)
-                    await asyncio.gather(*map(self._apply, now))
-            finally:
-                # Also when the job ends while a change is still overdue.
-                self._fault_lags.append(clock.now() - due)
-
-    async def _apply(self, change: injection.Change) -> None:
-        if isinstance(change, injection.CarrierChange):
-            await asyncio.to_thread(self._network.set_carrier, change.port, change.up)
-        elif isinstance(change, injection.TableChange):
-            await self._fleet.write(change.switch, change.updates)
-        elif isinstance(change, injection.Reboot):
-            await self._fleet.reboot(change.switch)
-        else:
-            self._tell_agents(messages.LinkRate(change.link, change.rate))
-            if change.link[0].role is not Role.HOST:
-                await self._fleet.set_rate(change.link, change.rate)
-
     async def _sample(self, clock: FabricClock) -> None:
-        interval = self._experiment.settings.sample_interval
+        interval = self.experiment.settings.sample_interval
         while True:
             due = (max(0.0, clock.now()) // interval + 1) * interval
             await asyncio.sleep(clock.seconds_until(due))
@@ -232,8 +242,8 @@ class Conductor:
     async def _drain(self, clock: FabricClock) -> None:
         """Hosts fall silent; wait until no counter has moved for longer than a frame's slot."""
         self._tell_agents(messages.Silence())
-        quiet = _WATCH_SECONDS + 2 / self._experiment.frames_per_second(
-            clock.dilation, min(self._experiment.link_rates)
+        quiet = _WATCH_SECONDS + 2 / self.experiment.frames_per_second(
+            clock.dilation, min(self.experiment.link_rates)
         )
         previous = None
         while (totals := await self._fleet.totals()) != previous:
@@ -244,15 +254,15 @@ class Conductor:
         """Take what each process can still give."""
         finishes = (a.ask(messages.Finish(), messages.AgentReport) for a in self._agents.values())
         reports = await self._surviving(finishes)
-        await self._surviving(map(self._fleet.finish, self._experiment.wiring.switches))
+        await self._surviving(map(self._fleet.finish, self.experiment.wiring.switches))
         self._spool.flush()
         lags = {"the agents": [lag for report in reports for lag in report.lags]}
         if not self._facts.damaged:
             for seconds in await self._surviving([self._fleet.switches.lags(reports)]):
                 lags["the switches"] = [clock.span(lag) for lag in seconds]
         self._facts.lag = {part: describe_lag(values) for part, values in lags.items()}
-        if self._fault_lags:
-            self._facts.lag["fault injection"] = {"max_us": max(self._fault_lags)}
+        if self._injector.lags:
+            self._facts.lag["fault injection"] = {"max_us": max(self._injector.lags)}
 
     async def _surviving(self, jobs: Iterable[Awaitable[_Result]]) -> list[_Result]:
         results = []

@@ -25,14 +25,14 @@ class Fleet:
     def __init__(self, experiment: Experiment, engine: str, network: Network, spool: Spool) -> None:
         self._experiment = experiment
         wiring = experiment.wiring
-        self._plans = switch_plans(wiring, network)
+        self.plans = switch_plans(wiring, network)
         self.switches: Switches
         if engine == "bmv2":
-            self.switches = Bmv2Switches(self._plans, network, spool.folder)
+            self.switches = Bmv2Switches(self.plans, network, spool.folder)
         else:
             frame, seed = experiment.settings.full_frame, experiment.scenario.seed
             self.switches = EmbeddedSwitches(
-                self._plans,
+                self.plans,
                 network,
                 spool.folder,
                 full_frame=frame,
@@ -54,18 +54,18 @@ class Fleet:
     async def start(self) -> None:
         """Until `slow_down`, ports have no limit."""
         await self.switches.start()
-        self._clients = {node: asyncio.create_task(self._boot(node)) for node in self._plans}
+        self._clients = {node: asyncio.create_task(self._boot(node)) for node in self.plans}
         await self.install(self._experiment.new_controller())
 
     async def install(self, app: ControllerApp) -> None:
         """Replace the entries of any earlier app."""
         before = self._entries
-        self._entries = {node: checked_entries(app, node) for node in self._plans}
+        self._entries = {node: checked_entries(app, node) for node in self.plans}
         updates = {node: changes(before.get(node, []), own) for node, own in self._entries.items()}
         await asyncio.gather(*(self.write(node, own) for node, own in updates.items()))
 
     async def _boot(self, switch: Node) -> SwitchClient:
-        plan = self._plans[switch]
+        plan = self.plans[switch]
         # Left open: the switches end with the sandbox.
         client = await SwitchClient(
             plan.name, plan.address, plan.device_id, self._experiment.build
@@ -94,7 +94,7 @@ class Fleet:
     async def slow_down(self, dilation: float) -> None:
         """Give every port its dilated rate, and count from here."""
         self._dilation = dilation
-        await asyncio.gather(*map(self._send_rates, self._plans))
+        await asyncio.gather(*map(self._send_rates, self.plans))
         for node, counts in (await self.totals()).items():
             self._telemetry[node].set_baseline(counts)
 
@@ -135,7 +135,7 @@ class Fleet:
 
     async def totals(self) -> Mapping[Node, list[Count]]:
         readings = {}
-        for node in self._plans:
+        for node in self.plans:
             async with self._turns[node]:
                 readings[node] = await self._totals(node)
         return readings

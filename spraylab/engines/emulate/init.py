@@ -62,13 +62,17 @@ async def _conduct(order: dict[str, Any], stop: threading.Event) -> None:
     _leave(facts=asdict(facts))
 
 
+def allow_many_files() -> None:
+    """A large fabric has thousands of sockets."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+
 def main() -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    # A large fabric has thousands of sockets.
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_many_files()
     # Under sudo, the user must be able to read what is written here.
     os.umask(0o022)
     # What a plug-in prints must not mix with our answers.

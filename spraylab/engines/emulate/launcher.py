@@ -57,25 +57,25 @@ class Launcher:
                 f"{design.nics} hosts and {design.switches} switches are too many to emulate "
                 f"(the limits are {MAX_HOSTS} and {MAX_SWITCHES}); use `spraylab simulate`"
             )
-        self._facts = choose_switch(switch)
-        self._facts.dilation = None if dilation is None else usable_dilation(experiment, dilation)
-        self._sandbox = choose_sandbox()
-        self.engine = self._facts.engine
+        self.facts = choose_switch(switch)
+        self.facts.dilation = None if dilation is None else usable_dilation(experiment, dilation)
+        self.sandbox = choose_sandbox()
+        self.engine = self.facts.engine
 
     def run(self, writer: RunWriter, interrupted: Callable[[], bool]) -> EngineFacts:
-        facts, spool = self._facts, writer.spool.folder.absolute()
+        facts, spool = self.facts, writer.spool.folder.absolute()
         self._on_progress(Progress("starting", note=f"Switches: {facts.describe_switch()}"))
         log = spool / "sandbox.log"
         with log.open("wb") as errors:
             process = subprocess.Popen(
-                self._sandbox.command(sys.executable, "-m", f"{__package__}.init"),
+                self.sandbox.command(sys.executable, "-m", f"{__package__}.init"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd=spool,
                 text=True,
                 # Ctrl-C then reaches us alone. But sudo must keep the terminal that it asked on.
-                start_new_session=not self._sandbox.uses_sudo,
+                start_new_session=not self.sandbox.uses_sudo,
             )
         try:
             scenario = self._experiment.scenario.model_dump(exclude_none=True)
@@ -113,7 +113,7 @@ class Launcher:
             if "progress" not in message:
                 return message
             heard_at = time.monotonic()
-            self._on_progress(Progress(*message["progress"]))
+            self._on_progress(Progress.from_json(message["progress"]))
 
 
 def _pump(output: IO[str], lines: queue.Queue[str]) -> None:

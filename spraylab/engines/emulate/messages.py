@@ -7,7 +7,10 @@ from pathlib import Path
 from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.host import HostPlan
 from spraylab.fabric.topology import Link
+from spraylab.nic.paths import PathState
 from spraylab.switch.lossless import Pfc
+from spraylab.values.records import Event
+from spraylab.workload.program import Program
 from spraylab.workload.scale_up import Copy
 
 
@@ -37,6 +40,13 @@ class Status:
     bytes_delivered: int
     finished: bool
     failure: str | None
+    # The rest is only for showing. Lists have an item for each plane.
+    time_us: float
+    bytes_sent: Sequence[int]
+    ports_up: int
+    # How many paths are good, and how many there are.
+    paths: Sequence[tuple[int, int]]
+    events: Sequence[Event]
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,55 @@ class Copies:
     """Traffic inside a node. The conductor passes it on, well within the scale-up latency."""
 
     copies: Sequence[Copy]
+
+
+@dataclass(frozen=True)
+class Extend:
+    """The host's program so far, with more at its end."""
+
+    program: Program
+
+
+@dataclass(frozen=True)
+class ListPaths:
+    pass
+
+
+@dataclass(frozen=True)
+class PathList:
+    paths: Sequence[PathState]
+
+
+@dataclass(frozen=True)
+class Inject:
+    """Send a frame that is not the NIC's. Its source address is a `mark`."""
+
+    plane: int
+    frame: bytes
+
+
+@dataclass(frozen=True)
+class Overheard:
+    """Such a frame has arrived."""
+
+    plane: int
+    frame: bytes
+
+
+_MARK = b"\x02\x7e"
+
+
+def mark(number: int, for_nic: bool) -> bytes:
+    """An Ethernet address, since no switch changes those."""
+    return _MARK + bytes([for_nic]) + number.to_bytes(3, "big")
+
+
+def is_marked(frame: bytes) -> bool:
+    return frame[6:8] == _MARK
+
+
+def is_for_nic(frame: bytes) -> bool:
+    return not is_marked(frame) or bool(frame[8])
 
 
 @dataclass(frozen=True)

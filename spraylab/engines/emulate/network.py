@@ -11,6 +11,7 @@ from typing import Any
 if sys.version_info >= (3, 12):
     import setuptools  # noqa: F401  (provides the distutils that Mininet imports)
 
+from mininet.cli import CLI
 from mininet.link import Intf, Link
 from mininet.net import Mininet
 from mininet.node import Switch
@@ -40,15 +41,17 @@ class Network:
         self._wiring = wiring
         # Skips Mininet's set-up, which raises limits for the whole machine and never lowers them.
         Mininet.inited = True
-        self._net = Mininet(controller=None, build=False, link=_PreparedLink, intf=_BareInterface)
+        self.mininet = Mininet(
+            controller=None, build=False, link=_PreparedLink, intf=_BareInterface
+        )
         for host in wiring.hosts:
-            self._net.addHost(host_name(host), ip=None)
+            self.mininet.addHost(host_name(host), ip=None)
         for number, switch in enumerate(wiring.switches, 1):
-            self._net.addSwitch(str(switch), cls=Switch, dpid=f"{number:x}")
+            self.mininet.addSwitch(str(switch), cls=Switch, dpid=f"{number:x}")
         self._make_interfaces()
         for lower, upper in wiring.links:
             ports = wiring.port(lower, upper), wiring.port(upper, lower)
-            self._net.addLink(
+            self.mininet.addLink(
                 str(lower), str(upper), *ports, intf=_BareInterface,
                 intfName1=interface_name(lower, ports[0]),
                 intfName2=interface_name(upper, ports[1]),
@@ -70,7 +73,7 @@ class Network:
             commands.append(
                 f"link add {near} index {index} mtu {_MTU} type veth "
                 f"peer name {far} index {index + 1} mtu {_MTU}"
-                + (f" netns {self._net[str(lower)].pid}" if is_host else "")
+                + (f" netns {self.mininet[str(lower)].pid}" if is_host else "")
             )
             commands += [f"link set {name} up" for name in ((near,) if is_host else (near, far))]
         self._run(None, ["ip", "-batch", "-"], "\n".join(commands))
@@ -93,7 +96,7 @@ class Network:
         """Start a process on a host, or with None, beside the switches."""
         if host is None:
             return subprocess.Popen(command, start_new_session=True, **options)
-        process: subprocess.Popen[bytes] = self._net[host_name(host)].popen(command, **options)
+        process: subprocess.Popen[bytes] = self.mininet[host_name(host)].popen(command, **options)
         return process
 
     def set_carrier(self, port: Node, up: bool) -> None:
@@ -107,6 +110,36 @@ class Network:
         _, errors = process.communicate(f"{text}\n".encode())
         if process.returncode:
             raise SpraylabError(f"`{' '.join(command)}` failed: {errors.decode().strip()}")
+
+
+class MininetPrompt(CLI):  # type: ignore[misc]
+    """Mininet's own, less the commands that need IPv4, OpenFlow or an X server."""
+
+    helpStr = "A line that starts with a node's name runs in its shell, as in: h0 ip link\n"  # noqa: N815
+    _UNFIT = (
+        "dpctl", "gterm", "iperf", "iperfudp", "pingallfull", "pingpair", "pingpairfull", "switch",
+        "x", "xterm",
+    )  # fmt: skip
+
+    def __init__(self, network: Network) -> None:
+        super().__init__(network.mininet)
+
+    def get_names(self) -> list[str]:
+        return [name for name in super().get_names() if name[3:] not in self._UNFIT]
+
+    def onecmd(self, line: str) -> Any:
+        is_unfit = self.parseline(line)[0] in self._UNFIT
+        return self.default(line) if is_unfit else super().onecmd(line)
+
+    def default(self, line: str) -> None:
+        name, _, command = line.strip().partition(" ")
+        node = self.mn[name]
+        if self.isatty():
+            node.sendCmd(command or "true")
+            self.waitForNode(node)
+        else:
+            # Mininet would hand the rest of the script to the node's shell.
+            print(node.cmd(command or "true").replace("\r\n", "\n"), end="", flush=True)
 
 
 def interface_name(node: Node, port: int) -> str:

@@ -41,6 +41,9 @@ class RawPort:
     def fileno(self) -> int:
         return self._descriptor
 
+    def close(self) -> None:
+        self._socket.close()
+
     def is_up(self) -> bool:
         reply = fcntl.ioctl(self._socket, _SIOCGIFFLAGS, _IFREQ.pack(self._interface.encode(), 0))
         return bool(_IFREQ.unpack(reply)[1] & _IFF_UP)

@@ -13,12 +13,13 @@ from heapq import heappop, heappush
 
 from spraylab.engines.host import Host
 from spraylab.engines.telemetry import Cells, SwitchTelemetry, sample_cells
-from spraylab.fabric.topology import Node, Topology
+from spraylab.fabric.topology import Node, Topology, link_name
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.switch.lossless import LosslessSwitch, make_switch
 from spraylab.switch.program import Program
 from spraylab.values.entries import Count
+from spraylab.values.records import captured
 
 
 class Agenda:
@@ -88,7 +89,16 @@ class SwitchDriver(Driver):
         self._program = program
         self.telemetry = SwitchTelemetry(node, experiment.wiring, spool)
         rng = random.Random(f"{experiment.scenario.seed} switch {node}")
-        self.switch = make_switch(program, rng, self.emit, self._wake, experiment.settings.pfc)
+        self._spool, self._snap = spool, experiment.scenario.pcap_snap
+        hops = (hop for hop in experiment.tapped_hops if hop[0] == node)
+        self._taps = {experiment.wiring.port(*hop): link_name(hop) for hop in hops}
+        emit = self._emit_tapped if self._taps else self.emit
+        self.switch = make_switch(program, rng, emit, self._wake, experiment.settings.pfc)
+
+    def _emit_tapped(self, port: int, frame: bytes, start: float, end: float) -> None:
+        if port in self._taps:
+            self._spool.add_tapped(self._taps[port], captured(frame, start, 0, True, self._snap))
+        self.emit(port, frame, start, end)
 
     def _wake(self, time: float, port: int) -> None:
         heappush(self.events, (time, next(self._agenda.order), port, None))

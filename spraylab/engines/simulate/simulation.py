@@ -149,7 +149,7 @@ class _Simulation:
         for number, host in self._hosts.items():
             log = host.host.log
             delivered += log.counters.bytes_delivered
-            if len(log.frames) > _SPOOL_BYTES:
+            if len(log.frames) + len(log.captures) > _SPOOL_BYTES:
                 self._spool.add_host(number, log)
         self._on_progress(Progress("simulating", delivered / self._offered, now))
         return bool(busy)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.nic import Services
+from spraylab.nic.paths import Paths
 from spraylab.nic.roce.queue_pair import QueuePair
 from spraylab.nic.roce.requester import Stripe
 from spraylab.nic.verbs import Failure, ImmediateReceived, ReceiveFailed, Write, WriteDone
@@ -36,6 +37,9 @@ class RoceConnection:
         # For each unfinished message, how many of its stripes are unacknowledged.
         self._stripes_left: dict[int, int] = {}
         self._receive_turn = self._received = self._received_bytes = self._receives = 0
+
+    def path_sets(self) -> list[Paths]:
+        return [pair.paths for pair in self._pairs]
 
     def post_receive(self) -> None:
         self._receives += 1

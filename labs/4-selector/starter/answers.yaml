@@ -1,0 +1,2 @@
+oblivious_slow_us:
+oblivious_healthy_us:

@@ -1,0 +1,8 @@
+topology: {hosts: 4, hosts_per_leaf: 2, spines: 4}
+traffic: {pattern: permutation, size: 2MB}
+selector: selector.py
+faults:
+  - kind: link-slow
+    target: p0l0-p0s${spine}
+    factor: 10
+seed: ${seed}

@@ -1,0 +1,7 @@
+topology: {planes: 2, hosts: 4, hosts_per_leaf: 2, spines: 4}
+traffic: {pattern: permutation, size: 2MB}
+faults:
+  - kind: link-down
+    target: h${host}-p0l0
+    at: ${at}us
+seed: ${seed}

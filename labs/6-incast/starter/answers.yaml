@@ -1,0 +1,3 @@
+trimmed:
+peak_queue_kb:
+lost_without_trimming:

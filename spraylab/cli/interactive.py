@@ -1,0 +1,144 @@
+"""`emulate --cli`: starts the sandbox on the user's terminal, and is its first process."""
+
+import asyncio
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from spraylab import api
+from spraylab.analysis.summary import analyse
+from spraylab.cli.options import EXIT_FAILED, EXIT_INTERRUPTED
+from spraylab.engines.emulate import p4_shell
+from spraylab.engines.emulate.launcher import Launcher
+from spraylab.engines.progress import ignore_progress
+from spraylab.report.progress import show_progress
+from spraylab.report.terminal import print_run
+from spraylab.report.text import plain
+from spraylab.runs.facts import EngineFacts
+from spraylab.runs.folder import RunWriter
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.errors import SpraylabError
+from spraylab.values.plugins import blaming_plugins
+
+_POLL_SECONDS = 0.1
+_PR_SET_PDEATHSIG = 1
+# At the prompt, these come from the user's commands alone.
+_BY_HAND = ["faults=[]", "deny=[]", "expect={}", "time_limit=null"]
+
+
+def launch(
+    name: str, settings: list[str], out: Path | None, switch: str, dilation: float | None
+) -> int:
+    """Returns the exit code."""
+    settings = [*settings, *_BY_HAND]
+    launcher = Launcher(
+        Experiment(api.load_scenario(name, settings)), switch, dilation, ignore_progress
+    )
+    with tempfile.TemporaryDirectory(prefix="spraylab-") as scratch:
+        # The sandbox has no network, so it makes this file to have the shell installed.
+        request, shell = Path(scratch, "install"), p4_shell.environment()
+        order = {"name": name, "settings": settings, "out": out and str(out)}
+        order |= {"request": str(request), "shell": str(shell)}
+        words = json.dumps(order), json.dumps(asdict(launcher.facts))
+        process = subprocess.Popen(
+            launcher.sandbox.command(sys.executable, "-m", __name__, *words),
+            preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        )
+        # Ctrl-C is for the prompt.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        while process.poll() is None:
+            time.sleep(_POLL_SECONDS)
+            if request.exists():
+                try:
+                    p4_shell.install(shell)
+                except (SpraylabError, OSError) as error:
+                    Console(stderr=True).print(plain(error), soft_wrap=True)
+                request.unlink()
+    return process.returncode if process.returncode >= 0 else EXIT_FAILED
+
+
+def _converse(
+    order: dict[str, Any], facts: EngineFacts, writer: RunWriter, experiment: Experiment
+) -> int:
+    from spraylab.cli.prompt import Prompt
+    from spraylab.engines.emulate.session import Session
+
+    loop, console = asyncio.new_event_loop(), Console()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    console.print(plain(f"Switches: {facts.describe_switch()}"), soft_wrap=True)
+    with show_progress(Console(stderr=True)) as show:
+
+        async def open_session() -> Session:
+            session = Session(experiment, facts, writer.spool, show, lambda: False)
+            await session.open()
+            return session
+
+        session = asyncio.run_coroutine_threadsafe(open_session(), loop).result()
+    prompt = Prompt(session, loop, console, order)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    prompt.call(session.close())
+    code = 2 if prompt.mistakes and not sys.stdin.isatty() else 0
+    if not session.starts:
+        console.print("No traffic was started, so there are no results.")
+        writer.discard()
+        return code
+    writer.describe(session.experiment)
+    run = writer.finish(facts)
+    run.write_analysis(*analyse(run))
+    api.write_report([run.path])
+    print_run(run, console)
+    return code or (0 if run.summary["completed"] else EXIT_FAILED)
+
+
+def _hand_back(folder: Path, created: list[Path]) -> None:
+    """Under sudo, what was written here belongs to root."""
+    if os.environ.get("SUDO_UID"):
+        for path in (*created, *folder.glob("**/*")):
+            with suppress(OSError):
+                os.lchown(path, int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"]))
+
+
+def main() -> int:
+    from spraylab.engines.emulate.init import allow_many_files
+
+    order, facts = json.loads(sys.argv[1]), EngineFacts(**json.loads(sys.argv[2]))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    allow_many_files()
+    experiment = Experiment(api.load_scenario(order["name"], order["settings"]), whole_fabric=True)
+    out = order["out"] and Path(order["out"])
+    parents = [path for path in (out or Path("runs", "new")).parents if not path.exists()]
+    writer = RunWriter(experiment, out, facts.engine)
+    try:
+        with blaming_plugins([experiment.controller_plugin.path]):
+            return _converse(order, facts, writer, experiment)
+    except (SpraylabError, KeyboardInterrupt):
+        if writer.spool.folder.exists() and not writer.spool.hosts():
+            writer.discard()
+        raise
+    finally:
+        _hand_back(writer.path, [*parents, writer.path])
+
+
+if __name__ == "__main__":
+    try:
+        status = main()
+    except (SpraylabError, OSError) as problem:
+        Console(stderr=True).print(plain(f"spraylab: {problem}"), soft_wrap=True)
+        status = 2
+    except KeyboardInterrupt:
+        status = EXIT_INTERRUPTED
+    sys.stdout.flush()
+    # When the first process ends, the kernel ends the rest.
+    os._exit(status)

@@ -1,0 +1,113 @@
+"""The packets that the prompt's `pingall`, `trace` and `send` send, and what they show."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from scapy.layers import inet, inet6, l2
+from scapy.packet import Packet, Raw
+
+from spraylab import layers
+from spraylab.engines.emulate.session import Sighting
+from spraylab.fabric import addresses
+from spraylab.fabric.names import find_host
+from spraylab.fabric.topology import Node, Role, host_name, link_name
+from spraylab.report.text import Listing
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.errors import SpraylabError
+from spraylab.wire.frames import DSCP_CONTROL
+
+_DISCARD_PORT = 9
+_MOST_PINGS = 4000
+_LONGEST_FRAME = 9000
+
+# Source, destination, plane and path.
+Ping = tuple[int, int, int, int]
+
+
+def ping_frame(experiment: Experiment, ping: Ping, udp_port: int = _DISCARD_PORT) -> bytes:
+    source, destination, plane, path = ping
+    paths = experiment.topology.paths_per_plane(source, destination)
+    if source == destination or not 0 <= path < paths:
+        raise SpraylabError(f"name two hosts, and one of their paths from 0 to {paths - 1}")
+    ev, encoding = addresses.make_ev(plane, path), experiment.settings.framing.encoding
+    envelope = addresses.envelope(experiment.topology, source, destination, ev, encoding, udp_port)
+    return envelope.seal(DSCP_CONTROL, 0, 0, 0, 0, b"")
+
+
+def every_ping(experiment: Experiment) -> list[Ping]:
+    """Over every path, or on a large fabric over one of each plane's."""
+    topology = experiment.topology
+    pairs = list(itertools.permutations(range(topology.hosts), 2))
+    few = topology.planes * sum(topology.paths_per_plane(*pair) for pair in pairs) <= _MOST_PINGS
+    return [
+        (*pair, plane, path)
+        for pair in pairs
+        for plane in range(topology.planes)
+        for path in (
+            range(topology.paths_per_plane(*pair))
+            if few
+            else [sum(pair) % topology.paths_per_plane(*pair)]
+        )
+    ]
+
+
+def ping_listing(pings: Sequence[Ping], arrivals: Sequence[Sighting | None]) -> Listing:
+    cells: dict[int, dict[int, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    for (source, destination, plane, _), arrival in zip(pings, arrivals, strict=True):
+        cells[source][plane].append(bool(arrival and arrival.link[1].number == destination))
+    rows = [
+        [
+            host_name(host),
+            *(f"{sum(own)}/{len(own)}" + " LOST" * (not all(own)) for own in row.values()),
+        ]
+        for host, row in cells.items()
+    ]
+    lost = sum(own.count(False) for row in cells.values() for own in row.values())
+    title = f"{len(pings) - lost} of {len(pings)} arrived"
+    return Listing(title, ["from", *(f"plane {plane}" for plane in cells[0])], rows)
+
+
+def trace_listing(sightings: Sequence[Sighting]) -> Listing:
+    rows = []
+    for link, frame in sightings:
+        packet = l2.Ether(frame)
+        ip, srh = packet.getlayer(inet6.IPv6), packet.getlayer(inet6.IPv6ExtHdrSegmentRouting)
+        fields = [None] * 4 if ip is None else [ip.dst, srh and srh.segleft, ip.hlim, ip.tc >> 2]
+        rows.append([link_name(link), *fields, len(frame)])
+    if not sightings:
+        title = "Never left its host"
+    else:
+        last = sightings[-1].link[1]
+        title = f"Arrived at {last}" if last.role is Role.HOST else f"Lost at {last}"
+    return Listing(
+        title, ["link", "destination", "segments left", "hop limit", "DSCP", "bytes"], rows
+    )
+
+
+def user_frame(experiment: Experiment, port: Node, expression: str) -> bytes:
+    """Evaluates the user's own Python, as Mininet's `py` does."""
+
+    def to(host: str, path: int = 0) -> Packet:
+        """The headers down to UDP, for one path to a host."""
+        ping = port.number, find_host(experiment.topology, host), port.plane, path
+        packet = l2.Ether(ping_frame(experiment, ping, experiment.scenario.nic.udp_port)).payload
+        packet[inet.UDP].remove_payload()
+        for layer in packet.iterpayloads():
+            for name in {"plen", "len"} & layer.fields.keys():
+                delattr(layer, name)
+        return packet
+
+    scope: dict[str, Any] = {**vars(inet), **vars(inet6), "Ether": l2.Ether, "Raw": Raw, "to": to}
+    scope |= {name: getattr(layers, name) for name in layers.__all__}
+    # Given in full, since Scapy would otherwise look for a neighbour.
+    ethernet = l2.Ether(src="02:00:00:00:00:00", dst="02:00:00:00:00:00")
+    try:
+        packet = eval(expression, scope)
+        frame = bytes(ethernet / (packet.payload if isinstance(packet, l2.Ether) else packet))
+    except Exception as error:
+        raise SpraylabError(f"that is no Scapy packet: {type(error).__name__}: {error}") from None
+    if len(frame) > _LONGEST_FRAME:
+        raise SpraylabError(f"that is {len(frame)} bytes, and a link carries {_LONGEST_FRAME}")
+    return frame

@@ -1,0 +1,55 @@
+"""p4runtime-shell, in an environment of its own, since it needs an older protobuf than ours."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from spraylab.engines.emulate.messages import SwitchPlan
+from spraylab.values.errors import SpraylabError
+
+_REQUIREMENTS = ("p4runtime-shell==0.0.6", "setuptools<81")
+
+
+def environment() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    python = ".".join(map(str, sys.version_info[:2]))
+    return cache.absolute() / "spraylab" / f"p4runtime-shell-python{python}"
+
+
+def is_installed(folder: Path) -> bool:
+    return (folder / "installed").exists() and (folder / "bin" / "python").exists()
+
+
+def install(folder: Path) -> None:
+    """Needs the network, so it runs outside the sandbox."""
+    shutil.rmtree(folder, ignore_errors=True)
+    pip = [str(folder / "bin" / "python"), "-m", "pip", "install", "--quiet", *_REQUIREMENTS]
+    for command in ([sys.executable, "-m", "venv", str(folder)], pip):
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=own_variables()
+        )
+        if done.returncode:
+            last_words = " ".join(done.stderr.strip().splitlines()[-2:])
+            raise SpraylabError(f"cannot install p4runtime-shell in {folder}: {last_words}")
+    (folder / "installed").touch()
+
+
+def own_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+
+def command(folder: Path, switch: SwitchPlan) -> list[str]:
+    # Higher than any election id before it, so that the shell becomes primary.
+    election_id = f"{time.time_ns() // 10**6},0"
+    arguments = ["--grpc-addr", switch.address, "--device-id", str(switch.device_id)]
+    return [
+        str(folder / "bin" / "python"),
+        "-m",
+        "p4runtime_sh",
+        *arguments,
+        "--election-id",
+        election_id,
+    ]

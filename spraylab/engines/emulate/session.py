@@ -1,0 +1,200 @@
+"""An emulation that a person steers. What they do is written into its scenario as they go.
+
+So the run folder is analysed like any other, and its `scenario.yaml` replays the session.
+"""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from spraylab.engines import injection
+from spraylab.engines.emulate import messages
+from spraylab.engines.emulate.conductor import Conductor
+from spraylab.engines.emulate.injector import REPLAN_SECONDS
+from spraylab.engines.emulate.taps import Taps
+from spraylab.engines.plans import host_plans
+from spraylab.engines.progress import Progress
+from spraylab.fabric.topology import Link, Node, Role, host_name
+from spraylab.nic.paths import PathState
+from spraylab.scenario import faults
+from spraylab.scenario.experiment import Experiment
+from spraylab.scenario.schema import FaultSpec, Scenario
+from spraylab.scenario.traffic_schema import TrafficSpec
+from spraylab.values.errors import SpraylabError
+from spraylab.workload.program import Program
+
+_CLOSED = "the prompt was closed"
+_START_LEAD_SECONDS = 0.4
+# BMv2's capture ring would overflow in a burst.
+_FRAME_GAP_SECONDS = 0.002
+_QUIET_SECONDS = 0.5
+
+
+class Sighting(NamedTuple):
+    link: Link
+    frame: bytes
+
+
+class Session(Conductor):
+    """Its scenario must have no faults or denials. Its traffic waits for `start`."""
+
+    async def open(self) -> bool:
+        """False if it was interrupted."""
+        if not await self._prepare():
+            return False
+        plans = {h: replace(p, program=Program()) for h, p in host_plans(self.experiment).items()}
+        self.clock = await self._begin(plans)
+        self.starts = 0
+        self._numbers = itertools.count()
+        self._heard: dict[bytes, Sighting] = {}
+        for host, agent in self._agents.items():
+            agent.on_overheard = partial(self._overhear, host)
+        await asyncio.sleep(self.clock.seconds_until(0))
+        return True
+
+    def _changed(self, **keys: Any) -> Experiment:
+        return Experiment(self.experiment.scenario.model_copy(update=keys), whole_fabric=True)
+
+    async def look(self) -> tuple[Progress, str | None, bool]:
+        """How things stand, any rank's failure, and whether all traffic has finished."""
+        self._check_children()
+        failure, finished = self._verdict()
+        return self._progress(self.clock), failure, finished
+
+    async def start(self, scenario: Scenario) -> float:
+        """Run this scenario's traffic, as a new job beside any others. Returns when it begins."""
+        if failure := self._verdict()[0]:
+            raise SpraylabError(f"no more traffic can start, since {failure}")
+        began = time.monotonic()
+        items = await asyncio.to_thread(self._pinned, scenario)
+        # Laying it out again beside the earlier jobs must fit into the lead.
+        lead = _START_LEAD_SECONDS + (2 + self.starts) * (time.monotonic() - began)
+        start = round(self.clock.now() + self.clock.span(lead), 3)
+        earlier = self.experiment.scenario.traffic if self.starts else []
+        new = [item.model_copy(update={"start": start + item.start}) for item in items]
+        experiment = self._changed(traffic=[*earlier, *new])
+        programs = await asyncio.to_thread(lambda: experiment.programs)
+        orders = (
+            self._agents[h].ask(messages.Extend(p), messages.Ready) for h, p in programs.items()
+        )
+        await asyncio.gather(*orders)
+        self.experiment, self.starts = experiment, self.starts + 1
+        return start
+
+    def _pinned(self, scenario: Scenario) -> list[TrafficSpec]:
+        """With their hosts written in, so that no later job can move them."""
+        alone = Experiment(scenario)
+        if not alone.programs:
+            raise SpraylabError("that traffic has nothing to send")
+        name = f"start {self.starts + 1}"
+        return [
+            spec.model_copy(
+                update={
+                    "job": f"{name} {spec.job}" if spec.job else name,
+                    "hosts": list(map(host_name, workload.hosts or alone.job.hosts)),
+                }
+            )
+            for spec, workload in zip(scenario.traffic, alone.job.workloads, strict=True)
+        ]
+
+    async def fail(self, fault: FaultSpec) -> float:
+        if self._active(fault):
+            raise SpraylabError(f"{fault.target} has already failed")
+        at = self._soon()
+        await self._replan(
+            [*self.experiment.scenario.faults, fault.model_copy(update={"at": at})], at
+        )
+        return at
+
+    async def restore(self, fault: FaultSpec) -> float:
+        """Ends the faults that have this one's target."""
+        active, at = self._active(fault), self._soon()
+        if not active:
+            raise SpraylabError(f"{fault.target} has not failed")
+        own = self.experiment.scenario.faults
+        await self._replan(
+            [f.model_copy(update={"until": at}) if f in active else f for f in own], at
+        )
+        return at
+
+    def _active(self, like: FaultSpec) -> list[FaultSpec]:
+        def region(fault: FaultSpec) -> object:
+            return faults.outages(0, fault, self.experiment.topology)[0].region
+
+        wanted = region(like)
+        return [
+            f for f in self.experiment.scenario.faults if f.until is None and region(f) == wanted
+        ]
+
+    def _soon(self) -> float:
+        return round(self.clock.now() + self.clock.span(3 * REPLAN_SECONDS), 3)
+
+    async def _replan(self, specs: list[FaultSpec], since: float) -> None:
+        experiment = self._changed(faults=specs)
+        app = experiment.new_controller(self.clock.dilation)
+        self._injector.plan(injection.schedule(experiment, app), since)
+        self.experiment = experiment
+        # Until a NIC has acted on it too, so that the next command meets the new state.
+        settled = since + experiment.scenario.nic.carrier_delay
+        await asyncio.sleep(self.clock.seconds_until(settled) + 2 * REPLAN_SECONDS)
+
+    async def paths(self, host: int) -> Sequence[PathState]:
+        return (await self._agents[host].ask(messages.ListPaths(), messages.PathList)).paths
+
+    def _overhear(self, host: int, heard: messages.Overheard) -> None:
+        link = (
+            self.experiment.topology.leaf_of(host, heard.plane),
+            Node(Role.HOST, heard.plane, host),
+        )
+        self._heard[heard.frame[6:12]] = Sighting(link, heard.frame)
+
+    async def send(
+        self, frames: Sequence[tuple[Node, bytes]], for_nic: bool = False
+    ) -> list[Sighting | None]:
+        """Send each frame from a host's port, and say where it reached a host, if it did."""
+        marks = []
+        for port, frame in frames:
+            marks.append(messages.mark(next(self._numbers), for_nic))
+            marked = frame[:6] + marks[-1] + frame[12:]
+            self._agents[port.number].tell(messages.Inject(port.plane, marked))
+            await asyncio.sleep(_FRAME_GAP_SECONDS)
+        # A user's frame may be data, and wait in every queue on its way.
+        hops = self.experiment.topology.longest_path_links
+        queueing = hops * min(self.experiment.longest_hop, self.experiment.settings.nic.base_rtt)
+        deadline = self.clock.now() + self.clock.span(_QUIET_SECONDS) + for_nic * queueing
+        while self.clock.now() < deadline and not all(mark in self._heard for mark in marks):
+            await asyncio.sleep(REPLAN_SECONDS)
+        return [self._heard.pop(mark, None) for mark in marks]
+
+    async def trace(self, port: Node, frame: bytes, for_nic: bool = False) -> list[Sighting]:
+        """The frame as it was on each link that it crossed."""
+        wiring, seen = self.experiment.wiring, []
+
+        def note(link: Link, frame: bytes, time: float) -> None:
+            if messages.is_marked(frame):
+                seen.append((time, Sighting(link, frame)))
+
+        links = [link for link in wiring.links if link[0].plane == port.plane]
+        taps = Taps(wiring, links + [k[::-1] for k in links if k[0].role is not Role.HOST], note)
+        try:
+            [arrival] = await self.send([(port, frame)], for_nic)
+        finally:
+            await taps.close()
+        return [sighting for _, sighting in sorted(seen)] + ([arrival] if arrival else [])
+
+    def p4runtime_of(self, switch: Node) -> messages.SwitchPlan:
+        return self._fleet.plans[switch]
+
+    async def close(self) -> None:
+        async def verdict() -> str | None:
+            # An agent that has just answered an order has yet to report again.
+            while not all(agent.status for agent in self._agents.values()):
+                await asyncio.sleep(REPLAN_SECONDS)
+            failure, finished = self._verdict()
+            return None if finished else failure or _CLOSED
+
+        await self._conclude(self.clock, verdict())

@@ -1,0 +1,83 @@
+"""Sums up what the agents report, for a person to watch. No result is taken from it."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+
+from spraylab.engines.emulate.messages import Status
+from spraylab.engines.progress import Happening, Live, PlaneNow
+from spraylab.fabric.topology import host_name
+from spraylab.scenario.experiment import Experiment
+from spraylab.values.records import Event
+from spraylab.values.units import bytes_per_us
+
+# The events worth a line, and what follows the names of the hosts that had them.
+_PHRASES = {
+    "port_down": "lost carrier on plane {plane}",
+    "port_up": "regained carrier on plane {plane}",
+    "peer_port_down": "heard that a peer's port on plane {plane} is down",
+    "peer_port_up": "heard that a peer's port on plane {plane} is back",
+    "path_bad": "retired {paths} on plane {plane}",
+    "path_restored": "restored {paths} on plane {plane}",
+}
+_MOST_NAMES = 4
+
+
+class Watch:
+    def __init__(self, experiment: Experiment) -> None:
+        self._topology = experiment.topology
+        # Long enough to hold several frames of each port.
+        self._window = 16 * experiment.settings.nic.slot
+        self._history: dict[int, deque[Status]] = defaultdict(deque)
+        self._events: list[tuple[int, Event]] = []
+        self._told_until = -1.0
+
+    def hear(self, host: int, status: Status) -> None:
+        history = self._history[host]
+        history.append(status)
+        while len(history) > 2 and history[1].time_us < status.time_us - self._window:
+            history.popleft()
+        self._events += [(host, event) for event in status.events if event.kind in _PHRASES]
+
+    def look(self, experiment: Experiment, now: float) -> Live:
+        """Each event is given once."""
+        faults = experiment.scenario.faults
+        events = [
+            Happening(time, f"{faults[outage.fault].kind} {faults[outage.fault].target} {verb}")
+            for outage in experiment.outages
+            for time, verb in ((outage.start, "begins"), (outage.end, "ends"))
+            if self._told_until < time <= now
+        ]
+        events += _grouped(self._events)
+        self._told_until, self._events = now, []
+        return Live([self._plane(plane) for plane in range(self._topology.planes)], sorted(events))
+
+    def _plane(self, plane: int) -> PlaneNow:
+        spans = [(history[0], history[-1]) for history in self._history.values()]
+        rate = sum(
+            (last.bytes_sent[plane] - first.bytes_sent[plane]) / (last.time_us - first.time_us)
+            for first, last in spans
+            if last.time_us > first.time_us
+        )
+        return PlaneNow(
+            gbps=rate * 8e-3,
+            load=rate / bytes_per_us(self._topology.link_rate) / self._topology.hosts,
+            ports_up=sum(last.ports_up >> plane & 1 for _, last in spans),
+            ports=len(spans),
+            paths_good=sum(last.paths[plane][0] for _, last in spans),
+            paths=sum(last.paths[plane][1] for _, last in spans),
+        )
+
+
+def _grouped(events: Iterable[tuple[int, Event]]) -> list[Happening]:
+    groups: Mapping[tuple[str, int | None], list[tuple[int, Event]]] = defaultdict(list)
+    for host, event in events:
+        groups[event.kind, event.plane].append((host, event))
+    lines = []
+    for (kind, plane), own in groups.items():
+        hosts = sorted({host for host, _ in own})
+        who = (
+            ", ".join(map(host_name, hosts)) if len(hosts) <= _MOST_NAMES else f"{len(hosts)} hosts"
+        )
+        what = _PHRASES[kind].format(plane=plane, paths=f"{len(own)} path{'s' * (len(own) > 1)}")
+        lines.append(Happening(min(event.time_us for _, event in own), f"{who} {what}"))
+    return lines

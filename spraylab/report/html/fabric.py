@@ -1,0 +1,124 @@
+"""The fabric, drawn plane by plane, with its faults."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+
+from spraylab.fabric.names import find_link
+from spraylab.fabric.topology import Link, Node, Role, link_name, lower_first
+from spraylab.report.html.chart import COLOURS, FAULT, QUIET, Chart, Json
+from spraylab.runs.folder import Run
+from spraylab.scenario.experiment import Experiment
+
+_MOST_PLANES = 8
+_MOST_LINKS = 400  # in one plane
+_MOST_NAMED = 8  # nodes in one tier
+_TIERS = list(Role)
+
+_Places = dict[Node, tuple[float, float]]
+
+
+def fabric_chart(run: Run, experiment: Experiment) -> Chart | None:
+    topology = experiment.topology
+    regions = {outage.region for outage in experiment.outages}
+    hit_links = {lower_first(link) for region in regions for link in region.links}
+    hit_switches = {switch for region in regions for switch in region.switches}
+    hit_planes = {plane for region in regions for plane in region.planes}
+    troubled = hit_planes | {n.plane for n in hit_switches} | {link[0].plane for link in hit_links}
+    planes = sorted(sorted(range(topology.planes), key=lambda p: p not in troubled)[:_MOST_PLANES])
+    frames: dict[Link, int] = defaultdict(int)
+    for port, sent in run.table("links").select("port", "tx").iter_rows():
+        frames[lower_first(find_link(topology, port))] += sent
+    if not frames:
+        return None
+
+    def is_hit(link: Link) -> bool:
+        return link in hit_links or link[0].plane in hit_planes
+
+    columns = min(2, len(planes))
+    depth = max(_TIERS.index(link[1].role) for link in frames) + 1.4
+    places: _Places = {}
+    drawn: list[Link] = []
+    titles = []
+    for index, plane in enumerate(planes):
+        left, bottom = index % columns * 1.12, -(index // columns) * depth
+        own = sorted(link for link in {*frames, *hit_links} if link[0].plane == plane)
+        places |= _place({*(n for link in own for n in link), *hit_switches}, plane, left, bottom)
+        step = -(-len(own) // _MOST_LINKS)
+        drawn += [link for n, link in enumerate(own) if n % step == 0 or link in hit_links]
+        titles.append(
+            {"x": left, "y": bottom + depth - 0.8, "text": f"<b>Plane {plane}</b>"}
+            | {"xanchor": "left", "showarrow": False}
+        )
+    data = pl.DataFrame(
+        [(link_name(link), frames.get(link, 0), is_hit(link)) for link in drawn],
+        schema=["link", "frames", "faulty"],
+        orient="row",
+    )
+    traces = [
+        _links([k for k in drawn if not is_hit(k)], places, "link", QUIET, 0.7),
+        _links(
+            [k for k in drawn if is_hit(k)], places, "faulty link", FAULT, 1 if hit_planes else 3
+        ),
+        *_nodes(places, hit_switches),
+    ]
+    partial = " A fabric this large is drawn in part." * (len(drawn) < len(frames))
+    return Chart(
+        "The fabric",
+        f"The links that this run built. Each host has one port in every plane.{partial}",
+        data,
+        [trace for trace in traces if trace["x"]],
+        {"xaxis": {"visible": False}, "yaxis": {"visible": False}, "annotations": titles}
+        | {"margin": dict.fromkeys("tlrb", 4), "legend": {"orientation": "h", "y": 0}},
+        round(50 * depth * -(-len(planes) // columns)) + 60,
+    )
+
+
+def _place(nodes: set[Node], plane: int, left: float, bottom: float) -> _Places:
+    places: _Places = {}
+    for tier, role in enumerate(_TIERS):
+        row = sorted(node for node in nodes if (node.role, node.plane) == (role, plane))
+        places |= {n: (left + (i + 0.5) / len(row), bottom + tier) for i, n in enumerate(row)}
+    return places
+
+
+def _links(links: Sequence[Link], places: _Places, name: str, colour: str, width: float) -> Json:
+    x, y = (
+        [value for a, b in links for value in (places[a][axis], places[b][axis], None)]
+        for axis in (0, 1)
+    )
+    line = {"color": colour, "width": width, "dash": "dash" if colour == FAULT else "solid"}
+    return {"x": x, "y": y, "mode": "lines", "name": name, "line": line, "hoverinfo": "skip"}
+
+
+def _nodes(places: _Places, hit: set[Node]) -> list[Json]:
+    traces = []
+    for role, colour in zip(_TIERS, (COLOURS[5], COLOURS[0], COLOURS[2], COLOURS[3]), strict=True):
+        nodes = [node for node in places if node.role is role]
+        count = len({node.number for node in nodes})
+        marker = {"color": colour, "symbol": "circle" if role is Role.HOST else "square"}
+        shown = [node for node in nodes if node not in hit][:: -(-count // 128) or 1]
+        trace = _markers(
+            shown, places, role.name.lower(), marker | {"size": 10 if count <= 32 else 4}
+        )
+        where = {Role.HOST: "bottom center", Role.LEAF: "middle right"}.get(role, "top center")
+        traces.append(
+            trace | {"textposition": where} | ({"mode": "markers"} if count > _MOST_NAMED else {})
+        )
+    cross = {"color": FAULT, "symbol": "x", "size": 15}
+    broken = _markers([node for node in places if node in hit], places, "faulty switch", cross)
+    return [*traces, broken | {"textposition": "top center"}]
+
+
+def _markers(nodes: Sequence[Node], places: _Places, name: str, marker: Json) -> Json:
+    return {
+        "x": [places[node][0] for node in nodes],
+        "y": [places[node][1] for node in nodes],
+        "text": list(map(str, nodes)),
+        "textfont": {"size": 10},
+        "mode": "markers+text",
+        "hoverinfo": "text",
+        "name": name,
+        "marker": marker,
+    }

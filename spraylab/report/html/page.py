@@ -1,0 +1,105 @@
+"""Builds the page. Every piece of text passes through `_text`, and every figure through `_data`."""
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from spraylab.report.html.chart import Chart
+from spraylab.report.text import Listing, cell, printable
+from spraylab.runs.files import csv_text
+from spraylab.values.errors import SpraylabError
+
+
+class Page:
+    def __init__(self, subject: str, verdict: str, good: bool) -> None:
+        self._subject = subject
+        self._head = (
+            f'<h1 class="{"good" if good else "bad"}">{_text(verdict)}</h1>'
+            f'<p class="subject">{_text(subject)}</p>'
+        )
+        self._sections: list[str] = []
+        self._parts: list[str] = []
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f'<h2 id="s{len(self._sections)}">{_text(text)}</h2>')
+        self._sections.append(text)
+
+    def paragraphs(self, lines: Iterable[str], kind: str = "note") -> None:
+        self._parts += [f'<p class="{kind}">{_text(line)}</p>' for line in lines]
+
+    def table(self, listing: Listing) -> None:
+        def row(tag: str, cells: Sequence[object]) -> str:
+            return f"<tr>{''.join(f'<{tag}>{_text(cell(c))}</{tag}>' for c in cells)}</tr>"
+
+        head = row("th", listing.headings) if any(listing.headings) else ""
+        body = "".join(row("td", cells) for cells in listing.rows)
+        self._parts.append(
+            f'<h3>{_text(listing.title)}</h3><div class="wide"><table>{head}{body}</table></div>'
+        )
+
+    def chart(self, chart: Chart | None) -> None:
+        if chart is None:
+            return
+        figure = {"traces": chart.traces, "layout": chart.layout, "csv": csv_text(chart.data)}
+        self._parts.append(
+            f"<figure><header><h3>{_text(chart.title)}</h3>"
+            '<button data-save="svg">SVG</button><button data-save="csv">CSV</button></header>'
+            f'<div class="chart" style="height:{chart.height}px"></div>'
+            f"<figcaption>{_text(chart.caption)}</figcaption>"
+            f'<script type="application/json">{_data(figure)}</script></figure>'
+        )
+
+    def source(self, title: str, text: str) -> None:
+        self._parts.append(
+            f"<details><summary>{_text(title)}</summary><pre>{_text(text)}</pre></details>"
+        )
+
+    def write(self, path: Path) -> None:
+        style, scripts, policy = _assets()
+        links = "".join(f'<a href="#s{n}">{_text(s)}</a>' for n, s in enumerate(self._sections))
+        page = (
+            '<!doctype html><html lang="en"><meta charset="utf-8">'
+            f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f"<title>spraylab: {_text(self._subject)}</title><style>{style}</style>\n"
+            f"<main>{self._head}<nav>{links}</nav>\n" + "\n".join(self._parts) + "</main>\n"
+        )
+        fresh = path.with_name(f"{path.name}.partial")
+        try:
+            fresh.write_text(page + scripts, encoding="utf-8", newline="\n")
+            fresh.replace(path)
+        except OSError as error:
+            if fresh.is_file():
+                fresh.unlink()
+            raise SpraylabError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(value))
+
+
+def _data(value: object) -> str:
+    """No `<` is left that could end the script element. Numbers keep three decimals."""
+    rounded = json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 3))
+    return json.dumps(rounded, separators=(",", ":")).replace("<", "\\u003c")
+
+
+@cache
+def _assets() -> tuple[str, str, str]:
+    """The style, the scripts, and a policy that lets only those run and nothing be fetched."""
+    from plotly.offline import get_plotlyjs
+
+    own = files(__package__)
+    scripts = [get_plotlyjs(), (own / "page.js").read_text(encoding="utf-8")]
+    digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
+    return (
+        (own / "page.css").read_text(encoding="utf-8"),
+        "".join(f"<script>{script}</script>\n" for script in scripts),
+        f"default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; script-src {allowed}",
+    )

@@ -1,0 +1,77 @@
+"""The report of one run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from spraylab.report import listings, sentences
+from spraylab.report.html import queues, timing
+from spraylab.report.html.fabric import fabric_chart
+from spraylab.report.html.failover import failover_chart
+from spraylab.report.html.page import Page
+from spraylab.report.text import Listing
+from spraylab.runs.folder import Run
+from spraylab.scenario.experiment import Experiment
+
+_MOST_ZOOMS = 16
+
+
+def write_run(run: Run, path: Path) -> None:
+    summary, experiment = run.summary, Experiment(run.scenario)
+    subject = run.scenario.description or run.path.absolute().name
+    page = Page(subject, sentences.verdict(summary), sentences.is_good(summary))
+    page.paragraphs(sentences.problems(summary), "warning")
+    page.heading("Fabric")
+    page.chart(fabric_chart(run, experiment))
+    page.chart(timing.goodput_chart(run, experiment))
+    page.paragraphs(sentences.totals(summary))
+    if not run.scenario.packet_log:
+        page.paragraphs(["The packet log was off, so there are no charts of goodput or packets."])
+    if summary["faults"]:
+        page.heading("Failover")
+        harmful = [n for n, fault in enumerate(summary["faults"]) if fault["packets_lost"]]
+        for index in harmful[:_MOST_ZOOMS]:
+            page.chart(failover_chart(run, index))
+        if len(harmful) > _MOST_ZOOMS:
+            page.paragraphs([f"{len(harmful) - _MOST_ZOOMS} more faults lost packets."])
+        for listing in listings.failovers(summary, side_by_side=5):
+            page.table(listing)
+    page.heading("Queues")
+    by_time = queues.queues_by_time_chart(run, experiment)
+    page.chart(queues.queues_by_phase_chart(run, experiment))
+    page.chart(by_time)
+    page.paragraphs([] if by_time else ["No sample found a packet waiting in any switch."])
+    page.heading("Ranks and messages")
+    for chart in (
+        timing.ranks_chart(run),
+        timing.completion_chart(run),
+        *timing.series_charts(run),
+    ):
+        page.chart(chart)
+    for listing in listings.traffic(run):
+        page.table(listing)
+    page.heading("How the run was made")
+    page.paragraphs([sentences.method(summary), *sentences.replay_notes(summary)])
+    page.table(_provenance(run))
+    page.source("scenario.yaml", (run.path / "scenario.yaml").read_text(encoding="utf-8"))
+    page.write(path)
+
+
+def _provenance(run: Run) -> Listing:
+    scenario, hashes = run.scenario, run.facts["sha256"]
+    rows: list[Sequence[object]] = [
+        ["spraylab", run.facts["spraylab"]],
+        ["Seed", scenario.seed],
+        ["Transport and forwarding", f"{scenario.transport}, {scenario.forwarding}"],
+        *(
+            [key.capitalize(), getattr(scenario, key)["name"]]
+            for key in ("selector", "congestion", "controller")
+        ),
+        ["Base RTT (µs)", run.summary["base_rtt_us"]],
+        *(
+            [f"Worst lag of {part} (µs)", f"{lag['max_us']:.3f}"]
+            for part, lag in run.facts["lag"].items()
+        ),
+    ]
+    files = {"the P4 program": hashes["p4_program"], **hashes["plugins"], **hashes["captures"]}
+    rows += [[f"SHA-256 of {Path(name).name}", f"{digest[:16]}…"] for name, digest in files.items()]
+    return Listing("Versions and inputs", ["", ""], rows)

@@ -1,0 +1,46 @@
+"""The fabric as it is now: each plane's rate and path health, and the latest events."""
+
+from collections.abc import Iterable
+
+from rich.console import Group
+from rich.text import Text
+
+from spraylab.engines.progress import Happening, Live, PlaneNow
+from spraylab.report.text import Listing, plain, render
+
+_BAR = 20
+
+
+def live_view(live: Live, latest: Iterable[Happening]) -> Group:
+    rows = [
+        [
+            f"p{number}",
+            _bar(plane),
+            f"{plane.gbps:,.0f}",
+            _health(plane.ports_up, plane.ports),
+            _health(plane.paths_good, plane.paths),
+        ]
+        for number, plane in enumerate(live.planes)
+    ]
+    headings = ["plane", "load", "Gb/s", "NIC ports up", "paths in use"]
+    return Group(render(Listing("", headings, rows)), *map(event_line, latest))
+
+
+def _bar(plane: PlaneNow) -> Text:
+    filled = min(_BAR, round(_BAR * plane.load))
+    return plain("━" * filled, "blue") + plain("·" * (_BAR - filled), "dim")
+
+
+def _health(good: int, total: int) -> Text:
+    return plain(f"{good}/{total}", "" if good == total else "bold yellow")
+
+
+def event_line(event: Happening) -> Text:
+    return plain(f"{event.time_us:9,.1f} µs  {event.text}")
+
+
+def plain_status(live: Live) -> str:
+    return ", ".join(
+        f"p{number} {plane.gbps:,.0f} Gb/s {plane.paths_good}/{plane.paths} paths"
+        for number, plane in enumerate(live.planes)
+    )

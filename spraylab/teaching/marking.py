@@ -1,0 +1,117 @@
+"""Marks a folder of work in a process of its own, which is this module, under a time limit."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from spraylab.teaching.catalogue import CARD, read_card
+from spraylab.teaching.lab import Work, WrongError
+from spraylab.values.errors import SpraylabError
+from spraylab.values.plugins import blaming_plugins
+
+_SEEDS = 3
+
+
+class Mark(NamedTuple):
+    task: str
+    # None if it passed.
+    hint: str | None
+
+
+def mark(folder: Path, seed: int, seconds: float) -> list[Mark]:
+    """`seed` decides the seeds on which the work is tried."""
+    lab, _ = read_card(folder)
+    with tempfile.TemporaryDirectory(prefix="spraylab-") as scratch:
+        # A copy, so that marking leaves the submission as it was.
+        copy, results = Path(scratch, "work"), Path(scratch, "marks")
+        copy.mkdir()
+        results.touch()
+        for path in folder.iterdir():
+            if path.suffix in (".py", ".yaml", ".json") and path.is_file():
+                shutil.copyfile(path, copy / path.name)
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        command = [sys.executable, "-m", __name__, scratch, str(seed)]
+        with subprocess.Popen(command, start_new_session=True, **quiet) as process:  # type: ignore[call-overload]
+            try:
+                ending = f"your code ended the checker, with code {process.wait(seconds)}"
+            except subprocess.TimeoutExpired:
+                ending = f"not done within {seconds:g} s; look for a loop that never ends"
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        lines = results.read_text(encoding="utf-8").split("\n")[:-1]
+        marks = [Mark(*json.loads(line)) for line in lines]
+    reached = {own.task for own in marks}
+    return marks + [Mark(task, ending) for task in lab.tasks if task not in reached]
+
+
+def mark_class(
+    folder: Path, seed: int, seconds: float, on_start: Callable[[Path], None]
+) -> pl.DataFrame:
+    """A row for each submission, however deep. A folder that holds none gets a row too."""
+    found = []
+    for child in sorted(path for path in folder.iterdir() if path.name[0] != "."):
+        found += (
+            sorted(card.parent for card in child.glob(f"**/{CARD}")) or [child] * child.is_dir()
+        )
+    if not any((path / CARD).exists() for path in found):
+        raise SpraylabError(f"neither {folder} nor any folder in it has a {CARD}")
+    rows = []
+    for path in found:
+        on_start(path)
+        row: dict[str, object] = {"folder": str(path.relative_to(folder))}
+        try:
+            lab, student = read_card(path)
+            marks = mark(path, seed, seconds)
+        except (SpraylabError, OSError) as error:
+            rows.append(row | {"passed": 0, "hints": str(error)})
+            continue
+        hints = [f"{task}: {hint}" for task, hint in marks if hint]
+        row |= {"student": student, "lab": lab.name, "passed": len(marks) - len(hints)}
+        rows.append(row | {"of": len(marks), "hints": " | ".join(hints)})
+    text, number = pl.String, pl.Int64
+    schema = {"folder": text, "student": text, "lab": text, "passed": number, "of": number}
+    return pl.DataFrame(rows, schema=schema | {"hints": text})
+
+
+def _marks(scratch: Path, seed: int) -> Iterator[Mark]:
+    folder = scratch / "work"
+    lab, student = read_card(folder)
+    seeds = random.Random(f"{seed} marking").sample(range(10**6, 10**9), _SEEDS)
+    work = Work(lab, student, folder, scratch, seeds)
+    # Answers come first, before any of the student's code has run.
+    checks = {key: partial(work.check_answer, key, own) for key, own in lab.answers(work).items()}
+    checks |= {task: partial(check, work) for task, check in lab.tasks.items()}
+    for task, check in checks.items():
+        try:
+            with blaming_plugins([str(path) for path in folder.glob("*.py")], "your code"):
+                check()
+            yield Mark(task, None)
+        except Exception as error:
+            known = isinstance(error, WrongError | SpraylabError)
+            hint = str(error) if known else f"{type(error).__name__}: {error}"
+            yield Mark(task, hint.replace(f"{folder}{os.sep}", "")[:1000])
+
+
+def main() -> None:
+    scratch = Path(sys.argv[1])
+    sys.path.append(str(scratch / "work"))
+    with (scratch / "marks").open("a", encoding="utf-8") as results:
+        for result in _marks(scratch, int(sys.argv[2])):
+            print(json.dumps(result), file=results, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""Reports, as a browser with no network shows them."""
+
+import csv
+import io
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import sync_playwright
+from rich.console import Console
+
+from spraylab import api
+from spraylab.report.terminal import print_run
+
+HOSTILE = ["</script><b>bold</b><img src=x onerror=alert(1)>", "=1+1", "[red]\x1b[2J<!--"]
+SEND = {"pattern": "incast", "size": "300kB"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def view(browser):
+    """Opens a report, and checks that every chart is drawn, with nothing fetched and no error."""
+    context, complaints = browser.new_context(offline=True), []
+
+    def open_page(path):
+        page = context.new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("dialog", complaints.append)
+        page.on(
+            "request",
+            lambda r: r.url.startswith(("file:", "data:", "blob:")) or complaints.append(r.url),
+        )
+        page.goto(path.as_uri())
+        for chart in page.locator(".chart").all():
+            chart.locator(".js-line, .point, .hm image").first.wait_for(state="attached")
+        return page
+
+    yield open_page
+    context.close()
+    assert complaints == []
+
+
+def download(page, title, kind):
+    figure = page.locator("figure").filter(has=page.locator("h3", has_text=title)).first
+    with page.expect_download() as saved:
+        figure.locator(f"[data-save={kind}]").click()
+    return saved.value.path().read_text(encoding="utf-8")
+
+
+def rows(page, title):
+    return list(csv.DictReader(io.StringIO(download(page, title, "csv"))))
+
+
+def test_the_default_report_has_every_chart_and_its_data_is_true(view, default_simulation):
+    summary, page = default_simulation.summary, view(default_simulation.path / "report.html")
+    assert (
+        page.locator("h1")
+        .inner_text()
+        .startswith(f"Completed in {summary['completion_us']:.1f} µs through 2 faults")
+    )
+    titles = [text.split(":")[0] for text in page.locator("figure h3").all_inner_texts()]
+    assert titles == [
+        "The fabric", "Goodput by plane", "switch-down p2s1", "link-down h6-p1l1",
+        "Queues by port and phase", "Queues by port and time", "Ranks",
+        "Completion times of messages",
+    ]  # fmt: skip
+    for title in titles:
+        assert ElementTree.fromstring(download(page, title, "svg")).tag.endswith("svg")
+
+    goodput = rows(page, "Goodput by plane")
+    width = 2 * float(goodput[0]["time_us"])
+    placed = sum(float(row["gbps"]) * width / 8e-3 for row in goodput)
+    assert placed == pytest.approx(summary["bytes"]["delivered"], rel=1e-3)
+    zoom = rows(page, "switch-down p2s1")
+    assert {"sent", "lost", "resent"} <= {row["shown"] for row in zoom}
+    lost = {row["psn"] for row in zoom if row["shown"] == "lost"}
+    began = min(float(row["sent_us"]) for row in zoom if row["shown"] == "lost")
+    ended = max(
+        float(row["arrived_us"]) for row in zoom if row["psn"] in lost and row["arrived_us"]
+    )
+    assert ended - began == pytest.approx(summary["faults"][0]["failover_us"], abs=0.01)
+    heat = rows(page, "Queues by port and phase")
+    for index in (0, 2):
+        own = [row for row in heat if row["phase"] == str(index)]
+        hottest = max(own, key=lambda row: float(row["mean_queue_kb"]))
+        assert hottest["port"] == summary["phases"][index]["hot_port"]
+
+
+def test_a_users_names_stay_text_in_the_page_the_terminal_and_csv(view, simulate, tmp_path):
+    traffic = [SEND | {"job": name} for name in HOSTILE]
+    run = simulate(description=HOSTILE[0], traffic=traffic, topology={"hosts": 4})
+    page = view(api.write_report([run.path]))
+    assert page.locator("main b, main img").count() == 0
+    assert page.locator(".subject").inner_text() == HOSTILE[0]
+    assert f"{HOSTILE[0]}: incast" in page.locator(".legendtext").all_text_contents()
+    assert "'=1+1: incast" in {row["of"] for row in rows(page, "Completion times")}
+
+    console = Console(file=io.StringIO(), width=200)
+    print_run(run, console)
+    assert "[red]\\x1b[2J" in console.file.getvalue()
+    assert "\x1b" not in console.file.getvalue()
+
+    other = shutil.copytree(run.path, tmp_path / "=1+1<b>")
+    page = view(api.write_report([run.path, other], tmp_path / "both.html"))
+    assert page.locator("main b").count() == 0
+    assert rows(page, "completion_us")[1]["run"] == "'=1+1<b>"
+
+
+def test_runs_are_compared_even_if_one_failed_or_kept_no_packets(view, simulate, tmp_path):
+    fault = {"kind": "link-down", "target": "h0-p0l0", "at": "10us"}
+    mrc = simulate(traffic=SEND, faults=[fault], packet_log=False, congestion="aimd")
+    roce = simulate(traffic=SEND, faults=[fault], transport="roce")
+    assert "Logged by a plug-in: window" in view(api.write_report([mrc.path])).inner_text("main")
+    assert "NIC link went down" in view(api.write_report([roce.path])).inner_text("h1")
+    page = view(api.write_report([mrc.path, roce.path], tmp_path / "both.html"))
+    assert page.inner_text("h1").endswith("1 did not finish.")
+    assert "transport\tmrc\troce" in page.inner_text("main")
+
+
+def test_a_sweep_has_a_chart_for_each_metric(view, write_scenario, tmp_path):
+    grid = api.load_sweep(
+        write_scenario(traffic=SEND),
+        vary=["switch.trimming=true,false"],
+        seeds=2,
+        metrics=["completion_us"],
+    )
+    sweep = api.sweep(grid, tmp_path / "sweep", jobs=1)
+    page = view(sweep.path / "report.html")
+    assert page.inner_text("h1").startswith("4 of 4 runs finished; completion_us ranges from")
+    assert [float(r["completion_us"]) for r in rows(page, "completion_us")] == sweep.table()[
+        "completion_us"
+    ].to_list()
+
+
+def test_a_report_of_1024_hosts_stays_under_10_mb(view, simulate):
+    run = simulate(
+        topology={"hosts": 1024, "hosts_per_leaf": 32},
+        traffic={"pattern": "random-permutation", "size": "12kB", "repeat": 3},
+        faults=[{"kind": "switch-down", "target": "p0s3", "at": "5us"}],
+    )
+    report = api.write_report([run.path])
+    assert report.stat().st_size < 10**7
+    assert view(report).locator("figure").count() >= 6
+
+
+def test_a_report_never_replaces_another_kind_of_file(default_simulation):
+    with pytest.raises(api.SpraylabError, match="must end in"):
+        api.write_report([default_simulation.path], default_simulation.path / "summary.json")
