@@ -74,16 +74,16 @@ def trace_listing(sightings: Sequence[Sighting]) -> Listing:
     for link, frame in sightings:
         packet = l2.Ether(frame)
         ip, srh = packet.getlayer(inet6.IPv6), packet.getlayer(inet6.IPv6ExtHdrSegmentRouting)
-        fields = [None] * 4 if ip is None else [ip.dst, srh and srh.segleft, ip.hlim, ip.tc >> 2]
+        fields: list[Any] = [None] * 3 if ip is None else [ip.dst, ip.hlim, ip.tc >> 2]
+        if srh:
+            fields[0] += f" ({srh.segleft} left)"
         rows.append([link_name(link), *fields, len(frame)])
     if not sightings:
         title = "Never left its host"
     else:
         last = sightings[-1].link[1]
         title = f"Arrived at {last}" if last.role is Role.HOST else f"Lost at {last}"
-    return Listing(
-        title, ["link", "destination", "segments left", "hop limit", "DSCP", "bytes"], rows
-    )
+    return Listing(title, ["link", "destination", "hop limit", "DSCP", "bytes"], rows)
 
 
 def user_frame(experiment: Experiment, port: Node, expression: str) -> bytes:

@@ -23,7 +23,7 @@ def live_view(live: Live, latest: Iterable[Happening]) -> Group:
         for number, plane in enumerate(live.planes)
     ]
     headings = ["plane", "load", "Gb/s", "NIC ports up", "paths in use"]
-    return Group(render(Listing("", headings, rows)), *map(event_line, latest))
+    return Group(render(Listing("", headings, rows)), *map(event_line, sorted(latest)))
 
 
 def _bar(plane: PlaneNow) -> Text:

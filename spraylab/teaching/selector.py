@@ -1,8 +1,8 @@
 """Lab 4: write a path selector."""
 
 import math
-import random
 from collections.abc import Callable
+from itertools import cycle
 from statistics import fmean
 
 from spraylab.teaching.lab import Answer, Lab, Work, WrongError, over_bound
@@ -16,11 +16,10 @@ def _trial(faults: str, target: float, hint: str) -> Callable[[Work], None]:
         selector = work.keys("scenario.yaml", "selector")
         if not str(selector["selector"]["name"]).endswith(".py"):
             raise WrongError("scenario.yaml must name your own selector.py")
-        # Another spine each time, so that nothing is gained by knowing one.
-        spines = random.Random(work.seeds[0]).sample(range(4), len(work.seeds))
+        # Each spine in turn, so that nothing is gained by knowing one.
         mean = fmean(
             over_bound(work.simulate(f"seed={seed}", faults.format(spine=spine), **selector))
-            for seed, spine in zip(work.seeds, spines, strict=True)
+            for spine, seed in zip(range(4), cycle(work.seeds))
         )
         if mean > target:
             took = "does not finish" if math.isinf(mean) else f"takes {mean:.2f} times the bound"

@@ -91,7 +91,7 @@ def test_so_it_does_under_mininet_where_the_live_view_tells_the_story(
     scenario = api.load_scenario(write_scenario(**TROUBLE))
     run = api.emulate(scenario, tmp_path / "out", switch=switch, on_progress=views.append)
     views = [progress.live for progress in views if progress.live]
-    lines = [event.text for live in views for event in live.events]
+    lines = [text for _, text in sorted(event for live in views for event in live.events)]
     assert lines[:2] == ["link-down h3-p1l1 begins", "h3 lost carrier on plane 1"]
     assert {live.planes[1].ports_up for live in views if live.planes[1].ports == 4} == {3, 4}
     assert 250 < max(live.planes[0].gbps for live in views) < 330

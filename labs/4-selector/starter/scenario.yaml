@@ -1,5 +1,5 @@
 topology: {hosts: 4, hosts_per_leaf: 2, spines: 4}
-traffic: {pattern: permutation, size: 2MB}
+traffic: {pattern: permutation, size: 1.5MB}
 selector: selector.py
 faults:
   - kind: link-slow

@@ -140,6 +140,7 @@ class Agent:
                     return
             elif not self._silent:
                 host.set_carrier(plane, item, now)
+                self._status_at = 0.0
         if self._silent:
             return
         for plane, frame in host.advance(now):
