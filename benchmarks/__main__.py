@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import agreement, machine, placement, scale, simulate, switch
+from benchmarks import agreement, diagnosis, machine, placement, scale, simulate, switch
 from benchmarks.results import Options, Result, markdown
 from spraylab.values.errors import SpraylabError, suggest
 
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "scale": scale.run,
     "agreement": agreement.run,
     "placement": placement.run,
+    "diagnosis": diagnosis.run,
 }
 
 

@@ -7,9 +7,12 @@ run.summary["completion_us"], run.table("flows")
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from spraylab.analysis.diagnosis import verdict
+from spraylab.engines.fleet import FleetStudy, study_fleet
 from spraylab.engines.interrupts import catch_interrupts
 from spraylab.engines.progress import OnProgress, Progress, ignore_progress
 from spraylab.engines.running import Engine, run_experiment, simulator
@@ -29,9 +32,10 @@ from spraylab.values.errors import SpraylabError
 from spraylab.values.units import format_duration
 
 __all__ = [
-    "Design", "Grid", "Progress", "Run", "RunInterrupted", "Scenario", "SpraylabError", "Sweep",
-    "SweepInterrupted", "describe_topology", "emulate", "inspect_capture", "load_scenario",
-    "load_sweep", "open_run", "open_sweep", "simulate", "sweep", "write_report",
+    "Design", "FleetStudy", "Grid", "Progress", "Run", "RunInterrupted", "Scenario",
+    "SpraylabError", "Sweep", "SweepInterrupted", "describe_topology", "diagnose", "emulate",
+    "inspect_capture", "load_scenario", "load_sweep", "open_run", "open_sweep", "simulate",
+    "study_fleet", "sweep", "write_report",
 ]  # fmt: skip
 
 
@@ -114,6 +118,11 @@ def sweep(
 def describe_topology(name: str | Path, settings: Iterable[str] = ()) -> Design:
     """The parts, paths and failure costs of a topology, without building it."""
     return describe(load_topology(name, settings))
+
+
+def diagnose(run: Run) -> dict[str, Any]:
+    """Why the job hung or was slow, worked out from its probes' and NICs' records alone."""
+    return asdict(verdict.diagnose(run))
 
 
 def open_run(path: str | Path) -> Run:

@@ -35,6 +35,9 @@ def _about_faults(run: Run, summary: Summary, losses: pl.DataFrame) -> Iterator[
     for fault in summary.faults:
         if fault.at_us > run.facts["faults_frozen_us"] and not run.facts["damaged"]:
             yield f"{fault.kind} {fault.target} never happened: the run had ended"
+        elif fault.kind.startswith("rank-"):
+            if fault.kind == "rank-slow" and not run.table("probes")["gap_us"].sum():
+                yield f"{fault.kind} {fault.target} changed no compute gap: the traffic has none"
         elif logged and fault.goodput_gbps == Goodput() and not fault.packets_lost:
             yield f"{fault.kind} {fault.target} tested nothing: no data was sent across it"
     if not logged:

@@ -59,6 +59,7 @@ class _Story:
     def tell(self, report: FaultReport) -> None:
         losses, evidence = self._losses, report.evidence
         report.packets_lost = len(losses)
+        report.connections_hit = len({(row["source"], row["destination"]) for row in losses})
         report.packets_unrepaired = sum(row["placed_us"] is None for row in losses)
         if losses:
             evidence.first_loss, evidence.last_loss = _sent(losses[0]), _sent(losses[-1])

@@ -33,7 +33,7 @@ def job_reports(run: Run, experiment: Experiment, phases: Sequence[PhaseReport])
                 bytes=size,
                 start_us=start,
                 end_us=end,
-                goodput_gbps=size * 8e-3 / length if length else None,
+                goodput_gbps=size * 8e-3 / length if length and size else None,
                 flow_completion_us=completion_times(messages),
                 slowdown=_slowdowns(messages, experiment),
             )

@@ -8,6 +8,8 @@ import polars as pl
 from spraylab.analysis import accounting, trust
 from spraylab.analysis.cautions import cautions
 from spraylab.analysis.crossovers import crossovers
+from spraylab.analysis.diagnosis.verdict import diagnose
+from spraylab.analysis.dispatch import dispatch_report
 from spraylab.analysis.failover import fault_reports
 from spraylab.analysis.incast import completion_times, phase_reports
 from spraylab.analysis.jobs import job_reports
@@ -17,7 +19,7 @@ from spraylab.fabric.topology import host_name
 from spraylab.runs.folder import Run
 from spraylab.scenario import expectations
 from spraylab.scenario.experiment import Experiment
-from spraylab.values.summary import Bytes, Packets, Pauses, Summary, TrafficReport
+from spraylab.values.summary import Bytes, JobReport, Packets, Pauses, Summary, TrafficReport
 
 _COPIED_FACTS = (
     "format", "spraylab", "engine", "switch", "switch_note", "dilation", "wall_s", "stopped", "lag",
@@ -37,6 +39,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     lost = max(0, hosts["data_sent"] + hosts["data_resent"] - logged)
     losses = lost_packets(run, experiment, drops, lost > 0)
     depths = run.table("reordering").group_by("depth").agg(pl.col("packets").sum())
+    jobs = job_reports(run, experiment, phases)
     summary = Summary(
         **{key: run.facts[key] for key in _COPIED_FACTS},
         seed=run.scenario.seed,
@@ -70,16 +73,29 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         flow_completion_us=completion_times(run.table("flows")),
         reordering=spread_of_counts(dict(depths.iter_rows())),
         faults=fault_reports(run, experiment, losses),
-        traffic=[TrafficReport(**item) for item in run.facts["traffic"]],
-        jobs=job_reports(run, experiment, phases),
+        traffic=_traffic(run, jobs),
+        jobs=jobs,
         phases=phases,
         crossovers=crossovers(phases),
+        dispatch=dispatch_report(run),
+        diagnosis=diagnose(run),
         expectations=[],
     )
     summary.warnings += cautions(run, experiment, summary, losses)
     # Checked as it will be written, so that the file never contradicts its own verdicts.
     summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
     return _rounded(asdict(summary)), losses
+
+
+def _traffic(run: Run, jobs: list[JobReport]) -> list[TrafficReport]:
+    reports, ends = (
+        [TrafficReport(**item) for item in run.facts["traffic"]],
+        {job.name: job.end_us for job in jobs},
+    )
+    for report, spec in zip(reports, run.scenario.traffic, strict=True):
+        if report.samples and report.gpus and (end := ends[report.job]):
+            report.samples_per_gpu_s = report.samples / report.gpus / (end - spec.start) * 1e6
+    return reports
 
 
 def _pauses(run: Run) -> Pauses | None:

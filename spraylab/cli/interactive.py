@@ -22,6 +22,7 @@ from spraylab.analysis.summary import analyse
 from spraylab.cli.options import EXIT_FAILED, EXIT_INTERRUPTED
 from spraylab.engines.emulate import p4_shell
 from spraylab.engines.emulate.launcher import Launcher
+from spraylab.engines.processes import module_command
 from spraylab.engines.progress import ignore_progress
 from spraylab.report.progress import show_progress
 from spraylab.report.terminal import print_run
@@ -49,15 +50,18 @@ def launch(
     with tempfile.TemporaryDirectory(prefix="spraylab-") as scratch:
         # The sandbox has no network, so it makes this file to have the shell installed.
         request, shell = Path(scratch, "install"), p4_shell.environment()
+        # No signal of ours can reach it, so we make this one to end the prompt.
+        stop = Path(scratch, "stop")
         order = {"name": name, "settings": settings, "out": out and str(out)}
-        order |= {"request": str(request), "shell": str(shell)}
+        order |= {"request": str(request), "shell": str(shell), "stop": str(stop)}
         words = json.dumps(order), json.dumps(asdict(launcher.facts))
         process = subprocess.Popen(
-            launcher.sandbox.command(sys.executable, "-m", __name__, *words),
+            launcher.sandbox.command(*module_command(__name__, *words)),
             preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
         )
         # Ctrl-C is for the prompt.
         signal.signal(signal.SIGINT, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: stop.touch())
         while process.poll() is None:
             time.sleep(_POLL_SECONDS)
             if request.exists():
@@ -67,6 +71,20 @@ def launch(
                     Console(stderr=True).print(plain(error), soft_wrap=True)
                 request.unlink()
     return process.returncode if process.returncode >= 0 else EXIT_FAILED
+
+
+class _Leave(BaseException):
+    """Ends the prompt as `exit` would. No command catches it."""
+
+
+def _leave(*_: object) -> None:
+    raise _Leave
+
+
+def _watch_for(stop: Path) -> None:
+    while not stop.exists():
+        time.sleep(_POLL_SECONDS)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def _converse(
@@ -87,7 +105,14 @@ def _converse(
 
         session = asyncio.run_coroutine_threadsafe(open_session(), loop).result()
     prompt = Prompt(session, loop, console, order)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_watch_for, args=(Path(order["stop"]),), daemon=True).start()
+    try:
+        signal.signal(signal.SIGTERM, _leave)
+        with suppress(_Leave):
+            prompt.converse()
+    finally:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
     prompt.call(session.close())
     code = 2 if prompt.mistakes and not sys.stdin.isatty() else 0
     if not session.starts:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from spraylab.cli.fleet import fleet
 from spraylab.cli.lab import lab
 from spraylab.cli.options import AsJson, Out, Pcap, PcapLinks, ScenarioName, Seed, Settings
 from spraylab.cli.record import record
@@ -98,6 +99,21 @@ def report(
     from spraylab.report.text import printable
 
     print(printable(api.write_report(folders, out)))
+
+
+@app.command()
+def diagnose(
+    run: Annotated[Path, typer.Argument(help="A run's folder.")], as_json: AsJson = False
+) -> None:
+    """Say why a job hung or was slow, and which rank or link is to blame."""
+    from spraylab import api
+    from spraylab.report.sentences import diagnosis
+
+    found = api.diagnose(api.open_run(run))
+    print(json.dumps(found, indent=2) if as_json else "\n".join(diagnosis(found)))
+
+
+app.command()(fleet)
 
 
 @app.command()

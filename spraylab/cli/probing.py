@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from ipaddress import IPv6Address
 from typing import Any
 
 from scapy.layers import inet, inet6, l2
@@ -105,6 +106,9 @@ def user_frame(experiment: Experiment, port: Node, expression: str) -> bytes:
     ethernet = l2.Ether(src="02:00:00:00:00:00", dst="02:00:00:00:00:00")
     try:
         packet = eval(expression, scope)
+        for layer in packet.iterpayloads():
+            if isinstance(layer, inet6.IPv6) and "src" not in layer.fields:
+                layer.src = str(IPv6Address(addresses.host_address(port.number)))
         frame = bytes(ethernet / (packet.payload if isinstance(packet, l2.Ether) else packet))
     except Exception as error:
         raise SpraylabError(f"that is no Scapy packet: {type(error).__name__}: {error}") from None

@@ -1,6 +1,7 @@
 """Mininet's prompt, with commands for the running fabric. Each docstring is that command's help."""
 
 import asyncio
+import re
 import shlex
 import signal
 import subprocess
@@ -38,8 +39,6 @@ _TRAFFIC_KEYS = ("traffic", "ranks", "placement")
 
 
 class Prompt(MininetPrompt):
-    """Making one runs it, until the user leaves."""
-
     prompt = "spraylab> "
 
     def __init__(
@@ -55,6 +54,10 @@ class Prompt(MininetPrompt):
         self._order = order
         self._latest: deque[Happening] = deque(maxlen=_EVENTS_KEPT)
         self.mistakes = 0
+
+    def converse(self) -> None:
+        """Until the user leaves."""
+        session = self._session
         self._say(
             f"The fabric is running, {session.clock.dilation:,.0f} times slower than life, with "
             "no traffic and no faults. Try: pingall, start, status, help."
@@ -76,9 +79,11 @@ class Prompt(MininetPrompt):
             self._say(line)
         try:
             return super().onecmd(line)
-        except (SpraylabError, ValueError, OSError) as error:
+        except Exception as error:
+            # No command's mistake may cost the session its results.
+            known = isinstance(error, SpraylabError | ValueError | OSError)
             self.mistakes += 1
-            self._say(f"Error: {error}")
+            self._say(f"Error: {error if known else repr(error)}")
             return False
 
     def default(self, line: str) -> None:
@@ -93,6 +98,12 @@ class Prompt(MininetPrompt):
         if not least <= len(words) <= most:
             raise SpraylabError(f"write {getattr(self, f'do_{command}').__doc__.split(':')[0]}")
         return words
+
+    def do_source(self, line: str) -> None:
+        """source FILE: run the commands in a file"""
+        [name] = self._words("source", line, 1, 1)
+        for command in Path(name).read_text(encoding="utf-8-sig").splitlines():
+            self.onecmd(self.precmd(command))
 
     def do_start(self, line: str) -> None:
         """start [KEY=VALUE ...]: run the scenario's traffic, as in start traffic.size=1MB"""
@@ -131,6 +142,8 @@ class Prompt(MininetPrompt):
         self._say(f"At {progress.time_us:,.1f} µs{f', {failure}' if failure else ''}.")
 
     def _fault(self, target: str, options: list[str]) -> FaultSpec:
+        if re.fullmatch(r"h\d+", target):
+            raise SpraylabError(f"name one of its links, as in {target}-p0l0")
         keys = {key: value for key, _, value in (option.partition("=") for option in options)}
         if "-" in target or "rate" in keys:
             kind = (
@@ -225,7 +238,7 @@ class Prompt(MininetPrompt):
         name, *script = self._words("p4", line, 1, 2)
         switch = self._session.p4runtime_of(names.find_switch(self._topology, name))
         folder, request = Path(self._order["shell"]), Path(self._order["request"])
-        text = f"exec({Path(script[0]).read_text(encoding='utf-8')!r})\n" if script else None
+        text = Path(script[0]).read_text(encoding="utf-8-sig") if script else None
         if not p4_shell.is_installed(folder):
             self._say(f"Installing p4runtime-shell in {folder}")
             request.touch()
@@ -239,8 +252,9 @@ class Prompt(MininetPrompt):
             # IPython's history must not land in the user's home, where sudo would make it root's.
             with tempfile.TemporaryDirectory() as history:
                 variables = p4_shell.own_variables() | {"IPYTHONDIR": history}
-                subprocess.run(
-                    p4_shell.command(folder, switch), input=text, text=True, env=variables
-                )
+                command = p4_shell.command(folder, switch, scripted=bool(script))
+                done = subprocess.run(command, input=text, text=True, env=variables)
         finally:
             signal.signal(signal.SIGINT, handler)
+        if done.returncode:
+            raise SpraylabError(f"p4runtime-shell ended with code {done.returncode}")

@@ -17,7 +17,7 @@ from spraylab.wire.frames import PSN_MASK
 from spraylab.wire.framing import Encoding, Transport
 from spraylab.workload.payload import CheckedMemory
 from spraylab.workload.program import Program
-from spraylab.workload.rank import Rank
+from spraylab.workload.rank import Condition, Rank
 from spraylab.workload.scale_up import Copy
 
 _FIRST_QP = 0x100
@@ -52,7 +52,7 @@ class Host:
     def __init__(self, plan: HostPlan) -> None:
         self._plan = plan
         self.log = HostLog(plan.topology.planes, plan.packet_log, plan.snaps)
-        memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
+        memory = self._memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
         rng = random.Random(f"{plan.seed} nic {plan.host}")
         self.nic = Nic(plan.nic, TRANSPORTS[plan.transport], plan.policies, memory, rng, self.log)
         self._peers: set[int] = set()
@@ -92,6 +92,14 @@ class Host:
             self._ports_ready_at.pop(port, None)
             self.nic.set_carrier(port, False, now)
 
+    def set_condition(self, condition: Condition, now: float) -> None:
+        self.rank.set_condition(condition, now)
+        self.deadline = min(self.deadline, max(0.0, now))
+
+    def receive(self, frame: bytes, port: int, now: float) -> bool:
+        """Returns False if the frame changed nothing that `advance` needs to see."""
+        return self.nic.receive(frame, port, now) or bool(self._memory.ready)
+
     def expect(self, copy: Copy) -> None:
         self.rank.expect(copy)
         self.deadline = min(self.deadline, copy.arrival)
@@ -101,9 +109,12 @@ class Host:
         nic, rank = self.nic, self.rank
         if now >= self._chores_at:
             self._chores_at = min(self._settle_ports(now), self._obey_denials(now))
-        if nic.completions or now >= rank.deadline:
+        if nic.completions or self._memory.ready or now >= rank.deadline:
             rank.advance(now)
             self.ended = rank.finished or rank.failure is not None
+        if rank.condition.nic_stalled:
+            self.deadline = min(rank.deadline, self._chores_at)
+            return []
         frames = nic.transmit(now)
         deadline = min(nic.deadline, rank.deadline, self._chores_at)
         self.deadline = now if deadline < now or nic.completions else deadline

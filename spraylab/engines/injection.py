@@ -12,6 +12,7 @@ from spraylab.fabric.wiring import Wiring
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.faults import Outage, timeline, toggles
 from spraylab.values.entries import TableEntry, Ternary, Update
+from spraylab.workload.rank import Condition
 
 _CERTAIN = 1 << 24
 _PORT_MASK = 0x1FF
@@ -36,6 +37,12 @@ class RateChange(NamedTuple):
     rate: float
 
 
+class HostChange(NamedTuple):
+    time: float
+    host: int
+    condition: Condition
+
+
 class Reboot(NamedTuple):
     """The switch dies and starts again blank. A later table change brings it back into service."""
 
@@ -43,7 +50,7 @@ class Reboot(NamedTuple):
     switch: Node
 
 
-Change = TableChange | CarrierChange | RateChange | Reboot
+Change = TableChange | CarrierChange | RateChange | HostChange | Reboot
 
 
 class _Site(NamedTuple):
@@ -68,6 +75,7 @@ def schedule(experiment: Experiment, app: ControllerApp) -> list[Change]:
         for switch in outage.region.switches & experiment.wiring.switches.keys()
     )
     changes: list[Change] = [*_carrier_changes(experiment), *_rate_changes(experiment)]
+    changes += _host_changes(experiment)
     updates = _fault_updates(experiment, reboots)
     for switch, own in reboots.items():
         changes += [Reboot(time, switch) for time, active in toggles(own) if active]
@@ -159,3 +167,21 @@ def _rate_changes(experiment: Experiment) -> Iterator[RateChange]:
         for time, active in timeline(own):
             slowdown = math.prod(outage.slowdown for outage in active)
             yield RateChange(time, link, experiment.topology.rate(link) / slowdown)
+
+
+def _host_changes(experiment: Experiment) -> Iterator[HostChange]:
+    specs, hosts = experiment.scenario.faults, experiment.wiring.hosts
+    by_host = _group(
+        (o.host, o) for o in experiment.outages if o.host is not None and o.host in hosts
+    )
+    for host, own in by_host.items():
+        for time, active in timeline(own):
+            faults = [specs[outage.fault] for outage in active]
+            kinds = {fault.kind for fault in faults}
+            condition = Condition(
+                absent="rank-absent" in kinds,
+                mismatched="rank-mismatch" in kinds,
+                slowdown=math.prod(f.factor or 1 for f in faults if f.kind == "rank-slow"),
+                nic_stalled="nic-stall" in kinds,
+            )
+            yield HostChange(time, host, condition)

@@ -21,7 +21,7 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
             transport=scenario.transport,
             policies=experiment.policies,
             encoding=experiment.settings.framing.encoding,
-            paths=scenario.nic.paths,
+            paths=experiment.path_count,
             start_psn=scenario.nic.start_psn,
             carrier_delay=scenario.nic.carrier_delay,
             denials=experiment.denials,

@@ -49,7 +49,7 @@ def _dead_ports(experiment: Experiment) -> dict[Link, list[Outage]]:
     wiring = experiment.wiring
     ports: dict[Link, list[Outage]] = defaultdict(list)
     for outage in experiment.outages:
-        if outage.loss < 1:
+        if outage.loss < 1 or outage.host is not None:
             continue
         region = outage.region
         links = [link for link in region.links if wiring.has(link)]

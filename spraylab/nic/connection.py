@@ -10,7 +10,7 @@ from spraylab.nic.nic import Services
 from spraylab.nic.paths import PATH_PROBE_IDS, Path, Paths
 from spraylab.nic.receiver import Receiver
 from spraylab.nic.reverse import ReversePaths
-from spraylab.nic.selector import refuse_choice
+from spraylab.nic.selector import Chooser
 from spraylab.nic.sender import Sender
 from spraylab.nic.verbs import Failure, Write
 from spraylab.values import records
@@ -36,6 +36,7 @@ class MrcConnection:
         self.sender = Sender(setup, config, self.paths, nic.policies, log, nic.complete, rng)
         self.receiver = Receiver(setup, config, nic.memory, log.counters, self._reply, nic.complete)
         self._selector = self.sender.selector
+        self._chooser = Chooser(self._selector)
         self._reverse = ReversePaths(self.paths, config, rng)
         self._endpoint = Endpoint(self.paths, config, rng, self._request)
         self._tail_probe_id = PATH_PROBE_IDS
@@ -81,11 +82,9 @@ class MrcConnection:
 
     def next_frame(self, plane: int, now: float) -> bytes | None:
         resends = self.sender.to_resend
-        path = self._selector.choose(plane, now, resends[0].path if resends else None)
+        path = self._chooser.choose(plane, now, resends[0].path if resends else None)
         if path is None:
             return None
-        if type(path) is not Path or path.plane != plane or path.denied:
-            refuse_choice(self._selector, path, plane)
         if now + self._config.tail_delay < self._timer_at:
             self._arm(now + self._config.tail_delay)
         return self.sender.send(path, now)

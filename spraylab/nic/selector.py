@@ -1,9 +1,10 @@
 """The interface of a path selector. There is one for each queue pair. Times are in microseconds."""
 
-from typing import NoReturn
-
 from spraylab.nic.paths import Path, Paths
 from spraylab.values.plugins import PluginError
+
+# Without a limit, a selector that never chooses would keep a run going for ever.
+_MOST_PASSES = 100_000
 
 
 class Selector:
@@ -48,8 +49,25 @@ class Selector:
         """A plane has become usable or not, because of our port or the peer's."""
 
 
-def refuse_choice(selector: Selector, choice: object, plane: int) -> NoReturn:
-    raise PluginError(
-        f"the selector {type(selector).__name__} chose {choice!r}, which is no usable path of "
-        f"plane {plane}; return one of paths.active[plane], or None"
-    )
+class Chooser:
+    """The NIC's side: asks a selector, and holds it to the interface."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+        self._passes = 0
+
+    def choose(self, plane: int, now: float, resend_of: Path | None) -> Path | None:
+        path = self._selector.choose(plane, now, resend_of)
+        if type(path) is Path and path.plane == plane and not path.denied:
+            self._passes = 0
+            return path
+        self._passes += 1
+        name = type(self._selector).__name__
+        if path is not None:
+            raise PluginError(
+                f"the selector {name} chose {path!r}, which is no usable path of plane {plane}; "
+                "return one of paths.active[plane], or None"
+            )
+        if self._passes > _MOST_PASSES:
+            raise PluginError(f"the selector {name} returned None {_MOST_PASSES:,} times in a row")
+        return None

@@ -22,7 +22,7 @@ _MOST_PHASES = 40
 
 
 def failovers(summary: Summary, side_by_side: int) -> Iterator[Listing]:
-    faults = summary["faults"]
+    faults = [fault for fault in summary["faults"] if not fault["kind"].startswith("rank-")]
     for first in range(0, len(faults), side_by_side):
         yield _failover_table(faults[first : first + side_by_side])
 
@@ -32,6 +32,8 @@ def traffic(run: Run) -> Iterator[Listing]:
     yield _phase_table(summary["phases"])
     if collectives := [phase for phase in summary["phases"] if phase["operation"]]:
         yield _collective_table(collectives)
+    if summary["dispatch"]:
+        yield _dispatch_table(summary["dispatch"])
     if len(summary["jobs"]) > 1:
         yield _job_table(summary["jobs"])
     if any(spec.pattern == "poisson" for spec in run.scenario.traffic):
@@ -43,9 +45,7 @@ def _failover_table(faults: Sequence[Summary]) -> Listing:
         [label, *(fault[key] for fault in faults)] for label, key in _TIMELINE.items()
     ]
     rows.append(["packets lost", *(fault["packets_lost"] for fault in faults)])
-    rows.append(
-        ["connections hit", *(fault["connection_failover_us"]["count"] for fault in faults)]
-    )
+    rows.append(["connections hit", *(fault["connections_hit"] for fault in faults)])
     rows.append(
         ["Gb/s before, during, after", *(_goodput(fault["goodput_gbps"]) for fault in faults)]
     )
@@ -88,6 +88,15 @@ def _collective_table(phases: Sequence[Summary]) -> Listing:
     ]
     headings = ["", "algorithm", "ranks", "size", "steps", "algbw", "busbw"]
     return Listing("Collectives (GB/s)", headings, rows + _more(phases))
+
+
+def _dispatch_table(dispatch: Summary) -> Listing:
+    stages = ("issued", "counted", "offsets", "packed")
+    row = [dispatch["latency_us"]["p50"], dispatch["latency_us"]["p99"]]
+    row += [*(dispatch[f"{stage}_us"] for stage in stages), format_size(dispatch["control_bytes"])]
+    return Listing(
+        "Dispatch (µs from a rank's entry)", ["median", "p99", *stages, "control"], [row]
+    )
 
 
 def _job_table(jobs: Sequence[Summary]) -> Listing:

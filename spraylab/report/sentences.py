@@ -38,8 +38,7 @@ def verdict(summary: Summary) -> str:
 
 def problems(summary: Summary) -> Iterator[str]:
     if not summary["completed"] and (names := summary["unfinished"]):
-        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-        yield f"Unfinished transfers: {', '.join(names[:_MOST_NAMES])}{more}."
+        yield f"Unfinished transfers: {_some(names)}."
     for check in summary["expectations"]:
         if not check["passed"]:
             yield f"Expected {check['key']} {check['expected']}, but it is {check['found']}."
@@ -67,6 +66,12 @@ def totals(summary: Summary) -> Iterator[str]:
             f"PFC paused {pauses['ports']:,} ports {pauses['count']:,} times, for "
             f"{pauses['total_us']:,.0f} µs in all."
         )
+    for item in summary["traffic"]:
+        if item["samples_per_gpu_s"]:
+            yield (
+                f"Trained on {item['samples']:,} samples with {item['gpus']:,} GPUs provisioned: "
+                f"{item['samples_per_gpu_s']:,.1f} a second for each."
+            )
     if checks := summary["expectations"]:
         yield f"Expectations: {sum(check['passed'] for check in checks)} of {len(checks)} met."
 
@@ -90,3 +95,18 @@ def crossovers(summary: Summary) -> Iterator[str]:
             f"As AllReduce grows, {found['overtaker']} overtakes {found['overtaken']} at about "
             f"{format_size(found['bytes'])}."
         )
+
+
+def diagnosis(found: Summary) -> Iterator[str]:
+    ranks, links = found["ranks"], found["links"]
+    blamed = [
+        f"rank{'s' * (len(ranks) > 1)} {_some(ranks)} on {_some([f'h{n}' for n in found['hosts']])}"
+    ] * bool(ranks)
+    blamed += [_some(links)] * bool(links)
+    yield f"Diagnosis: {'; '.join([found['verdict'], *blamed])}."
+    yield from (f"Evidence: {line}." for line in found["evidence"])
+
+
+def _some(names: list[object]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(str, names[:_MOST_NAMES])) + more

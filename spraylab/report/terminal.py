@@ -19,6 +19,11 @@ def print_run(run: Run, console: Console) -> None:
         ),
         *map(plain, sentences.totals(summary)),
         plain(sentences.method(summary), "" if summary["trusted"] else "bold red"),
+        *(
+            plain(line, "bold")
+            for line in sentences.diagnosis(summary["diagnosis"])
+            if not summary["completed"] or summary["diagnosis"]["ranks"]
+        ),
         *(plain(line, "yellow") for line in sentences.problems(summary)),
         plain(f"Results: {run.path}"),
     ]

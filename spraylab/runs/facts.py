@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 INTERRUPTED = "interrupted"
+DEADLOCK = "every rank is waiting, and nothing is on its way"
 
 # In base RTTs: how late a trusted run may have acted one time in a hundred, and at worst.
 LAG_LIMITS = {"p99_us": 0.05, "max_us": 0.5}

@@ -1,14 +1,18 @@
 """Raw records, appended to files while a run lasts. Agents use it, so it imports little."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
+from operator import attrgetter
 from pathlib import Path
 
-from spraylab.values.records import PORT_COUNTERS, HostLog
+from spraylab.values.records import PORT_COUNTERS, HostLog, ProbeRecord
 
 SAMPLE_COLUMNS = ("queue_bytes", "queue_packets", "bytes", "marked", "trimmed")
 TOTAL_COLUMNS = (*PORT_COUNTERS, "dequeued_bytes", "rebooted")
 
+PROBE_COLUMNS = tuple(field.name for field in fields(ProbeRecord))
+
+_PROBE_ROW = attrgetter(*PROBE_COLUMNS)
 _BATCH = 10_000
 
 
@@ -44,6 +48,9 @@ class Spool:
         log.captures.clear()
         log.frames.clear()
         log.events.clear()
+        probes = "".join(json.dumps(_PROBE_ROW(probe)) + "\n" for probe in log.probes)
+        _append(self.host_file(host, "probes"), probes.encode())
+        log.probes.clear()
         fresh = self.host_file(host, "fresh")
         fresh.write_text(json.dumps(asdict(log.counters)))
         fresh.replace(self.host_file(host, "counters"))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from spraylab.fabric.topology import Node, Role, Topology, link_name
-from spraylab.runs.spool import SAMPLE_COLUMNS, TOTAL_COLUMNS, Spool
+from spraylab.runs.spool import PROBE_COLUMNS, SAMPLE_COLUMNS, TOTAL_COLUMNS, Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.values import records
 from spraylab.values.records import Event
@@ -21,6 +21,8 @@ TABLES = (
     "flows",
     "copies",
     "collectives",
+    "probes",
+    "milestones",
     "ports",
     "pauses",
     "links",
@@ -63,7 +65,9 @@ def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
     ).sort("time_us", maintain_order=True)
     tables = {
         "packets": _packets(spool, hosts),
-        "events": events.filter(~pl.col("kind").str.contains("^(write_|copy_|phase_|series)"))
+        "events": events.filter(
+            ~pl.col("kind").str.contains("^(write_|copy_|phase_|series|milestone)")
+        )
         .drop("phase", "message", "bytes", "value")
         .lazy(),
         "series": events.filter(kind="series")
@@ -72,6 +76,10 @@ def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
         "flows": _messages(events, "write").lazy(),
         "copies": _messages(events, "copy").drop("message", "acknowledged_us").lazy(),
         "collectives": _collectives(events, [p.name for p in experiment.layout.phases]).lazy(),
+        "probes": _probes(spool, counters).lazy(),
+        "milestones": events.filter(kind="milestone")
+        .select("host", "phase", "time_us", name="detail")
+        .lazy(),
         "ports": _scan_csv(spool.samples, _SAMPLE_SCHEMA),
         "pauses": _scan_csv(spool.pauses, _PAUSE_SCHEMA).sort("start_us", "port"),
         "links": _links(spool, counters, experiment.topology),
@@ -156,6 +164,24 @@ def _collectives(events: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     finished = events.filter(kind="phase_finished").select(*key, end_us="time_us")
     table = started.join(finished, key, how="left").sort("phase", "host", "rank")
     return table.insert_column(3, pl.Series("name", names).gather(table["phase"]))
+
+
+def _probes(spool: Spool, hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:
+    rows = [[host, *row] for host in hosts for row in _lines(spool.host_file(host, "probes"))]
+    rows += [[host, *row.values()] for host in hosts for row in hosts[host]["open_probes"].values()]
+    types = {"communicator": pl.String, "signature": pl.String}
+    schema = {
+        name: pl.Float64 if name.endswith("_us") else types.get(name, pl.Int64)
+        for name in ("host", *PROBE_COLUMNS)
+    }
+
+    def rate(size: str, time: pl.Expr) -> pl.Expr:
+        return pl.when(time > 0).then(pl.col(size) * 8e-3 / time)
+
+    return pl.DataFrame(rows, schema=schema, orient="row").with_columns(
+        send_gbps=rate("bytes_sent", pl.col("sending_us")),
+        receive_gbps=rate("bytes_received", pl.col("progress_us") - pl.col("entered_us")),
+    )
 
 
 def _scan_csv(path: Path, schema: pl.Schema) -> pl.LazyFrame:

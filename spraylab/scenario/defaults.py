@@ -132,7 +132,10 @@ def resolve(scenario: Scenario) -> Scenario:
         switch |= {"pfc_pause": pfc.pause, "pfc_resume": pfc.resume}
     return scenario.model_copy(
         update={
-            **{key: getattr(scenario, key) or {"name": name} for key, name in _plugins(scenario)},
+            **{
+                key: {"name": name, **(getattr(scenario, key) or {})}
+                for key, name in _plugins(scenario)
+            },
             "forwarding": settings.forwarding,
             "topology": scenario.topology.model_copy(update=shape),
             "switch": scenario.switch.model_copy(update=switch),

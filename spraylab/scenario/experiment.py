@@ -64,11 +64,17 @@ class Experiment:
     def wiring(self) -> Wiring:
         return Wiring(self.topology, None if self._whole_fabric else self._links_in_use())
 
+    @property
+    def path_count(self) -> int:
+        """A connection's most paths. Two RoCE queue pairs never have to share one."""
+        nic, is_roce = self.scenario.nic, self.scenario.transport == "roce"
+        return max(nic.paths, is_roce * nic.queue_pairs * self.topology.planes)
+
     def _links_in_use(self) -> list[Link]:
         topology, scenario = self.topology, self.scenario
         hops: set[Link] = set()
         # Switches that choose for themselves may take any path between two leaves.
-        most = scenario.nic.paths if self.settings.forwarding == "srv6" else _EVERY_PATH
+        most = self.path_count if self.settings.forwarding == "srv6" else _EVERY_PATH
         joined: set[tuple[Node, Node]] = set()
         for host, program in self.programs.items():
             for plane in range(topology.planes):

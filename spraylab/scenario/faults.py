@@ -27,6 +27,8 @@ class Outage:
     reboots: bool
     # Whether the NICs in the region lose carrier. Every other effect is silent.
     drops_carrier: bool
+    # The target of a rank's or a NIC's fault.
+    host: int | None = None
 
     def takes_carrier(self, port: Node, topology: Topology) -> bool:
         leaf = topology.leaf_of(port.number, port.plane)
@@ -35,6 +37,8 @@ class Outage:
 
 def outages(index: int, fault: FaultSpec, topology: Topology) -> list[Outage]:
     """Raises ValueError when the target is not in the fabric."""
+    if fault.kind.startswith(("rank-", "nic-")):
+        return [_host_outage(index, fault, topology)]
     if fault.kind.startswith("switch-"):
         region = _switch(topology, fault.target)
     elif fault.kind == "plane-down":
@@ -50,6 +54,18 @@ def outages(index: int, fault: FaultSpec, topology: Topology) -> list[Outage]:
         Outage(index, *span, region, loss, fault.factor or 1.0, reboots, carrier)
         for span in _spans(fault)
     ]
+
+
+def _host_outage(index: int, fault: FaultSpec, topology: Topology) -> Outage:
+    """A slow NIC is slow to send. What is sent to a stalled one is lost at its leaf."""
+    host = names.find_host(topology, fault.target)
+    uplinks = [
+        (Node(Role.HOST, p, host), topology.leaf_of(host, p)) for p in range(topology.planes)
+    ]
+    links = {"nic-slow": uplinks, "nic-stall": [link[::-1] for link in uplinks]}.get(fault.kind, [])
+    loss, slowdown = float(fault.kind == "nic-stall"), (fault.factor if links else None) or 1.0
+    [span] = _spans(fault)
+    return Outage(index, *span, Region(frozenset(links)), loss, slowdown, False, False, host)
 
 
 def denial(spec: DenialSpec, topology: Topology) -> Denial:

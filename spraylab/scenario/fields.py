@@ -64,7 +64,7 @@ Share = Annotated[float, Field(le=1), BeforeValidator(units.parse_share)]
 
 def _named(value: object) -> object:
     value = {"name": value} if isinstance(value, str) else value
-    if not isinstance(value, dict) or not isinstance(value.get("name"), str):
+    if not isinstance(value, dict) or not isinstance(value.get("name", ""), str):
         raise ValueError("give a name or a file, or keys with a 'name' and its parameters")
     return {key: item for key, item in value.items() if item is not None}
 
@@ -73,7 +73,7 @@ def _named(value: object) -> object:
 Named = Annotated[
     dict[str, Any],
     BeforeValidator(_named),
-    PlainSerializer(lambda value: value if len(value) > 1 else value["name"]),
+    PlainSerializer(lambda value: value["name"] if value.keys() == {"name"} else value),
 ]
 
 

@@ -36,7 +36,9 @@ def relocated(scenario: Scenario, move: Callable[[Path], Path]) -> Scenario:
         spec.model_copy(update={key: moved(getattr(spec, key)) for key in FILE_KEYS})
         for spec in scenario.traffic
     ]
-    named = {key: given for key in plugins.SHELVES if (given := getattr(scenario, key))}
+    named = {
+        key: given for key in plugins.SHELVES if "name" in (given := getattr(scenario, key) or {})
+    }
     changes = {key: given | {"name": moved(given["name"])} for key, given in named.items()}
     return scenario.model_copy(update={**changes, "traffic": traffic, "p4": moved(scenario.p4)})
 

@@ -14,6 +14,7 @@ from spraylab.scenario.traffic_schema import TrafficSpec
 from spraylab.values.errors import SpraylabError
 from spraylab.values.summary import TrafficReport
 from spraylab.workload.job import MAIN_JOB, Workload
+from spraylab.workload.payload import BLOCK_BYTES
 from spraylab.workload.work import check_messages
 
 
@@ -50,6 +51,11 @@ def plan_job(scenario: Scenario, topology: Topology, *, limited: bool = True) ->
         with under("placement"):
             room = len(placement.listed_hosts(topology, policy))
     pinned = _pinned_hosts(scenario, topology)
+    if scenario.nic.mtu % BLOCK_BYTES and any(spec.dispatch for spec in scenario.traffic):
+        cause = ValueError(
+            f"a dispatch needs a multiple of {BLOCK_BYTES}, so that no packet splits a block"
+        )
+        raise KeyedError(("nic", "mtu"), cause)
     shared = [(n, spec) for n, spec in enumerate(scenario.traffic) if not pinned[n]]
     needs = [_hosts_needed(index, spec, room) for index, spec in shared]
     ranks = scenario.ranks or max((need or room for need in needs), default=room)
@@ -104,9 +110,14 @@ def _too_many(ranks: int, room: int) -> ValueError:
 def _report(spec: TrafficSpec, workload: Workload) -> TrafficReport:
     capture = traffic.capture_of(spec)
     return TrafficReport(
-        name=Path(spec.capture).name if spec.capture else spec.pattern or "training",
+        name=Path(spec.capture).name
+        if spec.capture
+        else spec.pattern or ("ntp" if spec.ntp else "training"),
         format=capture.format if capture else None,
         ranks=workload.ranks,
         assumed=list(workload.assumed),
         changes=list(workload.changes),
+        job=workload.job,
+        samples=workload.samples * workload.repeat or None,
+        gpus=workload.gpus or None,
     )

@@ -251,7 +251,7 @@ def _check(scenario: Scenario, document: Document) -> Scenario:
 
 def _with_forwarding(scenario: Scenario) -> Scenario:
     """A controller app that is named decides the forwarding, unless that is given too."""
-    if scenario.controller is None:
+    if not (scenario.controller or {}).get("name"):
         return scenario
     with under("controller"):
         plugin = plugins.find_plugin(scenario, "controller")

@@ -1,12 +1,13 @@
 """Makes the choices that an MoE capture leaves open, and says which it made."""
 
 import random
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from spraylab.scenario.traffic_schema import TrafficSpec
 from spraylab.workload import experts, moe
 from spraylab.workload.captures.model import ExpertLoad, Routing
+from spraylab.workload.dispatch import Dispatch
 from spraylab.workload.job import Workload
 from spraylab.workload.models import BF16_BYTES
 from spraylab.workload.work import check_messages
@@ -35,11 +36,7 @@ class Seating(NamedTuple):
 
 
 def replay_moe(spec: TrafficSpec, capture: Routing | ExpertLoad, seating: Seating) -> Workload:
-    ranks, layers = len(seating.leaves), spec.layers or sorted(capture.layers)
-    for layer in layers:
-        if layer not in capture.layers:
-            known = f"{min(capture.layers)} to {max(capture.layers)}"
-            raise ValueError(f"the capture has no layer {layer}; its layers run from {known}")
+    ranks, layers = len(seating.leaves), _layers(spec, capture)
     element_bytes = spec.element_bytes or BF16_BYTES
     hidden_size = _hidden_size(spec, capture)
     check_messages(2 * ranks * (ranks - 1) * len(layers))
@@ -60,6 +57,43 @@ def replay_moe(spec: TrafficSpec, capture: Routing | ExpertLoad, seating: Seatin
         for phase in moe.layer_phases(layer, copies, hidden_size * element_bytes)
     ]
     return Workload(ranks, phases, assumed, changes)
+
+
+def replay_dispatch(
+    spec: TrafficSpec, routing: Routing, seating: Seating, hops: Callable[[int, int], int]
+) -> Workload:
+    """One dispatch for each layer, token by token, and no combine."""
+    assert spec.dispatch
+    ranks, batch, layers = len(seating.leaves), spec.dispatch.batch, _layers(spec, routing)
+    if ranks * batch > routing.tokens:
+        raise ValueError(
+            f"{ranks} ranks need {ranks * batch} tokens for a batch of {batch}, and the capture "
+            f"has {routing.tokens}"
+        )
+    check_messages(len(layers) * ranks * (3 * batch * routing.top_k + 2 * ranks))
+    token_bytes = _hidden_size(spec, routing) * (spec.element_bytes or BF16_BYTES)
+    phases = []
+    for layer in layers:
+        choices = routing.layers[layer][: ranks * batch]
+        owners = seating.owners(layer, moe.expert_loads(choices, routing.experts))
+        batches = [choices[rank::ranks] for rank in range(ranks)]
+        dispatch = Dispatch(spec.dispatch.build(), batches, owners, token_bytes, hops)
+        phases.append(dispatch.phase(f"layer {layer} dispatch"))
+    assumed = [
+        f"a token is {token_bytes} bytes",
+        f"experts are {_EXPERTS_ARE[seating.expert_placement]}",
+        "the kernel's costs are inputs, not measurements",
+    ]
+    changes = [f"only the dispatch of the first {ranks * batch} tokens was replayed"]
+    return Workload(ranks, phases, assumed, changes)
+
+
+def _layers(spec: TrafficSpec, capture: Routing | ExpertLoad) -> Sequence[int]:
+    for layer in spec.layers or ():
+        if layer not in capture.layers:
+            known = f"{min(capture.layers)} to {max(capture.layers)}"
+            raise ValueError(f"the capture has no layer {layer}; its layers run from {known}")
+    return spec.layers or sorted(capture.layers)
 
 
 def _hidden_size(spec: TrafficSpec, capture: Routing | ExpertLoad) -> int:

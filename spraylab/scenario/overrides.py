@@ -14,6 +14,11 @@ class Override(NamedTuple):
     source: str
     folder: Path
 
+    @property
+    def keys(self) -> list[str]:
+        name = self.text.partition("=")[0]
+        return [normal_key(part) for part in name.replace("[", ".").replace("]", "").split(".")]
+
     @staticmethod
     def typed(text: str) -> "Override":
         return Override(text, f"--set {text}", Path())
@@ -24,7 +29,7 @@ def apply(data: dict[str, Any], document: Document, override: Override) -> None:
     name, equals, text = override.text.partition("=")
     if not equals or not name.strip():
         raise SpraylabError(f"{source}: write KEY=VALUE, such as topology.planes=8")
-    parts = [normal_key(part) for part in name.replace("[", ".").replace("]", "").split(".")]
+    parts = override.keys
     if parts[0] == "expect" and parts[1:]:
         parts[1:] = [".".join(parts[1:])]
     keys: KeyPath = ()

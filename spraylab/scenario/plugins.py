@@ -67,7 +67,13 @@ def find_plugin(scenario: Scenario, key: str) -> Plugin | None:
         raise ValueError(f"{path}: over {MAX_SOURCE_BYTES} bytes, too large for a plug-in")
     congestion = WindowController if scenario.transport == "mrc" else RateController
     bases: dict[str, type] = {"selector": Selector, "controller": ControllerApp}
-    made: type = Plugin(str(path), source).load(bases.get(key, congestion))
+    plugin = Plugin(str(path), source)
+    other, rival = (
+        ("roce", RateController) if congestion is WindowController else ("mrc", WindowController)
+    )
+    if key == "congestion" and plugin.defines(rival) and not plugin.defines(congestion):
+        raise ValueError(f"{path.name} is for {other}, and the transport is {scenario.transport}")
+    made: type = plugin.load(bases.get(key, congestion))
     return Plugin(str(path), source, _parameters(made, given))
 
 

@@ -39,11 +39,12 @@ class DenialSpec(Section):
 
 
 FaultKind = Literal[
-    "link-down", "link-loss", "link-slow", "link-flap", "switch-down", "switch-reboot", "plane-down"
-]
+    "link-down", "link-loss", "link-slow", "link-flap", "switch-down", "switch-reboot",
+    "plane-down", "rank-absent", "rank-mismatch", "rank-slow", "nic-stall", "nic-slow",
+]  # fmt: skip
 _FAULT_KEYS = {
     "link-loss": {"rate": "a 'rate', such as 0.01"},
-    "link-slow": {"factor": "a 'factor', such as 4"},
+    **{f"{part}-slow": {"factor": "a 'factor', such as 4"} for part in ("link", "rank", "nic")},
     "link-flap": {"down": "'down', how long it stays down", "up": "'up', how long it stays up"},
 }
 
@@ -107,7 +108,7 @@ class NicSpec(Section):
     linear_retries: Annotated[Int, Field(ge=0, le=7)] = 4
     exponential_retries: Annotated[Int, Field(ge=0, le=24)] = 3
     probe_interval: Interval | None = None
-    queue_pairs: Annotated[Count, Field(le=64)] = 1
+    queue_pairs: Annotated[Count, Field(le=1024)] = 1
     cnp_interval: Time = 4.0
     port_status: bool = True
     carrier_delay: Interval = 1.0

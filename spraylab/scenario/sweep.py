@@ -59,9 +59,11 @@ class Grid:
         for labels in itertools.product(*self.axes.values()):
             chosen = dict(zip(self.axes, labels, strict=True))
             own = [setting for axis, label in chosen.items() for setting in self.axes[axis][label]]
+            # Sections go before the keys inside them, which they would otherwise wipe out.
+            settings = sorted([*self.settings, *own], key=lambda setting: len(setting.keys))
             for seed in self.seeds:
                 seeding = [] if seed is None else [Override.typed(f"seed={seed}")]
-                yield Point(chosen, seed, [*self.settings, *own, *seeding])
+                yield Point(chosen, seed, [*settings, *seeding])
 
     def load(self, point: Point) -> Scenario:
         return load_scenario(self.scenario, point.settings)
@@ -76,11 +78,13 @@ def load_sweep(
     metrics: Sequence[str] = (),
 ) -> Grid:
     """Read a sweep's file, a bundled sweep or any scenario. `vary` adds axes, as `ranks=4,8`."""
-    grid = _read(str(name))
+    grid, typed = _read(str(name)), list(map(_typed_axis, vary))
+    if len(dict(typed)) < len(typed):
+        raise SpraylabError("--vary names a key twice; list its values once, as KEY=A,B")
     grid = replace(
         grid,
         settings=[*grid.settings, *map(Override.typed, settings)],
-        axes={**grid.axes, **dict(map(_typed_axis, vary))},
+        axes={**grid.axes, **dict(typed)},
         metrics=list(dict.fromkeys(metrics or grid.metrics)),
     )
     document = Document()

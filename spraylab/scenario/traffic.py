@@ -4,12 +4,13 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import cast
 
 from spraylab.fabric.topology import Topology
-from spraylab.scenario.moe_replay import Seating, replay_moe
+from spraylab.scenario.moe_replay import Seating, replay_dispatch, replay_moe
 from spraylab.scenario.traffic_schema import (
     FLOW_KEYS,
     MOE_KEYS,
@@ -27,6 +28,7 @@ from spraylab.workload.captures.traces.matching import match_calls
 from spraylab.workload.collectives import DEFAULT_CHUNK, UNCHUNKED, Algorithm, message_count
 from spraylab.workload.flow_sizes import FlowSizes, read_flow_sizes
 from spraylab.workload.job import MAIN_JOB, Phase, Workload
+from spraylab.workload.nonuniform import iteration_workload
 from spraylab.workload.training import training_step
 from spraylab.workload.work import Call, Kind, check_messages
 
@@ -65,14 +67,16 @@ def own_ranks(spec: TrafficSpec) -> int | None:
     capture = capture_of(spec)
     if isinstance(capture, Trace | Flows):
         return capture.ranks or spec.world_size
-    if spec.training:
-        return spec.training.build().ranks
+    if job := spec.training or spec.ntp:
+        return job.build().ranks
     return len(spec.matrix) if spec.matrix else None
 
 
 def has_own_shape(spec: TrafficSpec) -> bool:
     """Whether who sends to whom is the same wherever it is placed."""
-    return bool(spec.training or spec.matrix or isinstance(capture_of(spec), Trace | Flows))
+    return bool(
+        spec.training or spec.ntp or spec.matrix or isinstance(capture_of(spec), Trace | Flows)
+    )
 
 
 def workload(spec: TrafficSpec, setting: Setting) -> Workload:
@@ -80,6 +84,8 @@ def workload(spec: TrafficSpec, setting: Setting) -> Workload:
         plain = _replay(spec, capture, setting)
     elif spec.training:
         plain = training_step(spec.training.build())
+    elif spec.ntp:
+        plain = iteration_workload(spec.ntp.build())
     else:
         plain = _pattern(spec, setting)
     scale = spec.scale or 1.0
@@ -177,8 +183,16 @@ def _replay(spec: TrafficSpec, capture: Capture, setting: Setting) -> Workload:
         assert isinstance(capture, Routing | ExpertLoad)
         leaves = [setting.topology.leaf_of(host, 0) for host in setting.hosts]
         seating = Seating(leaves, spec.expert_placement or setting.expert_placement, setting.seed)
-        plain = replay_moe(spec, capture, seating)
+        if spec.dispatch and isinstance(capture, Routing):
+            plain = replay_dispatch(spec, capture, seating, partial(_hops, setting))
+        else:
+            plain = replay_moe(spec, capture, seating)
     return replace(plain, assumed=[*capture.assumed, *plain.assumed])
+
+
+def _hops(setting: Setting, rank: int, other: int) -> int:
+    topology, ends = setting.topology, (setting.hosts[rank], setting.hosts[other])
+    return int(rank != other) if topology.share_node(*ends) else topology.path_links(*ends)
 
 
 def _replay_trace(spec: TrafficSpec, trace: Trace, available: int) -> Workload:

@@ -17,6 +17,7 @@ from spraylab.scenario.fields import (
     Time,
     Word,
 )
+from spraylab.scenario.systems_schema import DispatchSpec, IterationSpec
 from spraylab.values import units
 from spraylab.wire.mrc import MAX_MESSAGE_BYTES
 from spraylab.workload import collectives
@@ -36,7 +37,7 @@ Width = Annotated[Count, Field(le=10**12)]
 
 # The keys that only some kinds of capture take.
 MOE_KEYS = ("layers", "tokens", "hidden_size", "element_bytes", "top_k", "expert_placement")
-ROUTING_KEYS = ("experts", "token_placement", "copies", "fit")
+ROUTING_KEYS = ("experts", "token_placement", "copies", "fit", "dispatch")
 TRACE_KEYS = ("steps", "world_size", "algorithm", "chunk")
 FLOW_KEYS = ("time_unit", "size_unit")
 FILE_KEYS = ("capture", "cdf")
@@ -128,6 +129,8 @@ class TrafficSpec(Section):
     algorithms: Annotated[list[Algorithm], Field(min_length=1)] | None = None
     chunk: Annotated[Buffer, Field(ge=1)] | None = None
     training: TrainingSpec | None = None
+    ntp: IterationSpec | None = None
+    dispatch: DispatchSpec | None = None
     load: Annotated[Factor, Field(gt=0, le=10)] | None = None
     duration: Interval | None = None
     cdf: str | None = None
@@ -162,8 +165,11 @@ class TrafficSpec(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> "TrafficSpec":
-        if sum(kind is not None for kind in (self.pattern, self.capture, self.training)) != 1:
-            raise ValueError("give one of 'pattern', 'capture' and 'training'")
+        if (
+            sum(kind is not None for kind in (self.pattern, self.capture, self.training, self.ntp))
+            != 1
+        ):
+            raise ValueError("give one of 'pattern', 'capture', 'training' and 'ntp'")
         captured = self.capture is not None
         keys = dict.fromkeys(
             (*MOE_KEYS, *ROUTING_KEYS, *FLOW_KEYS, "steps", "world_size"), captured
@@ -175,6 +181,13 @@ class TrafficSpec(Section):
         if self.pattern is None:
             keys |= dict.fromkeys(("algorithm", "chunk"), True)
         self.only_with(keys, self.pattern or ("a capture" if captured else "training"))
+        if self.dispatch:
+            self.only_with(
+                dict.fromkeys(("tokens", "token_placement", "copies", "fit", "scale"), False),
+                "a dispatch",
+            )
+        if self.ntp:
+            self.only_with({"fold": False}, "ntp")
         sizes = sum(size is not None for size in (self.size, self.sizes, self.matrix, self.cdf))
         if self.pattern == "poisson" and not (
             self.load and self.duration and (self.size or self.cdf)

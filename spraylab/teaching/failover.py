@@ -36,7 +36,11 @@ def _answers(work: Work) -> dict[str, Answer]:
 LAB = Lab(
     "5-failover",
     "Time a failover",
-    lambda rng: {"host": rng.randrange(2), "at": rng.randrange(15, 30)},
+    lambda rng: {
+        "host": rng.randrange(2),
+        "at": rng.randrange(15, 30),
+        "delay": rng.randrange(500, 1500),
+    },
     _answers,
     {"failover_us": _measure},
 )

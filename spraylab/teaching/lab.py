@@ -17,7 +17,7 @@ from spraylab.values import bundle
 
 # No lab's run is nearly this long, so a policy that stalls is stopped.
 _TIME_LIMIT = "time_limit=3ms"
-_NUMBER = re.compile(r"(0x[0-9a-f]+|\d+(?:[.,]\d+)?)\s*(us|µs|μs|x|×|bytes|packets)?", re.I)
+_NUMBER = re.compile(r"(0x[0-9a-f]+|\d+(?:[.,]\d+)?)\s*(us|µs|μs|x|×|kB|bytes|packets)?", re.I)
 
 
 class WrongError(Exception):

@@ -1,6 +1,7 @@
 """Marks a folder of work in a process of its own, which is this module, under a time limit."""
 
 import json
+import math
 import os
 import random
 import shutil
@@ -15,7 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+import yaml
 
+from spraylab.engines.processes import module_command
 from spraylab.teaching.catalogue import CARD, read_card
 from spraylab.teaching.lab import Work, WrongError
 from spraylab.values.errors import SpraylabError
@@ -32,7 +35,7 @@ class Mark(NamedTuple):
 
 def mark(folder: Path, seed: int, seconds: float) -> list[Mark]:
     """`seed` decides the seeds on which the work is tried."""
-    lab, _ = read_card(folder)
+    lab, student = read_card(folder)
     with tempfile.TemporaryDirectory(prefix="spraylab-") as scratch:
         # A copy, so that marking leaves the submission as it was.
         copy, results = Path(scratch, "work"), Path(scratch, "marks")
@@ -42,19 +45,22 @@ def mark(folder: Path, seed: int, seconds: float) -> list[Mark]:
             if path.suffix in (".py", ".yaml", ".json") and path.is_file():
                 shutil.copyfile(path, copy / path.name)
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        command = [sys.executable, "-m", __name__, scratch, str(seed)]
+        command = module_command(__name__, scratch, str(seed), str(math.ceil(seconds) + 1))
         with subprocess.Popen(command, start_new_session=True, **quiet) as process:  # type: ignore[call-overload]
             try:
                 ending = f"your code ended the checker, with code {process.wait(seconds)}"
             except subprocess.TimeoutExpired:
-                ending = f"not done within {seconds:g} s; look for a loop that never ends"
+                ending = (
+                    f"not done within {seconds:g} s; is there an endless loop, or a slow machine?"
+                )
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
         lines = results.read_text(encoding="utf-8").split("\n")[:-1]
         marks = [Mark(*json.loads(line)) for line in lines]
+    tasks = [*yaml.safe_load(lab.render("starter/answers.yaml", student)), *lab.tasks]
     reached = {own.task for own in marks}
-    return marks + [Mark(task, ending) for task in lab.tasks if task not in reached]
+    return marks + [Mark(task, ending) for task in tasks if task not in reached]
 
 
 def mark_class(
@@ -106,6 +112,8 @@ def _marks(scratch: Path, seed: int) -> Iterator[Mark]:
 
 
 def main() -> None:
+    # In case whoever started us is no longer there to keep the time.
+    signal.alarm(int(sys.argv[3]))
     scratch = Path(sys.argv[1])
     sys.path.append(str(scratch / "work"))
     with (scratch / "marks").open("a", encoding="utf-8") as results:

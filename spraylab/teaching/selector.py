@@ -42,7 +42,7 @@ def _answers(work: Work) -> dict[str, Answer]:
 LAB = Lab(
     "4-selector",
     "Write a path selector",
-    lambda rng: {"spine": rng.randrange(4)},
+    lambda rng: {"spine": rng.randrange(4), "size": rng.randrange(1400, 2000)},
     _answers,
     {
         "healthy": _trial("faults=[]", 1.3, "Use every path, and each about equally"),

@@ -36,6 +36,9 @@ class Plugin:
         """The file's one subclass of `base`, leaving aside those that it only builds on."""
         return _load(self.path, self.source, base)
 
+    def defines(self, base: type) -> bool:
+        return bool(_subclasses(self.path, self.source, base))
+
     def make(self, base: type[_Base], *arguments: object) -> _Base:
         return self.load(base)(*arguments, **self.parameters)
 
@@ -55,14 +58,18 @@ def _module(path: str, source: bytes) -> ModuleType:
     return module
 
 
-def _load(path: str, source: bytes, base: type[_Base]) -> type[_Base]:
+def _subclasses(path: str, source: bytes, base: type[_Base]) -> set[type[_Base]]:
     module = _module(path, source)
-    own = {
+    return {
         value
         for value in vars(module).values()
         if isinstance(value, type) and issubclass(value, base)
         if value.__module__ == module.__name__
     }
+
+
+def _load(path: str, source: bytes, base: type[_Base]) -> type[_Base]:
+    own = _subclasses(path, source, base)
     leaves = [one for one in own if not any(o is not one and issubclass(o, one) for o in own)]
     if len(leaves) != 1:
         raise PluginError(

@@ -67,6 +67,28 @@ class Event(NamedTuple):
 
 
 @dataclass(slots=True)
+class ProbeRecord:
+    """One rank's own view of one collective. Counts are of messages to and from other hosts."""
+
+    rank: int
+    communicator: str
+    counter: int
+    signature: str
+    entered_us: float
+    progress_us: float
+    # How long it computed first.
+    gap_us: float = 0.0
+    duration_us: float | None = None
+    sends_posted: int = 0
+    sends: int = 0
+    receives: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    # The time with a message under way.
+    sending_us: float = 0.0
+
+
+@dataclass(slots=True)
 class HostCounters:
     frames_sent: list[int]
     frames_received: list[int]
@@ -85,6 +107,7 @@ class HostCounters:
     # How many packets were placed so many PSNs behind the highest that had arrived.
     reordering: dict[int, int] = field(default_factory=dict)
     garbage: dict[str, int] = field(default_factory=dict)
+    open_probes: dict[int, ProbeRecord] = field(default_factory=dict)
 
 
 class HostLog:
@@ -98,6 +121,7 @@ class HostLog:
         self.keeps_frames = keeps_frames
         self.frames = bytearray()
         self.events: list[Event] = []
+        self.probes: list[ProbeRecord] = []
         self.counters = HostCounters([0] * ports, [0] * ports, [0] * ports)
 
     def capture(self, frame: bytes, time: float, plane: int, sent: bool) -> None:

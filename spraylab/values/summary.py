@@ -105,6 +105,7 @@ class FaultReport:
     evidence: Evidence
     outages: list[OutageReport]
     packets_lost: int | None = None
+    connections_hit: int | None = None
     packets_unrepaired: int | None = None
     first_loss_us: float | None = None
     detected_us: float | None = None
@@ -123,6 +124,7 @@ class PhaseReport:
     job: str
     bytes: int
     scale_up_bytes: int
+    control_bytes: int
     operation: str | None
     algorithm: str | None
     ranks: int | None
@@ -167,6 +169,10 @@ class TrafficReport:
     ranks: int
     assumed: list[str]
     changes: list[str]
+    job: str
+    samples: int | None
+    gpus: int | None
+    samples_per_gpu_s: float | None = None
 
 
 @dataclass
@@ -176,6 +182,27 @@ class Crossover:
     overtaker: str
     overtaken: str
     bytes: int
+
+
+@dataclass
+class DispatchReport:
+    """Over every rank and dispatch. The instants are means, counted from the rank's entry."""
+
+    latency_us: Spread
+    issued_us: float | None
+    counted_us: float | None
+    offsets_us: float | None
+    packed_us: float | None
+    control_bytes: int
+
+
+@dataclass
+class Diagnosis:
+    verdict: str
+    ranks: list[int]
+    hosts: list[int]
+    links: list[str]
+    evidence: list[str]
 
 
 @dataclass
@@ -216,4 +243,6 @@ class Summary:
     jobs: list[JobReport]
     phases: list[PhaseReport]
     crossovers: list[Crossover]
+    dispatch: DispatchReport | None
+    diagnosis: Diagnosis
     expectations: list[Check]

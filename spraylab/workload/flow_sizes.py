@@ -12,6 +12,7 @@ from spraylab.workload.captures.source import Source
 from spraylab.workload.captures.table import MAX_TITLE_ROWS
 
 _MAX_BYTES = 2**22
+_GROUPED = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _NUMBER = re.compile(r"[-+]?[.,]?\d")
 
 
@@ -45,14 +46,15 @@ def read_flow_sizes(source: Source, size_unit: int = 1) -> FlowSizes:
         cells = _cells(line.partition("#")[0])
         if not cells:
             continue
-        is_point = len(cells) > 1 and all(map(_NUMBER.match, cells))
-        if not (is_point or points) and titles < MAX_TITLE_ROWS:
+        if not (points or _NUMBER.match(cells[0])) and titles < MAX_TITLE_ROWS:
             titles += 1
             continue
         try:
             width = width or len(cells)
-            if not is_point or len(cells) != min(width, 3):
+            if not (2 <= len(cells) == min(width, 3) and all(map(_NUMBER.match, cells))):
                 raise ValueError("write a size, then the share of flows that are no larger")
+            if _GROUPED.fullmatch(cells[0]):
+                raise ValueError(f"{cells[0]!r} is ambiguous; write a size without separators")
             # pFabric's files have a column between the two.
             point = units.parse_size(cells[0]), units.parse_share(cells[-1].replace(",", "."))
             if points and (point[0] < points[-1][0] or point[1] < points[-1][1]):
@@ -71,7 +73,11 @@ def read_flow_sizes(source: Source, size_unit: int = 1) -> FlowSizes:
 def _cells(line: str) -> list[str]:
     line = line.strip()
     delimiter = next((mark for mark in ";\t" if mark in line), None)
-    if delimiter is None and re.fullmatch(r"[\d.eE+]+( +[\d.,eE+%-]+)+", line):
+    if (
+        delimiter is None
+        and re.fullmatch(r"[\w.+]+( +[\d.][\d.,eE+%-]*)+", line)
+        and ", " not in line
+    ):
         return line.split()
     cells = next(csv.reader([line[:1000].replace("\0", "")], delimiter=delimiter or ","), [])
     return [cell.strip() for cell in cells if cell.strip()]

@@ -22,6 +22,8 @@ class Phase:
     entries: Mapping[int, Entry] = field(default_factory=dict)
     algorithm: Algorithm = "ring"
     chunk: int = DEFAULT_CHUNK
+    # How much of its flows is counts and flags.
+    control_bytes: int = 0
 
     @property
     def messages(self) -> int:
@@ -90,6 +92,9 @@ class Workload:
     job: str = MAIN_JOB
     # Where its ranks run, if not where the scenario's do.
     hosts: Sequence[int] = ()
+    # What a round trains on, and the GPUs paid for, if it is judged by that.
+    samples: int = 0
+    gpus: int = 0
 
     def seat(self, rank: int) -> int:
         """The job's rank on whose host this one runs."""

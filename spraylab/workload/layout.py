@@ -1,5 +1,6 @@
 """Lays a job's transfers out on hosts: over the fabric, inside a node, or through a relay."""
 
+import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from spraylab.wire.mrc import MAX_MESSAGE_BYTES
 from spraylab.workload import collectives
 from spraylab.workload.job import MAIN_JOB, Phase, Workload
 from spraylab.workload.program import Program, Send, Task
+from spraylab.workload.work import Call
 
 
 @dataclass
@@ -22,6 +24,7 @@ class PhaseFacts:
     job: str = MAIN_JOB
     bytes: int = 0
     scale_up_bytes: int = 0
+    control_bytes: int = 0
     operation: str | None = None
     algorithm: str | None = None
     ranks: int | None = None
@@ -66,6 +69,7 @@ class Layout:
                 program.tasks.append(tasks[rank])
             self.phases.append(_describe(phase, phase.name + suffix, len(tasks)))
             self.phases[-1].job = workload.job
+            _sign(phase, tasks, workload.job, hosts)
             self._add_transfers(phase, tasks, hosts)
         awaited: set[tuple[int, int]] = set()
         for (position, rank), place in places.items():
@@ -94,6 +98,11 @@ class Layout:
             after = tuple(ends[n][routes[n][0] != route[0]] for n in transfer.after)
             needs = len(after) if transfer.needs is None else transfer.needs
             send = Send(own[0], route[1], size, after, needs, transfer.at, task.phase)
+            if step := transfer.step:
+                consumed = None if step.consumes is None else ends[step.consumes][1]
+                send = send._replace(step=step._replace(consumes=consumed))
+                if step.polled and not self._topology.share_node(*route[-2:]):
+                    self.programs[route[-1]].polled[own[len(own) // 2]] = size
             task.sends.append(self._carry(route[0], send))
             if len(own) > 1:
                 onward = Send(own[1], route[2], size, (own[0],), 1, 0.0, task.phase)
@@ -127,9 +136,24 @@ class Layout:
         return send
 
 
+def _sign(phase: Phase, tasks: Mapping[int, Task], job: str, hosts: Sequence[int]) -> None:
+    """Give each task what its rank would pass to a collective library."""
+    groups = [(call.group, _signature(call, phase)) for call in phase.calls]
+    for group, signature in groups or ([(list(tasks), "flows")] if phase.flows else []):
+        members = repr([job, *((rank, hosts[rank]) for rank in sorted(group))])
+        name = hashlib.sha256(members.encode()).hexdigest()[:12]
+        for rank in group:
+            tasks[rank].communicator, tasks[rank].signature = name, signature
+
+
+def _signature(call: Call, phase: Phase) -> str:
+    size = "uneven" if call.matrix is not None else f"{call.size} bytes"
+    return f"{call.kind} ({size}, {collectives.algorithm_name(call, phase.algorithm)})"
+
+
 def _describe(phase: Phase, name: str, members: int) -> PhaseFacts:
     if not phase.calls:
-        return PhaseFacts(name, members)
+        return PhaseFacts(name, members, control_bytes=phase.control_bytes)
     call = phase.calls[0]
     return PhaseFacts(
         name,

@@ -1,6 +1,7 @@
 """Seeded payload, which a receiver can check without either end holding a whole message."""
 
 import random
+from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Final
@@ -11,10 +12,15 @@ from spraylab.values.records import HostCounters
 _PERIOD: Final = 65521
 _OFFSET_BITS: Final = 32
 
+# A polling receiver watches the first bytes of each block, which it has filled with zeros.
+BLOCK_BYTES: Final = 512
+FLAG_BYTES: Final = 32
+
 
 @lru_cache(maxsize=1)
 def _pool(seed: int) -> bytes:
-    return random.Random(f"{seed} payload").randbytes(_PERIOD) * 2
+    # No byte is zero, which is reserved for memory that has not been written.
+    return random.Random(f"{seed} payload").randbytes(_PERIOD).replace(b"\0", b"\1") * 2
 
 
 def _origin(source: int, destination: int, message: int) -> int:
@@ -37,9 +43,12 @@ def reader(seed: int, source: int, destination: int, message: int) -> Callable[[
 
 
 class _Buffer:
-    __slots__ = ("ahead", "filled")
+    __slots__ = ("ahead", "filled", "size", "unchanged")
 
-    def __init__(self) -> None:
+    def __init__(self, size: int | None) -> None:
+        # If it is polled: its size, and how many of its blocks still read as zeros.
+        self.size = size
+        self.unchanged = -(-(size or 0) // BLOCK_BYTES)
         self.filled = 0
         self.ahead: dict[int, int] = {}
 
@@ -52,9 +61,18 @@ class CheckedMemory:
         self._host = host
         self._counters = counters
         self._buffers: dict[tuple[int, int], _Buffer] = {}
+        self._polled: dict[int, _Buffer] = {}
+        # The polled messages whose every block has changed, for the rank to take.
+        self.ready: deque[int] = deque()
 
-    def register(self, source: int, message: int) -> None:
-        self._buffers[source, message] = _Buffer()
+    def register(self, source: int, message: int, polled_size: int | None = None) -> None:
+        self._buffers[source, message] = _Buffer(polled_size)
+        if polled_size:
+            self._polled[message] = self._buffers[source, message]
+
+    def is_whole(self, message: int) -> bool:
+        """The truth about a polled message, to check the polling against."""
+        return self._polled[message].filled == self._polled[message].size
 
     def filled(self, source: int, message: int) -> int:
         """How many bytes have arrived, up to the first gap."""
@@ -73,6 +91,11 @@ class CheckedMemory:
             counters.bytes_delivered += size
         else:
             counters.bytes_corrupt += size
+        if buffer.unchanged:
+            starts = range(-offset % BLOCK_BYTES, size, BLOCK_BYTES)
+            buffer.unchanged -= sum(any(payload[at : at + FLAG_BYTES]) for at in starts)
+            if not buffer.unchanged:
+                self.ready.append(message)
         if offset == buffer.filled:
             buffer.filled += size
         else:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from spraylab.workload.work import Step
+
 
 class Send(NamedTuple):
     """A message to another host or, between folded ranks, to this one."""
@@ -17,6 +19,7 @@ class Send(NamedTuple):
     phase: int
     # Whether it takes the scale-up link, or else the NIC.
     inside_node: bool = False
+    step: Step | None = None
 
 
 @dataclass(slots=True)
@@ -29,6 +32,9 @@ class Task:
     compute: float
     align: float = 0.0
     not_before: float = 0.0
+    # Names its group of ranks, and what it asks of them. Empty if it only computes.
+    communicator: str = ""
+    signature: str = ""
     sends: list[Send] = field(default_factory=list)
     receives: list[int] = field(default_factory=list)
 
@@ -40,5 +46,7 @@ class Program:
     relays: list[Send] = field(default_factory=list)
     # The sender and number of each message that will come over the fabric.
     incoming: list[tuple[int, int]] = field(default_factory=list)
+    # The size of each of those that it polls for, by number.
+    polled: dict[int, int] = field(default_factory=dict)
     # The hosts that its NIC talks to.
     peers: set[int] = field(default_factory=set)

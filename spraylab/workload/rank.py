@@ -1,32 +1,38 @@
 """Runs one host's program. It advances only on what its own NIC and scale-up link have told it."""
 
-import heapq
-import itertools
 import math
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from spraylab.fabric.topology import Topology, host_name
 from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.values.records import Event, HostLog
 from spraylab.workload import payload
+from spraylab.workload.agenda import Action, Agenda
 from spraylab.workload.payload import CheckedMemory
+from spraylab.workload.probe import Probe
 from spraylab.workload.program import Program, Send, Task
 from spraylab.workload.scale_up import Copy, ScaleUpLink
 
-Action = Callable[[], None]
+# Set in a message's number when it belongs to a call that no other rank has made.
+_ASTRAY = 1 << 31
+# The task of a relayed message, which has none.
+_NO_TASK = -1
 
 
-@dataclass(slots=True)
-class _Wait:
-    missing: int
-    action: Action
+class Condition(NamedTuple):
+    """How the GPU and its software behave. Only a fault changes it."""
+
+    absent: bool = False
+    mismatched: bool = False
+    slowdown: float = 1.0
+    nic_stalled: bool = False
 
 
 class Rank:
+    """An event of its agenda is a message, by its number, or the end of task i, as ~i."""
+
     def __init__(
         self,
         host: int,
@@ -43,13 +49,14 @@ class Rank:
         self._memory = memory
         self._log = log
         self.link = ScaleUpLink(host, topology)
-        # What has happened here: a message, by its number, or the end of task i, as ~i.
-        self._done: set[int] = set()
-        self._waits: dict[int, list[_Wait]] = defaultdict(list)
-        self._ready: deque[Action] = deque()
-        self._timers: list[tuple[float, int, Action]] = []
-        self._order = itertools.count()
-        self._unacknowledged: dict[tuple[int, int], int] = {}
+        self._agenda = Agenda()
+        self._probe = Probe(log)
+        self.condition = Condition()
+        self._put_off: list[Action] = []
+        self._mismatched: set[int] = set()
+        self._unacknowledged: dict[tuple[int, int], Action] = {}
+        # The size of each message that has come, until its task has counted it.
+        self._sizes: dict[int, int] = {}
         self._now = self.deadline = 0.0
         self._program = Program()
         self._unfinished = 0
@@ -59,29 +66,44 @@ class Rank:
     def finished(self) -> bool:
         return not self._unfinished
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether only another rank can move it on."""
+        writing = self._unacknowledged and not self.condition.nic_stalled
+        return self.deadline == math.inf and not writing
+
     def take(self, program: Program, now: float) -> None:
         """Run whatever this program has beyond the last one."""
-        old, self._program = self._program, program
+        old, self._program, when = self._program, program, self._agenda.when
         for source, number in program.incoming[len(old.incoming) :]:
-            self._memory.register(source, number)
+            self._memory.register(source, number, program.polled.get(number))
             self._nic.post_receive(source)
         positions = range(len(old.tasks), len(program.tasks))
         for position in positions:
             task = program.tasks[position]
-            self._when([~earlier for earlier in task.after], partial(self._compute, position, task))
+            self._probe.join(task, now)
+            when([~earlier for earlier in task.after], partial(self._compute, position, task))
         relays = program.relays[len(old.relays) :]
         for relay in relays:
-            self._when(relay.after, partial(self._send, relay))
+            when(relay.after, partial(self._send, _NO_TASK, relay))
         self._unfinished += 1
-        self._when([~position for position in positions] + [r.number for r in relays], self._finish)
+        when([~position for position in positions] + [r.number for r in relays], self._finish)
         self.deadline = min(self.deadline, now)
 
+    def set_condition(self, condition: Condition, now: float) -> None:
+        self.condition = condition
+        while self._put_off and not condition.absent:
+            self._agenda.at(now, self._put_off.pop(0))
+            self.deadline = min(self.deadline, now)
+
     def advance(self, now: float) -> None:
-        """Call at `deadline`, and whenever the NIC has completions."""
+        """Call at `deadline`, and whenever the NIC has completions or polled memory is ready."""
         self._now = now
-        completions, ready, timers = self._nic.completions, self._ready, self._timers
-        while completions:
-            completion = completions.popleft()
+        while self._memory.ready:
+            number = self._memory.ready.popleft()
+            self._arrive(number, self._program.polled[number])
+        while self._nic.completions:
+            completion = self._nic.completions.popleft()
             if isinstance(completion, WriteDone):
                 self._on_write_done(completion)
             elif isinstance(completion, ReceiveFailed):
@@ -89,93 +111,124 @@ class Rank:
                 self._fail(f"could not receive from {host_name(peer)}: {failure.value}")
             else:
                 self._on_immediate(completion)
-        while not self.failure and (ready or (timers and timers[0][0] <= now)):
-            action = ready.popleft() if ready else heapq.heappop(timers)[2]
+        while not self.failure and (action := self._agenda.take(now)):
             action()
-        self.deadline = timers[0][0] if timers and not self.failure else math.inf
+        self.deadline = math.inf if self.failure else self._agenda.next_time
 
     def expect(self, copy: Copy) -> None:
         """The engine hands a copy over early; nothing comes of it before it arrives."""
-        self._at(copy.arrival, partial(self._on_copy_begun, copy))
+        self._agenda.at(copy.arrival, partial(self._on_copy_begun, copy))
         self.deadline = min(self.deadline, copy.arrival)
 
-    def _when(self, events: Sequence[int], action: Action, needs: int | None = None) -> None:
-        pending = [event for event in events if event not in self._done]
-        wait = _Wait(len(pending) - (0 if needs is None else len(events) - needs), action)
-        if wait.missing <= 0:
-            self._ready.append(action)
-            return
-        for event in pending:
-            self._waits[event].append(wait)
-
-    def _at(self, time: float, action: Action) -> None:
-        heapq.heappush(self._timers, (time, next(self._order), action))
-
-    def _settle(self, event: int) -> None:
-        self._done.add(event)
-        for wait in self._waits.pop(event, ()):
-            wait.missing -= 1
-            if not wait.missing:
-                self._ready.append(wait.action)
-
     def _compute(self, position: int, task: Task) -> None:
-        start = max(self._now, task.not_before) + task.compute
+        gap = task.compute * self.condition.slowdown
+        start = max(self._now, task.not_before) + gap
         if task.align:
             start = math.ceil(start / task.align) * task.align
-        self._at(start, partial(self._enter, position, task))
+        self._agenda.at(start, partial(self._enter, position, task, start - gap))
 
-    def _enter(self, position: int, task: Task) -> None:
+    def _enter(self, position: int, task: Task, computing_since: float) -> None:
+        if self.condition.absent:
+            self._put_off.append(partial(self._enter, position, task, computing_since))
+            return
+        agenda, signature, tag = self._agenda, task.signature, 0
+        if self.condition.mismatched and task.communicator:
+            self._mismatched.add(position)
+            signature, tag = (
+                "barrier" if signature.startswith("broadcast") else "broadcast",
+                _ASTRAY,
+            )
         self._note("phase_started", phase=task.phase, peer=task.rank)
+        self._probe.enter(position, task, signature, self._now - computing_since, self._now)
         for send in task.sends:
-            action: Action = partial(self._send, send)
+            action: Action = partial(self._send, position, send)
+            if send.step:
+                action = partial(self._work, send, action)
             if send.at:
-                action = partial(self._at, self._now + send.at, action)
-            self._when(send.after, action, send.needs)
+                action = partial(agenda.at, self._now + send.at, action)
+            agenda.when([number | tag for number in send.after], action, send.needs)
+        for number in task.receives:
+            agenda.when([number | tag], partial(self._count, position, number))
         # A collective returns only once its send buffers are free again.
         messages = task.receives + [send.number for send in task.sends]
-        self._when(messages, partial(self._leave, position, task))
+        agenda.when([number | tag for number in messages], partial(self._leave, position, task))
+
+    def _count(self, position: int, number: int) -> None:
+        if number in self._sizes:
+            self._probe.received(position, self._sizes.pop(number), self._now)
 
     def _leave(self, position: int, task: Task) -> None:
         self._note("phase_finished", phase=task.phase, peer=task.rank)
-        self._settle(~position)
+        self._probe.leave(position, self._now)
+        self._agenda.settle(~position)
 
     def _finish(self) -> None:
         self._unfinished -= 1
 
-    def _send(self, send: Send) -> None:
+    def _work(self, send: Send, then: Action) -> None:
+        assert send.step
+        cost, milestone, _, consumes = send.step
+        if consumes is not None and not self._has_all_of(consumes):
+            self._fail("consumed a token before all of it had arrived")
+        end = self._now + cost * self.condition.slowdown
+        if milestone:
+            self._log.events.append(Event(end, "milestone", phase=send.phase, detail=milestone))
+        self._agenda.at(end, then)
+
+    def _has_all_of(self, number: int) -> bool:
+        if number in self._program.polled:
+            return self._memory.is_whole(number)
+        return number in self._agenda.done
+
+    def _send(self, position: int, send: Send) -> None:
         peer, number, size = send.peer, send.number, send.size
+        label = number | _ASTRAY if position in self._mismatched else number
         if peer == self._host:
-            self._settle(number)
-        elif send.inside_node:
-            self._at(self.link.send(peer, number, size, self._now), partial(self._settle, number))
+            self._agenda.settle(number)
+            return
+        self._probe.posted(position, self._now)
+        done = partial(self._on_sent, position, send)
+        if send.inside_node:
+            self._agenda.at(self.link.send(peer, label, size, self._now), done)
             self._note("copy_posted", peer=peer, message=number, phase=send.phase, size=size)
         else:
             read = payload.reader(self._seed, self._host, peer, number)
-            write = Write(size, read, payload.buffer_address(number), self._host, number)
+            write = Write(size, read, payload.buffer_address(number), self._host, label)
             message = self._nic.post_write(peer, write, self._now)
-            self._unacknowledged[peer, message] = number
+            self._unacknowledged[peer, message] = done
             self._note("write_posted", peer=peer, message=message, phase=send.phase, size=size)
+
+    def _on_sent(self, position: int, send: Send) -> None:
+        self._probe.sent(position, send.size, self._now)
+        self._agenda.settle(send.number)
 
     def _on_write_done(self, done: WriteDone) -> None:
         if done.failure is None:
-            self._settle(self._unacknowledged.pop((done.peer, done.message)))
+            self._unacknowledged.pop((done.peer, done.message))()
             self._note("write_acknowledged", peer=done.peer, message=done.message)
         else:
             self._fail(f"could not write to {host_name(done.peer)}: {done.failure.value}")
 
     def _on_immediate(self, received: ImmediateReceived) -> None:
-        source, message, number, size = received
-        if self._memory.filled(source, number) != size:
+        source, message, label, size = received
+        if self._memory.filled(source, label & ~_ASTRAY) != size:
             self._fail(f"was told of a message from {host_name(source)} that had not all arrived")
-        self._settle(number)
+        # A polled message was noticed in memory, before the NIC said so.
+        if label not in self._program.polled:
+            self._arrive(label, size)
         self._note("write_received", peer=source, message=message)
 
+    def _arrive(self, label: int, size: int) -> None:
+        if not label & _ASTRAY:
+            self._sizes[label] = size
+            self._agenda.settle(label)
+
     def _on_copy_begun(self, copy: Copy) -> None:
-        self._at(self.link.receive(copy), partial(self._on_copy_ended, copy))
+        self._agenda.at(self.link.receive(copy), partial(self._on_copy_ended, copy))
 
     def _on_copy_ended(self, copy: Copy) -> None:
-        self._settle(copy.number)
-        self._note("copy_received", peer=copy.source, message=copy.number)
+        self._arrive(copy.number, copy.size)
+        self._note("copy_received", peer=copy.source, message=copy.number & ~_ASTRAY)
 
     def _fail(self, reason: str) -> None:
         self.failure = self.failure or f"{host_name(self._host)} {reason}"

@@ -21,6 +21,18 @@ def check_messages(count: int) -> None:
         )
 
 
+class Step(NamedTuple):
+    """Work that a rank does before a transfer, which may be an empty one to itself."""
+
+    cost: float = 0.0
+    # A name under which to log when it was done.
+    milestone: str | None = None
+    # Whether the receiver finds the transfer by polling its memory.
+    polled: bool = False
+    # A transfer to this rank, whose bytes the work reads.
+    consumes: int | None = None
+
+
 class Transfer(NamedTuple):
     """One message.
 
@@ -39,6 +51,7 @@ class Transfer(NamedTuple):
     # Where the bytes lie in a collective's buffer, and whether the receiver adds them to its own.
     offset: int = 0
     reduces: bool = False
+    step: Step | None = None
 
 
 class Entry(NamedTuple):

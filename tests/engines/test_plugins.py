@@ -134,6 +134,8 @@ def test_a_p4_program_without_the_counters_is_refused_at_load(write_scenario, tm
         ("selector", "Selector", "def choose(self, *_): 1 / 0", r"bad.py:3: .*ZeroDivision"),
         ("selector", "Selector", "def choose(self, *_): return 3", "chose 3, which is no usable"),
         ("selector", "Selector", "def choose(self", "not valid Python"),
+        ("selector", "Selector", "def choose(self, *_): pass", "returned None 100,000 times"),
+        ("congestion", "WindowController", "pass", "is for mrc, and the transport is roce"),
         ("selector", "object", "pass", "define one subclass of spraylab.plugin.Selector"),
         ("congestion", "RateController", "def on_packet_sent(s, **_): s.rate = 0", "above 0"),
         ("congestion", "RateController", "def on_packet_sent(s, **_): s.deadline = 1", "must move"),

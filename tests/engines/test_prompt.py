@@ -126,6 +126,7 @@ def test_mistakes_are_explained_and_the_prompt_goes_on(converse, tmp_path):
         "start topology.hosts=9": "can change now",
         "start traffic.size=lots": "is not a size",
         "send h0 p0 IPv6(": "no Scapy packet",
+        "source nope": "No such file",
         "p4 p0s9": "no switch",
     }
     code, said = converse("embedded", *mistakes)
@@ -149,3 +150,14 @@ def test_p4runtime_shell_gets_the_same_answers_from_both_switches(converse, swit
     # The run's own client has become primary again.
     assert "Lost at p0l0" in said[2]
     assert code == 0
+
+
+def test_sigterm_closes_the_prompt_and_keeps_the_results(write_scenario, tmp_path):
+    command = [sys.executable, "-m", "spraylab", "emulate", write_scenario(topology=SMALL), "--cli"]
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([*command, "--out", "out"], cwd=tmp_path, text=True, **pipes) as process:
+        print("start\nwait 20us", file=process.stdin, flush=True)
+        next(line for line in process.stdout if line.startswith("At "))
+        process.terminate()
+        assert "the prompt was closed" in process.stdout.read()
+    assert api.open_run(tmp_path / "out").summary["bytes"]["delivered"] > 0

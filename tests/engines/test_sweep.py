@@ -183,3 +183,9 @@ def test_a_mistake_is_refused_before_anything_is_written(sweep_file, tmp_path, o
 def test_a_folder_with_other_things_in_it_is_left_alone(sweep_file):
     with pytest.raises(api.SpraylabError, match="something other than a sweep"):
         sweep(sweep_file, "home")
+
+
+def test_a_setting_survives_an_axis_that_sets_its_section():
+    grid = api.load_sweep("compare-dead-spine", ["nic.mtu=1024", "selector.redraw=true"], seeds=1)
+    roce = grid.load(list(grid.points())[-1])
+    assert (roce.nic.mtu, roce.nic.queue_pairs, roce.selector) == (1024, 4, {"redraw": True})

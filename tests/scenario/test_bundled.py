@@ -6,6 +6,7 @@ from spraylab.values import bundle
 # At full size these are benchmarks. Less traffic still crosses the same fabric.
 SMALLER = {
     "production-all-to-all": ["ranks=8", "traffic.size=1MiB"],
+    "ntp-32": ["traffic.scale=0.1"],
     "training": ["traffic.training.microbatches=1", "traffic.scale=1e-4"],
 }
 
@@ -13,6 +14,6 @@ SMALLER = {
 @pytest.mark.parametrize("name", sorted(path.stem for path in bundle.SCENARIOS.glob("*.yaml")))
 def test_a_bundled_scenario_meets_its_own_expectations(name, tmp_path):
     summary = api.simulate(api.load_scenario(name, SMALLER.get(name, ())), tmp_path).summary
-    assert summary["completed"]
+    assert summary["completed"] == (name != "hung-rank")
     assert summary["expectations"]
     assert [check for check in summary["expectations"] if not check["passed"]] == []

@@ -39,6 +39,7 @@ def test_poisson_flows_offer_the_stated_load(write_scenario):
     "text",
     [
         "1000 0\n2000 50\n10000 100\n",
+        "1kB 0\n2kB 0.5\n10000 1\n",
         "1000 1 0\n2000 1 0.5\n1e4 1 1\n",
         "\ufeffFlow sizes\r\nSize;CDF\r\n\r\n1 kB;0\r\n2000;0,5\r\n10kB;1,0\r\n;\r\n",
         '# note\n"size","share"\n"1000","0%"\n"2000","50%"\n10000, 100%\n',
@@ -61,6 +62,9 @@ def test_a_cdf_as_people_save_it(tmp_path, text):
         ("1 0.7\n5 0.3\n", "cdf:2: .* must both rise"),
         ("1 0.5\nfive 1\n", "cdf:2: write a size"),
         ("1,000;0,5\n2,000;1\n", "cdf:1: '1,000' has a comma"),
+        ("1000,O.5\n3000,1\n", "cdf:1: write a size"),
+        ("1000,0.5,web\n2000,1\n", "cdf:1: write a size"),
+        ("1.000;0,5\n2.000;1\n", "cdf:1: '1.000' is ambiguous"),
         ("500,0\n1,000,1\n", "cdf:2: "),
     ],
 )

@@ -1,5 +1,7 @@
 topology: {hosts: 4, hosts_per_leaf: 2, spines: 4}
-traffic: {pattern: permutation, size: 1.5MB}
+traffic:
+  pattern: permutation
+  size: ${size}kB
 selector: selector.py
 faults:
   - kind: link-slow

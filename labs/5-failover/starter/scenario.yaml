@@ -1,4 +1,9 @@
-topology: {planes: 2, hosts: 4, hosts_per_leaf: 2, spines: 4}
+topology:
+  planes: 2
+  hosts: 4
+  hosts_per_leaf: 2
+  spines: 4
+  link_delay: ${delay}ns
 traffic: {pattern: permutation, size: 2MB}
 faults:
   - kind: link-down

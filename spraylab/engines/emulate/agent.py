@@ -80,6 +80,9 @@ class Agent:
         elif isinstance(order, messages.Copies):
             for copy in order.copies:
                 self._host.expect(copy)
+        elif isinstance(order, messages.SetCondition):
+            if order.host == self._plan.host:
+                self._host.set_condition(order.condition, now)
         elif isinstance(order, messages.Extend):
             self._host.take(order.program, now)
             self._answer(messages.Ready())
@@ -136,7 +139,7 @@ class Agent:
         if self._held and self._held[0][0] <= due:
             _, _, plane, item = heapq.heappop(self._held)
             if isinstance(item, bytes):
-                if not host.nic.receive(item, plane, now):
+                if not host.receive(item, plane, now):
                     return
             elif not self._silent:
                 host.set_carrier(plane, item, now)
@@ -170,8 +173,8 @@ class Agent:
             self._paths = [(good[plane], total[plane]) for plane in range(len(self._ports))]
         events = [event for event in log.events if self._spool and event.plane is not None]
         return messages.Status(
-            log.counters.bytes_delivered, rank.finished, rank.failure, now, log.bytes_sent,
-            nic.ports_up, self._paths, events,
+            log.counters.bytes_delivered, rank.finished, rank.failure, rank.is_waiting, now,
+            log.bytes_sent, nic.ports_up, self._paths, events,
         )  # fmt: skip
 
     def _finish(self, clock: FabricClock) -> messages.AgentReport:

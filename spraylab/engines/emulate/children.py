@@ -5,7 +5,6 @@ import contextlib
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -14,6 +13,7 @@ from typing import TypeVar
 
 from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.network import Network
+from spraylab.engines.processes import module_command
 from spraylab.values.errors import SpraylabError
 
 _REPLY_SECONDS = 60
@@ -69,7 +69,7 @@ class Worker(Child):
     ) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-m", f"{__package__}.{module}"]
+            command = module_command(f"{__package__}.{module}")
             super().__init__(label, network, host, command, logs, theirs.fileno())
         self._connection = Connection(ours.detach())
         self._replies: list[object] = []

@@ -21,7 +21,7 @@ from spraylab.engines.host import HostPlan
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
 from spraylab.fabric.topology import Link, host_name, link_name
-from spraylab.runs.facts import INTERRUPTED, EngineFacts, time_limit_reached
+from spraylab.runs.facts import DEADLOCK, INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.errors import SpraylabError
@@ -33,6 +33,8 @@ _Result = TypeVar("_Result")
 _LEAD_SECONDS = 0.2
 _WATCH_SECONDS = 0.1
 _DYING_SECONDS = 4
+# Agents report at different moments, so all must say that they are waiting for this long.
+_DEADLOCK_SECONDS = 2
 _TRIAL_LIMIT_SECONDS = 60
 _TRIAL_SAMPLES = 3
 
@@ -94,6 +96,7 @@ class Conductor:
     async def _begin(self, plans: Mapping[int, HostPlan]) -> FabricClock:
         assert self._facts.dilation
         clock = await self._start_agents(plans, self._facts.dilation, True)
+        self._injector.tell_first_conditions()
         for host, agent in self._agents.items():
             agent.on_copies, agent.on_status = self._pass_on, partial(self._watch.hear, host)
         self._taps = Taps(
@@ -199,12 +202,18 @@ class Conductor:
 
     async def _play(self, clock: FabricClock) -> str | None:
         limit = self.experiment.scenario.time_limit
+        moving_at = time.monotonic()
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             failure, finished = self._verdict()
             self._on_progress(self._progress(clock))
             if finished or failure:
                 return failure
+            waiting = all(agent.status and agent.status.waiting for agent in self._agents.values())
+            if not (waiting and self._injector.is_done):
+                moving_at = time.monotonic()
+            elif time.monotonic() - moving_at > _DEADLOCK_SECONDS:
+                return DEADLOCK
             if self._interrupted():
                 return INTERRUPTED
             if limit and clock.now() >= limit:

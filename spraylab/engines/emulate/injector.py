@@ -8,7 +8,7 @@ from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.emulate.fleet import Fleet
 from spraylab.engines.emulate.network import Network
-from spraylab.engines.injection import CarrierChange, Change, Reboot, TableChange
+from spraylab.engines.injection import CarrierChange, Change, HostChange, Reboot, TableChange
 from spraylab.fabric.topology import Role
 
 # How long it may take to notice a new plan.
@@ -25,10 +25,20 @@ class Injector:
         self._pending: deque[Change] = deque()
         self.lags: list[float] = []
 
+    @property
+    def is_done(self) -> bool:
+        return not self._pending
+
     def plan(self, changes: Iterable[Change], since: float = 0.0) -> None:
         """From that time on, follow these changes in place of any others."""
         earlier = [change for change in self._pending if change.time < since]
         self._pending = deque(earlier + [change for change in changes if change.time >= since])
+
+    def tell_first_conditions(self) -> None:
+        """A rank's fault from time 0 must reach its agent before its first step."""
+        for change in self._pending:
+            if isinstance(change, HostChange) and not change.time:
+                self._tell_agents(messages.SetCondition(change.host, change.condition))
 
     async def run(self, clock: FabricClock) -> None:
         while True:
@@ -53,6 +63,8 @@ class Injector:
             await asyncio.to_thread(self._network.set_carrier, change.port, change.up)
         elif isinstance(change, TableChange):
             await self._fleet.write(change.switch, change.updates)
+        elif isinstance(change, HostChange):
+            self._tell_agents(messages.SetCondition(change.host, change.condition))
         elif isinstance(change, Reboot):
             await self._fleet.reboot(change.switch)
         else:

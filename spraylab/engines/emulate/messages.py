@@ -11,6 +11,7 @@ from spraylab.nic.paths import PathState
 from spraylab.switch.lossless import Pfc
 from spraylab.values.records import Event
 from spraylab.workload.program import Program
+from spraylab.workload.rank import Condition
 from spraylab.workload.scale_up import Copy
 
 
@@ -40,6 +41,7 @@ class Status:
     bytes_delivered: int
     finished: bool
     failure: str | None
+    waiting: bool
     # The rest is only for showing. Lists have an item for each plane.
     time_us: float
     bytes_sent: Sequence[int]
@@ -62,6 +64,12 @@ class Copies:
     """Traffic inside a node. The conductor passes it on, well within the scale-up latency."""
 
     copies: Sequence[Copy]
+
+
+@dataclass(frozen=True)
+class SetCondition:
+    host: int
+    condition: Condition
 
 
 @dataclass(frozen=True)

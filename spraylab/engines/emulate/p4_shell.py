@@ -11,6 +11,22 @@ from spraylab.engines.emulate.messages import SwitchPlan
 from spraylab.values.errors import SpraylabError
 
 _REQUIREMENTS = ("p4runtime-shell==0.0.6", "setuptools<81")
+# The shell's own start-up, with the script in the place of IPython.
+_RUN_SCRIPT = """
+import os, sys, traceback
+import p4runtime_sh.shell as shell
+
+def run(user_ns, **options):
+    try:
+        exec(compile(sys.stdin.read(), "script", "exec"), user_ns)
+    except BaseException:
+        traceback.print_exc()
+        sys.stdout.flush()
+        os._exit(1)
+
+shell.start_ipython = run
+shell.main()
+"""
 
 
 def environment() -> Path:
@@ -41,14 +57,16 @@ def own_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 
-def command(folder: Path, switch: SwitchPlan) -> list[str]:
+def command(folder: Path, switch: SwitchPlan, *, scripted: bool) -> list[str]:
+    """If `scripted`, it runs its standard input as Python, with the shell's names at hand."""
     # Higher than any election id before it, so that the shell becomes primary.
     election_id = f"{time.time_ns() // 10**6},0"
     arguments = ["--grpc-addr", switch.address, "--device-id", str(switch.device_id)]
+    program = ["-c", _RUN_SCRIPT] if scripted else ["-m", "p4runtime_sh"]
     return [
         str(folder / "bin" / "python"),
-        "-m",
-        "p4runtime_sh",
+        "-I",
+        *program,
         *arguments,
         "--election-id",
         election_id,

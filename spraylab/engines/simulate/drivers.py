@@ -20,6 +20,7 @@ from spraylab.switch.lossless import LosslessSwitch, make_switch
 from spraylab.switch.program import Program
 from spraylab.values.entries import Count
 from spraylab.values.records import captured
+from spraylab.workload.rank import Condition
 
 
 class Agenda:
@@ -160,6 +161,10 @@ class HostDriver(Driver):
         self._rates[port] = rate
         self.host.nic.set_rate(port, rate)
 
+    def set_condition(self, condition: Condition, now: float) -> None:
+        self.host.set_condition(condition, now)
+        self.remind(self.host.deadline)
+
     def set_carrier(self, port: int, up: bool, now: float) -> None:
         self.host.set_carrier(port, up, now)
         self._advance(now)
@@ -179,7 +184,7 @@ class HostDriver(Driver):
             else:
                 _, _, port, frame = heappop(events)
                 assert frame is not None
-                if host.nic.receive(frame, port, arrival) and not self.silent:
+                if host.receive(frame, port, arrival) and not self.silent:
                     self._advance(arrival)
 
     def _advance(self, now: float) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from spraylab.control.app import checked_entries
 from spraylab.engines import injection
 from spraylab.engines.host import Host
-from spraylab.engines.injection import CarrierChange, Change, RateChange, TableChange
+from spraylab.engines.injection import CarrierChange, Change, HostChange, RateChange, TableChange
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
 from spraylab.engines.simulate.drivers import Agenda, Driver, HostDriver, SwitchDriver
 from spraylab.fabric.topology import Link, Node, Role
-from spraylab.runs.facts import INTERRUPTED, EngineFacts, time_limit_reached
+from spraylab.runs.facts import DEADLOCK, INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.switch.errors import RequestError
@@ -111,9 +111,12 @@ class _Simulation:
             if now == time_limit or interrupted():
                 self._stopped = time_limit_reached(now) if now == time_limit else INTERRUPTED
                 return
-            if sample_at == time_limit == math.inf:
-                self._stopped = "every rank is waiting, and nothing is on its way"
+            if not changes and (sample_at == math.inf or self._all_waiting()):
+                self._stopped = DEADLOCK
                 return
+
+    def _all_waiting(self) -> bool:
+        return all(driver.host.rank.is_waiting for driver in self._hosts.values())
 
     def _rank_ended(self, failure: str | None) -> None:
         self._unfinished -= 1
@@ -124,6 +127,8 @@ class _Simulation:
     def _inject(self, change: Change) -> None:
         if isinstance(change, CarrierChange):
             self._hosts[change.port.number].set_carrier(change.port.plane, change.up, change.time)
+        elif isinstance(change, HostChange):
+            self._hosts[change.host].set_condition(change.condition, change.time)
         elif isinstance(change, TableChange):
             self._write(change.switch, change.updates)
         elif isinstance(change, RateChange):

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import cast
 
+from spraylab.engines.processes import module_command
 from spraylab.engines.sweep.point import Outcome, Task, run_point
 
 MOST_DEATHS = 3
@@ -27,7 +28,7 @@ class _Worker:
         with theirs:
             # In a session of its own, so that Ctrl-C reaches the sweep alone.
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, scratch],
+                module_command(__name__, scratch),
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,

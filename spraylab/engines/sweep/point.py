@@ -20,6 +20,7 @@ from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError
 
 _KEY_DIGITS = 20
+_NAMING_FILES = ("scenario.yaml", "run.json")
 
 
 @dataclass(frozen=True)
@@ -92,4 +93,10 @@ def run_shipped(task: Task, files: Mapping[str, bytes]) -> Outcome:
             move(Path(name)).write_bytes(content)
         moved = replace(task, scenario=relocated(task.scenario, move))
         outcome = run_point(moved, Path(scratch), lambda: False)
-    return outcome._replace(error=outcome.error and outcome.error.replace(str(root), ""))
+    kept = {
+        name: content.replace(bytes(root), b"") if name in _NAMING_FILES else content
+        for name, content in (outcome.files or {}).items()
+    }
+    return outcome._replace(
+        error=outcome.error and outcome.error.replace(str(root), ""), files=kept
+    )

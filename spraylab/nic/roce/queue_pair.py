@@ -6,10 +6,10 @@ from collections.abc import Callable
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.congestion import Line, RateController
 from spraylab.nic.nic import Services
-from spraylab.nic.paths import Path, Paths
+from spraylab.nic.paths import Paths
 from spraylab.nic.roce.requester import Requester
 from spraylab.nic.roce.responder import Responder
-from spraylab.nic.selector import Selector, refuse_choice
+from spraylab.nic.selector import Chooser, Selector
 from spraylab.nic.verbs import NAK_FAILURES, Failure
 from spraylab.values import records
 from spraylab.wire import frames, roce
@@ -33,6 +33,7 @@ class QueuePair:
         # RoCE has no probe to send.
         self.paths = Paths(setup.peer, setup.routes, config, nic.log, nic.rng, lambda path: None)
         self._selector = nic.policies.selector.make(Selector, self.paths)
+        self._chooser = Chooser(self._selector)
         line = Line(
             self.port.rate, config.base_rtt, frames.nominal_bytes(config.mtu), self.paths.log
         )
@@ -68,7 +69,7 @@ class QueuePair:
         return self._ready and bool(self.paths.active[plane])
 
     def next_frame(self, plane: int, now: float) -> bytes | None:
-        path = self._choose(now)
+        path = self._chooser.choose(plane, now, None)
         if path is None:
             return None
         frame = self.requester.send(path, now)
@@ -76,16 +77,9 @@ class QueuePair:
         self.schedule(now + len(frame) / self.port.rate)
         return frame
 
-    def _choose(self, now: float) -> Path | None:
-        plane = self.port.plane
-        path = self._selector.choose(plane, now, None)
-        if path is not None and (type(path) is not Path or path.plane != plane or path.denied):
-            refuse_choice(self._selector, path, plane)
-        return path
-
     def _reply(self, kind: int, opcode: int, psn: int, body: bytes, now: float) -> None:
         if active := self.paths.active[self.port.plane]:
-            path = self._choose(now) or active[0]
+            path = self._chooser.choose(self.port.plane, now, None) or active[0]
             setup = self._setup
             frame = path.envelope.seal(frames.DSCP_CONTROL, opcode, setup.remote_qp, 0, psn, body)
             self.port.control.append((frame, kind, setup.peer, path.ev, psn & frames.PSN_MASK))

@@ -53,17 +53,21 @@ def _shortened(text: str) -> str:
     return text if len(text) <= 48 else f"{text[:22]}…{text[-25:]}"
 
 
-def lines(data: pl.DataFrame, x: str, y: str, by: str, shape: str = "linear") -> list[Json]:
+def lines(
+    data: pl.DataFrame, x: str, y: str, by: str, shape: str = "linear", order: Sequence[object] = ()
+) -> list[Json]:
+    """`order` fixes each name's colour, for charts in which some have no data."""
+    places = {name: n for n, name in enumerate(dict.fromkeys([*order, *data[by]]))}
     return [
         {
             "mode": "lines" if own.height > 1 else "markers",
             "name": label(name),
             "x": own[x].to_list(),
             "y": own[y].to_list(),
-            "marker": {"color": COLOURS[index % len(COLOURS)]},
-            "line": {"dash": _DASHES[index // len(COLOURS) % len(_DASHES)], "shape": shape},
+            "marker": {"color": COLOURS[places[name] % len(COLOURS)]},
+            "line": {"dash": _DASHES[places[name] // len(COLOURS) % len(_DASHES)], "shape": shape},
         }
-        for index, ((name,), own) in enumerate(data.group_by(by, maintain_order=True))
+        for (name,), own in data.group_by(by, maintain_order=True)
     ]
 
 

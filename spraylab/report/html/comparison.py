@@ -1,6 +1,7 @@
 """The report that compares several runs, or the combinations of a sweep."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -43,18 +44,30 @@ def write_runs(runs: Sequence[Run], path: Path) -> None:
     page.chart(_bar_chart(data, ["run"], "completion_us", "A run that did not finish has no bar."))
     faults = max(len(run.summary["faults"]) for run in runs)
     keys = [*_FIGURES, *(f"faults.{index}.failover_us" for index in range(faults))]
-    rows = [
-        [key, *(format_estimate(figure(r.summary, key), None) for r in named.values())]
-        for key in keys
-    ]
+    rows = [[key, *(_shown(r, key) for r in named.values())] for key in keys]
     page.table(Listing("Figures", ["", *named], rows))
     page.chart(_goodput_chart(named))
     flows = [timing.flow_times(run.table("flows"), name) for name, run in named.items()]
-    page.chart(timing.distribution_chart(flows))
+    page.chart(timing.distribution_chart(flows, list(named)))
     page.heading("How the runs were made")
     page.paragraphs(f"{name}: {sentences.method(run.summary)}" for name, run in named.items())
     page.table(_differences(named))
     page.write(path)
+
+
+def _shown(run: Run, key: str) -> float | str | None:
+    value = figure(run.summary, key)
+    return value if value is None or "_us" in key else f"{value:,.0f}"
+
+
+def _combination(row: Mapping[str, Any], names: Sequence[str]) -> str:
+    """A bare value says little without its key."""
+    return ", ".join(
+        row[n]
+        if n == "run" or (re.search("[A-Za-z]{3}", row[n]) and row[n] not in ("true", "false"))
+        else f"{n}={row[n]}"
+        for n in names
+    )
 
 
 def _ranking(times: Mapping[str, float | None]) -> str:
@@ -82,7 +95,7 @@ def _goodput_chart(runs: Mapping[str, Run]) -> Chart | None:
         "Goodput",
         "Payload placed in memory, summed over all hosts and planes.",
         data,
-        lines(data, "time_us", "gbps", "run"),
+        lines(data, "time_us", "gbps", "run", order=list(runs)),
         axes(TIME, "Goodput (Gb/s)", y_options={"rangemode": "tozero"}),
     )
 
@@ -132,8 +145,7 @@ def _extremes(means: pl.DataFrame, names: list[str], metric: str) -> str:
     if ranked.height < 2:
         return ""
     low, high = (
-        format_estimate(row[metric], row[f"{metric}_ci95"])
-        + f" for {', '.join(row[n] for n in names)}"
+        format_estimate(row[metric], row[f"{metric}_ci95"]) + f" for {_combination(row, names)}"
         for row in (ranked.row(0, named=True), ranked.row(-1, named=True))
     )
     return f"; {metric} ranges from {low} to {high}"
@@ -147,7 +159,11 @@ def _bar_chart(data: pl.DataFrame, names: list[str], metric: str, caption: str) 
         "type": "bar",
         "orientation": "h",
         "x": [row[metric] for row in rows],
-        "error_x": {"array": [row.get(f"{metric}_ci95") for row in rows], "color": "#444"},
+        "error_x": {
+            "array": [row.get(f"{metric}_ci95") for row in rows],
+            "color": "#444",
+            "visible": any(row.get(f"{metric}_ci95") for row in rows),
+        },
         "marker": {
             "color": [
                 COLOURS[kinds.index(row[names[-1]]) % 5 if len(names) > 1 else 0] for row in rows
@@ -158,6 +174,6 @@ def _bar_chart(data: pl.DataFrame, names: list[str], metric: str, caption: str) 
     unit = next((unit for word, unit in _UNITS.items() if word in metric), "count or ratio")
     if metric.startswith(("packets.", "drops.")):
         unit = "packets"
-    ticks = numbered([", ".join(row[name] for name in names) for row in rows])
+    ticks = numbered([_combination(row, names) for row in rows])
     layout = axes(f"{label(metric)} ({unit})", "", y_options=ticks | {"autorange": "reversed"})
     return Chart(metric, caption, data, [trace], layout, 90 + 24 * max(2, len(rows)))

@@ -24,6 +24,7 @@ def fabric_chart(run: Run, experiment: Experiment) -> Chart | None:
     regions = {outage.region for outage in experiment.outages}
     hit_links = {lower_first(link) for region in regions for link in region.links}
     hit_switches = {switch for region in regions for switch in region.switches}
+    hit_hosts = {o.host for o in experiment.outages if o.host is not None}
     hit_planes = {plane for region in regions for plane in region.planes}
     troubled = hit_planes | {n.plane for n in hit_switches} | {link[0].plane for link in hit_links}
     planes = sorted(sorted(range(topology.planes), key=lambda p: p not in troubled)[:_MOST_PLANES])
@@ -61,7 +62,10 @@ def fabric_chart(run: Run, experiment: Experiment) -> Chart | None:
         _links(
             [k for k in drawn if is_hit(k)], places, "faulty link", FAULT, 1 if hit_planes else 3
         ),
-        *_nodes(places, hit_switches),
+        *_nodes(
+            places,
+            hit_switches | {n for n in places if n.role is Role.HOST and n.number in hit_hosts},
+        ),
     ]
     partial = " A fabric this large is drawn in part." * (len(drawn) < len(frames))
     return Chart(
@@ -107,7 +111,9 @@ def _nodes(places: _Places, hit: set[Node]) -> list[Json]:
             trace | {"textposition": where} | ({"mode": "markers"} if count > _MOST_NAMED else {})
         )
     cross = {"color": FAULT, "symbol": "x", "size": 15}
-    broken = _markers([node for node in places if node in hit], places, "faulty switch", cross)
+    broken = _markers(
+        [node for node in places if node in hit], places, "faulty switch or host", cross
+    )
     return [*traces, broken | {"textposition": "top center"}]
 
 

@@ -36,7 +36,10 @@ def failover_chart(run: Run, index: int) -> Chart | None:
     packets = _packets(run, worst, worst["first"] - margin, worst["last"] + margin)
     cut = packets.height > _MOST_PACKETS
     packets = packets.head(_MOST_PACKETS)
-    start, end = worst["first"] - margin, packets["sent_us"][-1] if cut else worst["last"] + margin
+    start, end = (
+        max(0.0, worst["first"] - margin),
+        packets["sent_us"][-1] if cut else worst["last"] + margin,
+    )
     marks = [(outage["at_us"], "fault begins") for outage in fault["outages"]]
     marks += [(outage["until_us"], "fault ends") for outage in fault["outages"]]
     marks += [(fault["detected_us"], "first detected"), (fault["peers_told_us"], "peers told")]

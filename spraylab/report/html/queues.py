@@ -44,6 +44,8 @@ def queues_by_phase_chart(run: Run, experiment: Experiment) -> Chart | None:
     data = data.with_columns(name=pl.Series(names).gather(data["phase"]))
     chart = _heat_map(data, "phase", list(range(len(phases))), experiment)
     chart.title = "Queues by port and phase"
+    # Room for the names, which stand upright when they are many.
+    chart.height += min(48, max(map(len, names))) * (7 if len(names) > 12 else 3)
     chart.caption += " A dark band that moves between phases is an incast wandering."
     chart.caption += f" Only the first {len(names)} phases." * (
         len(names) < len(run.summary["phases"])
@@ -88,6 +90,8 @@ def _heat_map(data: pl.DataFrame, by: str, columns: list[float], experiment: Exp
         "y": list(map(label, ports)),
         "z": [[cells.get((port, column), 0) for column in columns] for port in ports],
         "zmin": 0,
+        # A few frames must not look like a full queue.
+        "zmax": max(*cells.values(), 4 * experiment.settings.full_frame / 1e3),
         "colorscale": _LIGHT_TO_DARK,
         "colorbar": {"title": {"text": "Mean queue (kB)", "side": "right"}, "thickness": 12},
         "hovertemplate": "%{y}: %{z} kB<extra></extra>",

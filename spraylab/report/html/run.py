@@ -20,20 +20,22 @@ def write_run(run: Run, path: Path) -> None:
     subject = run.scenario.description or run.path.absolute().name
     page = Page(subject, sentences.verdict(summary), sentences.is_good(summary))
     page.paragraphs(sentences.problems(summary), "warning")
+    page.heading("Diagnosis")
+    page.paragraphs(sentences.diagnosis(summary["diagnosis"]))
     page.heading("Fabric")
     page.chart(fabric_chart(run, experiment))
     page.chart(timing.goodput_chart(run, experiment))
     page.paragraphs(sentences.totals(summary))
     if not run.scenario.packet_log:
         page.paragraphs(["The packet log was off, so there are no charts of goodput or packets."])
-    if summary["faults"]:
+    if tables := list(listings.failovers(summary, side_by_side=5)):
         page.heading("Failover")
         harmful = [n for n, fault in enumerate(summary["faults"]) if fault["packets_lost"]]
         for index in harmful[:_MOST_ZOOMS]:
             page.chart(failover_chart(run, index))
         if len(harmful) > _MOST_ZOOMS:
             page.paragraphs([f"{len(harmful) - _MOST_ZOOMS} more faults lost packets."])
-        for listing in listings.failovers(summary, side_by_side=5):
+        for listing in tables:
             page.table(listing)
     page.heading("Queues")
     by_time = queues.queues_by_time_chart(run, experiment)

@@ -1,7 +1,7 @@
 """Charts against time: goodput, what each rank was doing, completion times and plug-ins' series."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -22,6 +22,7 @@ from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
 
 _MOST_MARKED_FAULTS = 8
+_MOST_MARKED_OUTAGES = 6
 _MOST_RANKS = 48
 _MOST_BARS = 3000
 _MOST_POINTS = 200
@@ -37,9 +38,10 @@ def goodput_chart(run: Run, experiment: Experiment) -> Chart | None:
     marks = [
         (time, text)
         for fault in run.summary["faults"][:_MOST_MARKED_FAULTS]
+        for number, outage in enumerate(fault["outages"][:_MOST_MARKED_OUTAGES])
         for time, text in (
-            (fault["at_us"], f"{fault['kind']} {fault['target']}"),
-            (fault["until_us"], f"{fault['target']} back"),
+            (outage["at_us"], "down again" if number else f"{fault['kind']} {fault['target']}"),
+            (outage["until_us"], "back" if number else f"{fault['target']} back"),
         )
         if time is not None and time <= end
     ]
@@ -67,21 +69,24 @@ def ranks_chart(run: Run) -> Chart | None:
     data = spans.join(chosen.drop("end_us").with_row_index("row"), ["host", "rank"])
     data = data.sort("phase", "row").head(_MOST_BARS)
     data = _in_lanes(data)
-    few = data["phase"].n_unique() <= 2 * len(COLOURS)
-    # With many phases the colours repeat, and one trace draws all the bars of a colour.
-    groups = data.group_by(
-        turn=pl.col("phase") % (2 * len(COLOURS) if few else 5), maintain_order=True
-    )
+    kind = pl.col("name")
+    if data["name"].n_unique() > 2 * len(COLOURS):
+        # Too many to tell apart, so those whose names differ only in numbers share a colour.
+        kind = kind.str.replace_all(
+            r"\b(stage|microbatch|layer|step)? ?\d[\d/]*,?", ""
+        ).str.strip_chars()
+    data = data.with_columns(kind=kind)
+    groups = data.group_by("kind", maintain_order=True)
     names = [f"rank {rank} (h{host})" for host, rank, _ in chosen.iter_rows()]
     return Chart(
         "Ranks",
         "From entering each phase to leaving it. Gaps are computation; a hatched bar never ended."
         + " Only some ranks and phases are drawn, with the slowest rank."
         * (data.height < spans.height),
-        data.drop("row", "y", "width"),
+        data.drop("row", "y", "width", "kind"),
         [_bars(own, index) for index, (_, own) in enumerate(groups)],
         axes(TIME, "", y_options=numbered(names) | {"autorange": "reversed"})
-        | {"barmode": "overlay", "showlegend": few},
+        | {"barmode": "overlay", "showlegend": True},
         max(330, 90 + 16 * len(names)),
     )
 
@@ -106,7 +111,7 @@ def _bars(spans: pl.DataFrame, index: int) -> Json:
     return {
         "type": "bar",
         "orientation": "h",
-        "name": label(spans["name"][0]),
+        "name": label(spans["kind"][0]),
         "y": spans["y"].to_list(),
         "width": spans["width"].to_list(),
         "base": spans["start_us"].to_list(),
@@ -127,21 +132,21 @@ def _bars(spans: pl.DataFrame, index: int) -> Json:
 def flow_times(flows: pl.DataFrame, name: str) -> pl.DataFrame:
     """The distribution of these messages' completion times, as at most some hundred points."""
     times = flows.select(time_us=pl.col("delivered_us") - pl.col("posted_us")).drop_nulls()
-    share = pl.int_range(1, pl.len() + 1) * 100 / pl.len()
+    share = pl.int_range(1, pl.len() + 1) * 100 / max(1, flows.height)
     return thinned(times.sort("time_us").with_columns(percent=share), _MOST_POINTS).with_columns(
         of=pl.lit(name)
     )
 
 
-def distribution_chart(parts: list[pl.DataFrame]) -> Chart | None:
+def distribution_chart(parts: list[pl.DataFrame], order: Sequence[str] = ()) -> Chart | None:
     data = pl.concat(parts) if parts else pl.DataFrame()
     if data.is_empty():
         return None
     return Chart(
         "Completion times of messages",
-        "From posting a message until all of it was placed.",
+        "From posting a message until all of it was placed. A line stops short if some never were.",
         data,
-        lines(data, "time_us", "percent", "of", "hv"),
+        lines(data, "time_us", "percent", "of", "hv", order),
         axes(
             "Completion time (µs)",
             "Messages done (%)",

@@ -1,0 +1,96 @@
+"""Which link or switch best explains the frames that NICs sent and their peers never logged."""
+
+import math
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+import polars as pl
+
+from spraylab.analysis.diagnosis.records import Finding, Records
+from spraylab.fabric.addresses import split_ev
+from spraylab.fabric.topology import Role, link_name, lower_first
+
+# How much likelier, in nats, a suspect must make the losses than an even spread of them does.
+_CONVINCING = 6.0
+# Suspects this close cannot be told apart.
+_TIED = 1.0
+_MOST_CAUSES = 8
+
+
+class _Route(NamedTuple):
+    parts: frozenset[str]
+    sent: int
+    lost: int
+
+
+def lossy_parts(records: Records) -> Finding:
+    """Takes the likeliest suspect, sets its routes aside, and looks again."""
+    routes, finding = _routes(records), Finding()
+    for _ in range(_MOST_CAUSES):
+        sent, lost = Counter[str](), Counter[str]()
+        for route in routes:
+            for part in route.parts:
+                sent[part] += route.sent
+                lost[part] += route.lost
+        totals = sum(route.sent for route in routes), sum(route.lost for route in routes)
+        gains = {part: _gain(sent[part], lost[part], *totals) for part in sent if lost[part]}
+        best = max(sorted(gains), key=gains.__getitem__, default=None)
+        if best is None or gains[best] < _CONVINCING:
+            if totals[1]:
+                finding.evidence.append(
+                    f"{totals[1]:,} of {totals[0]:,} frames were lost, in no one place"
+                )
+            break
+        tied = sorted(part for part in gains if gains[part] > gains[best] - _TIED)
+        finding.links += _simplest(tied)
+        finding.evidence.append(
+            f"{lost[best]:,} of {sent[best]:,} frames through {' or '.join(tied[:_MOST_CAUSES])} "
+            f"were lost, against {totals[1] - lost[best]:,} of {totals[0] - sent[best]:,} others"
+        )
+        routes = [route for route in routes if best not in route.parts]
+    return finding
+
+
+def _simplest(tied: list[str]) -> list[str]:
+    """A switch stands for its links, where several of them are as suspect as it is."""
+    ends = Counter(end for part in tied if "-" in part for end in part.split("-"))
+    return [part for part in tied if ends[part] > 1] or [p for p in tied if "-" in p] or tied
+
+
+def _routes(records: Records) -> list[_Route]:
+    is_sent = pl.col("event") == "sent"
+    counts = (
+        records.packets.group_by(
+            "ev",
+            source=pl.when(is_sent).then("host").otherwise("peer"),
+            destination=pl.when(is_sent).then("peer").otherwise("host"),
+        )
+        .agg(sent=is_sent.sum().cast(pl.Int64), arrived=(~is_sent).sum().cast(pl.Int64))
+        .collect(engine="streaming")
+    )
+    if (counts["sent"] <= counts["arrived"]).all():
+        return []
+    routes = []
+    for ev, source, destination, sent, arrived in counts.iter_rows():
+        plane, choice = split_ev(ev)
+        path = records.topology.path(
+            source, destination, plane, choice if records.knows_paths else 0
+        )
+        hops = list(map(lower_first, pairwise(path)))
+        if not records.knows_paths:
+            hops, path = [hops[0], hops[-1]], [path[1], path[-2]]
+        parts = {*map(link_name, hops), *(str(n) for n in path if n.role is not Role.HOST)}
+        routes.append(_Route(frozenset(parts), sent, max(0, sent - arrived)))
+    return routes
+
+
+def _gain(sent: int, lost: int, all_sent: int, all_lost: int) -> float:
+    if lost * all_sent <= all_lost * sent:
+        return 0.0
+    apart = _likelihood(sent, lost) + _likelihood(all_sent - sent, all_lost - lost)
+    return apart - _likelihood(all_sent, all_lost)
+
+
+def _likelihood(sent: int, lost: int) -> float:
+    return sum(count * math.log(count / sent) for count in (lost, sent - lost) if count)

@@ -1,0 +1,122 @@
+"""Ranks that hold up a job which still moves. Each is set against its group, round by round."""
+
+import polars as pl
+
+from spraylab.analysis.diagnosis.records import ROUND, Finding, Records, ranks_on
+from spraylab.fabric.topology import Node, Role, link_name
+
+# A rank is slow if it takes this many times as long as its peers, in at least so many rounds.
+_SLOW = 1.5
+_ROUNDS = 2
+# Lateness below this share of the others' time in the collective holds nobody up.
+_MATTERS = 0.1
+_WINDOW_RTTS = 4
+# In a window with fewer frames, a port may never have had two to send in a row.
+_FRAMES = 4
+# With no culprit, rounds this many times as long as the first still deserve a word.
+_UNEXPLAINED = 2.0
+
+
+def _rounds(records: Records) -> pl.DataFrame:
+    """The two ends of a send do different work, so they are no yardstick for each other."""
+    calls = records.calls.drop_nulls("duration_us")
+    return calls.filter(~pl.col("signature").str.starts_with("send"), pl.len().over(ROUND) > 1)
+
+
+def slow_computers(records: Records) -> Finding:
+    usual = pl.col("gap_us").quantile(0.5, "lower").over(ROUND)
+    excess = pl.col("gap_us") - usual
+    is_late = (pl.col("gap_us") > _SLOW * usual) & (
+        excess > _MATTERS * pl.max("duration_us").over(ROUND)
+    )
+    rounds = _rounds(records).with_columns(usual=usual, late=is_late).filter(pl.col("usual") > 0)
+    # From its first late round to its last, a slow rank is late in most. Noise is not.
+    time, late = pl.col("entered_us"), pl.col("late")
+    ranks = rounds.group_by("host", "rank").agg(
+        late=late.sum(),
+        spanned=time.is_between(time.filter(late).min(), time.filter(late).max()).sum(),
+        factor=(pl.col("gap_us") / pl.col("usual")).filter(late).median(),
+    )
+    ranks = ranks.filter(late >= _ROUNDS, 2 * late > pl.col("spanned")).sort("host", "rank")
+    evidence = [
+        f"rank {rank} computed {factor:.1f} times as long as its group before {count} collectives"
+        for _, rank, count, _, factor in ranks.iter_rows()
+    ]
+    return Finding(evidence, ranks.select("host", "rank").rows())
+
+
+def slow_senders(records: Records) -> Finding:
+    """A port that at its fastest sends slower than the others. Congestion only adds gaps."""
+    ports = _slow_ports(records)
+    finding, topology = Finding(), records.topology
+    for (host,), own in ports.group_by("host", maintain_order=True):
+        host = int(str(host))
+        rate, usual = own.select(pl.median("rate"), pl.median("usual")).row(0)
+        where = f"h{host}'s NIC"
+        if 2 * own.height > topology.planes:
+            finding.culprits += ranks_on(records, host)
+        else:
+            links = [(Node(Role.HOST, p, host), topology.leaf_of(host, p)) for p in own["plane"]]
+            finding.links += map(link_name, links)
+            where = " and ".join(map(link_name, links))
+        finding.evidence.append(
+            f"{where} at times sent no faster than {rate:,.0f} Gb/s a port, where others "
+            f"reached {usual:,.0f}{_send_rates(records, host)}"
+        )
+    return finding
+
+
+def _slow_ports(records: Records) -> pl.DataFrame:
+    port = ["host", "plane"]
+    gap = pl.col("time_us").diff().shift(-1).over(port)
+    window = (pl.col("time_us") // (_WINDOW_RTTS * records.base_rtt)).alias("window")
+    # Feedback leaves when it is due, so only data shows what a port can do.
+    rates = (
+        records.packets.filter(event="sent")
+        .select(*port, "kind", "time_us", window, rate=(pl.col("bytes") * 8e-3 / gap).round(1))
+        .filter(pl.col("kind") == "data", pl.col("rate").is_finite())
+        .group_by(*port, "window")
+        # A paced port spaces its frames exactly alike; one that is waiting for a window does not.
+        .agg(pl.max("rate"), alike=(pl.col("rate") == pl.max("rate")).sum())
+        .collect()
+    )
+    usual = rates.group_by(port).agg(pl.max("rate"))["rate"].quantile(0.75, "higher")
+    slow = rates.filter(pl.col("rate") * _SLOW < (usual or 0), pl.col("alike") >= _FRAMES - 1)
+    counted = slow.group_by(*port, "rate").len().filter(pl.col("len") >= _ROUNDS)
+    return counted.group_by(port).agg(pl.min("rate")).with_columns(usual=usual).sort(port)
+
+
+def _send_rates(records: Records, host: int) -> str:
+    calls = records.calls.drop_nulls("send_gbps").filter(pl.col("bytes_sent") > 0)
+    own, others = (
+        calls.filter((pl.col("host") == host) == mine).select(pl.median("send_gbps")).item()
+        for mine in (True, False)
+    )
+    return (
+        f"; its probe's median is {own:,.0f} Gb/s against {others:,.0f}" if own and others else ""
+    )
+
+
+def unexplained(records: Records) -> list[str]:
+    """CCL-D's own test: rounds far longer than earlier ones of the same kind."""
+    rounds = _rounds(records).filter(pl.col("signature").str.contains(r"\d"))
+    kind = ["communicator", "signature"]
+    lengths = rounds.group_by(*kind, "counter").agg(pl.min("duration_us")).sort("counter")
+    ratio = pl.col("duration_us") / pl.col("duration_us").first().over(kind)
+    long = lengths.select(ratio.alias("ratio")).filter(
+        pl.col("ratio").is_finite(), pl.col("ratio") > _UNEXPLAINED
+    )
+    if long.height < _ROUNDS:
+        return []
+    return [
+        f"{long.height} collectives took up to {max(long['ratio']):.1f} times as long as the "
+        "first of their kind"
+    ]
+
+
+def incasts(records: Records) -> list[str]:
+    trims = records.packets.filter(event="trimmed_last_hop").group_by("host").len().collect()
+    return [
+        f"{count:,} packets were trimmed on the last hop to h{host}: an incast, not a fault"
+        for host, count in trims.sort("len", "host", descending=[True, False]).head(1).iter_rows()
+    ]

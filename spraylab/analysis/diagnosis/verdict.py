@@ -1,0 +1,69 @@
+"""Applies the rules in order, and says what they found."""
+
+import polars as pl
+
+from spraylab.analysis.diagnosis import hangs, slowdowns
+from spraylab.analysis.diagnosis.network import lossy_parts
+from spraylab.analysis.diagnosis.records import Finding, Records, read_records
+from spraylab.runs.folder import Run
+from spraylab.values.summary import Diagnosis
+
+_MOST_EVIDENCE = 8
+# A failed connection can stop the run before others have caught up, so it comes before lagging.
+_HANG_RULES = (
+    ("inconsistent", hangs.inconsistent),
+    ("hardware", hangs.lost_port),
+    ("hardware", hangs.stalled),
+    ("not-entered", hangs.not_entered),
+)
+
+
+def diagnose(run: Run) -> Diagnosis:
+    records = read_records(run)
+    verdict, *findings = _hang(records) if hangs.has_hung(records) else _slowdown(records)
+    culprits = sorted({culprit for finding in findings for culprit in finding.culprits})
+    return Diagnosis(
+        verdict=verdict,
+        ranks=sorted({rank for _, rank in culprits}),
+        hosts=sorted({host for host, _ in culprits}),
+        links=list(dict.fromkeys(link for finding in findings for link in finding.links)),
+        evidence=[line for finding in findings for line in finding.evidence[:_MOST_EVIDENCE]],
+    )
+
+
+def _hang(records: Records) -> tuple[str, Finding, Finding]:
+    stuck = records.calls.filter(pl.col("duration_us").is_null())
+    context = Finding(
+        [f"{stuck.select('host', 'rank').n_unique()} ranks are stuck in a collective"]
+    )
+    writing = (stuck["sends"] < stuck["sends_posted"]).any()
+    for verdict, rule in _HANG_RULES:
+        # With every write acknowledged, the hardware has done all that it was asked.
+        if (writing or rule is not hangs.stalled) and (finding := rule(records)).blames:
+            return verdict, finding, context
+    return "undetermined", Finding(lossy_parts(records).evidence), context
+
+
+def _slowdown(records: Records) -> tuple[str, Finding, Finding]:
+    computing, sending, network = (
+        rule(records) for rule in (slowdowns.slow_computers, slowdowns.slow_senders, lossy_parts)
+    )
+    if records.drops_when_full and network.evidence:
+        network = Finding([*network.evidence, "these switches drop when full, so that may be load"])
+    moving = Finding(
+        sending.evidence + network.evidence, sending.culprits, sending.links + network.links
+    )
+    if moving.blames:
+        return "mixed-slow" if computing.blames else "communication-slow", computing, moving
+    if computing.blames:
+        return "computation-slow", computing, moving
+    doubts = moving.evidence + slowdowns.unexplained(records)
+    if not records.completed:
+        doubts.append("the run was cut short while it was still moving")
+    if records.packets.head(1).collect().is_empty() and "loss" in records.events["kind"]:
+        doubts.append("packets were lost, and without the packet log there is no telling where")
+    return (
+        "undetermined" if doubts else "healthy",
+        Finding(doubts),
+        Finding(slowdowns.incasts(records)),
+    )

@@ -1,0 +1,23 @@
+"""Token-level dispatches: how long after entering one each rank reached each of its milestones."""
+
+import polars as pl
+
+from spraylab.analysis.statistics import spread
+from spraylab.runs.folder import Run
+from spraylab.values.summary import DispatchReport
+
+
+def dispatch_report(run: Run) -> DispatchReport | None:
+    milestones = run.table("milestones")
+    if milestones.is_empty():
+        return None
+    times = milestones.join(run.table("collectives").drop("name"), ["host", "phase"]).select(
+        "name", elapsed=pl.col("time_us") - pl.col("start_us")
+    )
+    means = dict(times.group_by("name").agg(pl.mean("elapsed")).iter_rows())
+    phases = [run.facts["phases"][index] for index in milestones["phase"].unique()]
+    return DispatchReport(
+        latency_us=spread(times.filter(name="packed")["elapsed"]),
+        **{f"{name}_us": means.get(name) for name in ("issued", "counted", "offsets", "packed")},
+        control_bytes=sum(phase["control_bytes"] for phase in phases) // len(phases),
+    )

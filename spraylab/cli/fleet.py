@@ -1,0 +1,57 @@
+"""`spraylab fleet`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from spraylab.cli.options import AsJson, Settings
+from spraylab.values.errors import SpraylabError
+from spraylab.values.units import format_size, parse_share
+
+
+def fleet(
+    scenario: Annotated[str, typer.Argument(help="A scenario whose traffic is 'ntp'.")] = "ntp-32",
+    degree: Annotated[
+        list[int] | None, typer.Option(help="A reduced degree on offer. [default: the scenario's]")
+    ] = None,
+    failed: Annotated[str, typer.Option(help="Shares of GPUs.")] = "0,0.1%,0.2%,0.4%,0.8%",
+    gpus: Annotated[int, typer.Option(help="In the fleet, without spares.")] = 32_768,
+    domains_per_replica: Annotated[int, typer.Option(help="Tensor groups in a replica.")] = 8,
+    spares: Annotated[int, typer.Option(help="Spare domains, for that policy.")] = 90,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare ways to ride out lost GPUs: for one iteration, and for a whole fleet."""
+    from rich.console import Console
+
+    from spraylab import api
+    from spraylab.report.progress import show_progress
+    from spraylab.report.text import table
+
+    try:
+        shares = list(dict.fromkeys(map(parse_share, failed.split(","))))
+    except ValueError as error:
+        raise SpraylabError(f"--failed: {error}") from None
+    with show_progress(Console(stderr=True)) as show:
+        study = api.study_fleet(
+            api.load_scenario(scenario, settings or ()),
+            degrees=degree or (),
+            failed=shares,
+            gpus=gpus,
+            domains_per_replica=domains_per_replica,
+            spares=spares,
+            on_progress=show,
+        )
+    if as_json:
+        print(json.dumps({name: own.to_dicts() for name, own in study._asdict().items()}, indent=2))
+        return
+    rows = [
+        [*first, format_size(fabric), format_size(scale_up), f"{loss:.1%}"]
+        for *first, fabric, scale_up, _, loss in study.iterations.iter_rows()
+    ]
+    headings = ["", "degree", "samples", "GPUs", "µs", "fabric", "scale-up", "loss"]
+    Console().print(table("One iteration: goodput lost per provisioned GPU", headings, rows))
+    losses = study.fleet.pivot("policy", index="failed", values="loss")
+    rows = [[f"{row[0]:.2%}", *(f"{loss:.1%}" for loss in row[1:])] for row in losses.iter_rows()]
+    Console().print(table(f"A fleet of {gpus:,} GPUs: the same", losses.columns, rows))

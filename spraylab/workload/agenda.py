@@ -1,0 +1,55 @@
+"""What a rank is waiting for: events, named by numbers, and times."""
+
+import heapq
+import itertools
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+Action = Callable[[], None]
+
+
+@dataclass(slots=True)
+class _Wait:
+    missing: int
+    action: Action
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self.done: set[int] = set()
+        self._waits: dict[int, list[_Wait]] = defaultdict(list)
+        self._ready: deque[Action] = deque()
+        self._timers: list[tuple[float, int, Action]] = []
+        self._order = itertools.count()
+
+    @property
+    def next_time(self) -> float:
+        return self._timers[0][0] if self._timers else math.inf
+
+    def when(self, events: Sequence[int], action: Action, needs: int | None = None) -> None:
+        """Once `needs` of the events have happened; by default, all."""
+        pending = [event for event in events if event not in self.done]
+        wait = _Wait(len(pending) - (0 if needs is None else len(events) - needs), action)
+        if wait.missing <= 0:
+            self._ready.append(action)
+            return
+        for event in pending:
+            self._waits[event].append(wait)
+
+    def at(self, time: float, action: Action) -> None:
+        heapq.heappush(self._timers, (time, next(self._order), action))
+
+    def settle(self, event: int) -> None:
+        self.done.add(event)
+        for wait in self._waits.pop(event, ()):
+            wait.missing -= 1
+            if not wait.missing:
+                self._ready.append(wait.action)
+
+    def take(self, now: float) -> Action | None:
+        """The next action that is due."""
+        if self._ready:
+            return self._ready.popleft()
+        return heapq.heappop(self._timers)[2] if self.next_time <= now else None

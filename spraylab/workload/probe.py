@@ -1,0 +1,55 @@
+"""A rank's probe: what it notes of each collective, from the rank's own calls and completions."""
+
+from collections import Counter
+
+from spraylab.values.records import HostLog, ProbeRecord
+from spraylab.workload.program import Task
+
+
+class Probe:
+    """A record is in the host's counters while its collective is open, so a hang keeps it."""
+
+    def __init__(self, log: HostLog) -> None:
+        self._log = log
+        self._open = log.counters.open_probes
+        self._counters: Counter[tuple[str, int]] = Counter()
+        # For each open task with writes under way, since when it has had some.
+        self._busy_since: dict[int, float] = {}
+
+    def join(self, task: Task, now: float) -> None:
+        """Counter 0 says that the rank belongs to the communicator."""
+        if task.communicator and (key := (task.communicator, task.rank)) not in self._counters:
+            self._counters[key] = 0
+            self._log.probes.append(ProbeRecord(task.rank, task.communicator, 0, "", now, now))
+
+    def enter(self, position: int, task: Task, signature: str, gap: float, now: float) -> None:
+        if task.communicator:
+            self._counters[key := (task.communicator, task.rank)] += 1
+            self._open[position] = ProbeRecord(
+                task.rank, task.communicator, self._counters[key], signature, now, now, gap
+            )
+
+    def posted(self, position: int, now: float) -> None:
+        if record := self._open.get(position):
+            record.sends_posted += 1
+            self._busy_since.setdefault(position, now)
+
+    def sent(self, position: int, size: int, now: float) -> None:
+        if record := self._open.get(position):
+            record.sends += 1
+            record.bytes_sent += size
+            record.sending_us += now - self._busy_since.pop(position)
+            record.progress_us = now
+            if record.sends < record.sends_posted:
+                self._busy_since[position] = now
+
+    def received(self, position: int, size: int, now: float) -> None:
+        if record := self._open.get(position):
+            record.receives += 1
+            record.bytes_received += size
+            record.progress_us = now
+
+    def leave(self, position: int, now: float) -> None:
+        if record := self._open.pop(position, None):
+            record.duration_us = now - record.entered_us
+            self._log.probes.append(record)
