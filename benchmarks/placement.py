@@ -22,7 +22,7 @@ DENSE_ON_RACKS = (
 def _simulate(name: str, settings: Sequence[str]) -> dict[str, Any]:
     progress(" ".join([name, *settings[-2:]]))
     with tempfile.TemporaryDirectory() as folder:
-        return api.simulate(api.load_scenario(name, settings), folder).summary
+        return api.simulate(api.load_scenario(name, settings), folder, report=False).summary
 
 
 def _compare(name: str, settings: Sequence[str], seeds: int) -> dict[str, list[dict[str, Any]]]:

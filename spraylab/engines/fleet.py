@@ -57,7 +57,7 @@ def study_fleet(
         on_progress(Progress("simulating each policy", len(rows) / len(specs)))
         rows.append(_iterate(scenario, own))
     rate = pl.col("samples_per_gpu_s")
-    iterations = pl.DataFrame(rows).with_columns(loss=1 - rate / rate.first())
+    iterations = pl.DataFrame(rows).with_columns(loss=(rate.first() - rate) / rate.first())
     options: dict[str, dict[int, Reduced]] = {"ntp": {}, "boost": {}}
     for own, time in zip(specs, iterations["iteration_us"], strict=True):
         if (job := own.build()).is_nonuniform:

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spraylab.fabric.topology import Topology
+from spraylab.values.units import bytes_per_us
 from spraylab.workload.collectives import UNCHUNKED
 from spraylab.workload.job import Workload
 
 MAX_BLOCKS = 4096
+_CLOSE = 1.05
 
 # The bytes between each two blocks of ranks, both ways together.
 Traffic = dict[int, Counter[int]]
@@ -32,7 +34,9 @@ def schedule(workloads: Sequence[Workload], ranks: int, topology: Topology) -> l
     blocks = max(options, key=lambda option: (len(option[0]), len(option)))
     slots = _slots(topology, len(blocks[0]), len(blocks))
     tiers = np.array([topology.position(slot) for slot in slots])
-    traffic = _traffic(workloads, blocks)
+    # Each link also costs a message its delay both ways, in which a NIC could have sent this much.
+    toll = round(2 * topology.link_delay * topology.planes * bytes_per_us(topology.link_rate))
+    traffic = _traffic(workloads, blocks, toll)
     if len(traffic) > MAX_BLOCKS:
         raise ValueError(f"the scheduler places at most {MAX_BLOCKS:,} ranks or tensor groups")
     # The workload's own order keeps pipelines together. Rank order keeps replicas together, which
@@ -41,7 +45,9 @@ def schedule(workloads: Sequence[Workload], ranks: int, topology: Topology) -> l
     orders = sorted(traffic), [b for b in by_rank if b in traffic], _following_bytes(traffic)
     plans = [_greedy(order, traffic, tiers) for order in orders]
     plans.append({block: slot for slot, block in enumerate(by_rank)})
-    chosen = min(plans, key=lambda plan: _cost(plan, traffic, tiers))
+    costs = [_cost(plan, traffic, tiers) for plan in plans]
+    # The cost is too rough for a small saving to be worth breaking up an earlier plan's pipelines.
+    chosen = next(p for p, cost in zip(plans, costs, strict=True) if cost <= _CLOSE * min(costs))
     taken = set(chosen.values())
     free = (slot for slot in range(len(slots)) if slot not in taken)
     chosen |= {block: next(free) for block in by_rank if block not in chosen}
@@ -111,16 +117,16 @@ def _slots(topology: Topology, width: int, needed: int) -> list[int]:
     return slots[: 2 * needed + topology.hosts_per_leaf * node]
 
 
-def _traffic(workloads: Sequence[Workload], blocks: Sequence[Sequence[int]]) -> Traffic:
+def _traffic(workloads: Sequence[Workload], blocks: Sequence[Sequence[int]], toll: int) -> Traffic:
     block_of = {rank: number for number, block in enumerate(blocks) for rank in block}
     traffic: Traffic = defaultdict(Counter)
     for workload in workloads:
         for phase in workload.phases:
             for source, destination, size, *_ in replace(phase, chunk=UNCHUNKED).transfers():
                 one, other = (block_of.get(workload.seat(rank)) for rank in (source, destination))
-                if one is not None and other is not None:
-                    traffic[one][other] += size * workload.repeat
-                    traffic[other][one] += size * workload.repeat
+                if size and one is not None and other is not None:
+                    traffic[one][other] += (size + toll) * workload.repeat
+                    traffic[other][one] += (size + toll) * workload.repeat
     return traffic
 
 

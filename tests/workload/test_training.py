@@ -140,3 +140,9 @@ def test_the_scheduler_keeps_pipeline_neighbours_off_the_spines(write_scenario, 
 def test_a_job_that_cannot_be_is_refused(write_scenario, training, message):
     with pytest.raises(api.SpraylabError, match=message):
         api.load_scenario(write_scenario(traffic={"training": training}))
+
+
+def test_the_scheduler_does_not_trade_a_few_bytes_for_many_slow_messages():
+    nodes = [host // 4 for host in Experiment(api.load_scenario("training")).job.hosts]
+    # An expert group is two replicas of a tensor pair, and exchanges most often.
+    assert all(len(set(nodes[first : first + 4])) == 1 for first in range(0, 32, 4))

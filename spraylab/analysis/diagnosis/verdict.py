@@ -60,8 +60,8 @@ def _slowdown(records: Records) -> tuple[str, Finding, Finding]:
     doubts = moving.evidence + slowdowns.unexplained(records)
     if not records.completed:
         doubts.append("the run was cut short while it was still moving")
-    if records.packets.head(1).collect().is_empty() and "loss" in records.events["kind"]:
-        doubts.append("packets were lost, and without the packet log there is no telling where")
+    if records.packets.head(1).collect().is_empty() and records.calls["bytes_sent"].sum():
+        doubts.append("without the packet log, no NIC or link could be checked")
     return (
         "undetermined" if doubts else "healthy",
         Finding(doubts),

@@ -1,0 +1,151 @@
+"""Rank faults, and what the analyser makes of them."""
+
+import pytest
+import yaml
+
+from benchmarks.diagnosis import TRUTHS, try_case
+from spraylab import api
+
+FABRIC = {"planes": 2, "hosts": 6, "hosts_per_leaf": 2}
+ROUNDS = {"pattern": "all-reduce", "size": "300kB", "compute": "30us", "repeat": 3}
+
+
+def found(run):
+    diagnosis = run.summary["diagnosis"]
+    assert api.diagnose(run) == diagnosis
+    return diagnosis["verdict"], diagnosis["ranks"], diagnosis["links"]
+
+
+@pytest.mark.parametrize("seed", [*range(len(TRUTHS)), 28])
+def test_each_class_on_a_random_workload(seed):
+    trial = try_case(seed)
+    assert trial["right"], trial
+
+
+def test_the_analyser_needs_neither_the_faults_nor_the_switches_counters(simulate):
+    faults = [
+        {"kind": "rank-slow", "target": "h4", "factor": 3},
+        {"kind": "link-loss", "target": "p1l1-p1s0", "rate": "10%"},
+    ]
+    run = simulate(topology=FABRIC, traffic=ROUNDS, faults=faults)
+    before = run.summary["diagnosis"]
+    assert found(run) == ("mixed-slow", [4], ["p1l1-p1s0"])
+    for path in run.path.glob("*.parquet"):
+        if path.stem not in ("probes", "packets", "events"):
+            path.unlink()
+    (run.path / "summary.json").unlink()
+    scenario = yaml.safe_load((run.path / "scenario.yaml").read_text())
+    (run.path / "scenario.yaml").write_text(yaml.safe_dump(scenario | {"faults": []}))
+    assert api.diagnose(api.open_run(run.path)) == before
+
+
+def test_a_probe_keeps_its_counts_while_hung(simulate):
+    fault = {"kind": "rank-absent", "target": "h0", "at": "100us"}
+    run = simulate(topology=FABRIC, traffic=ROUNDS, faults=[fault])
+    assert found(run) == ("not-entered", [0], [])
+    first, second = (run.table("probes").filter(counter=n).sort("rank") for n in (1, 2))
+    assert set(first.select("sends", "receives", "bytes_sent", "gap_us").rows()) == {
+        (10, 10, 500_000, 30)
+    }
+    # Each rank of the ring gets one step further than the one before it.
+    assert second.select("rank", "sends", "receives").rows() == [(n, n, n - 1) for n in range(1, 6)]
+    assert second["duration_us"].null_count() == 5
+
+
+@pytest.mark.parametrize("kind", ["rank-absent", "nic-stall"])
+def test_a_fault_that_ends_lets_the_job_finish(simulate, kind):
+    fault = {"kind": kind, "target": "h3", "at": "10us", "until": "250us"}
+    summary = simulate(topology=FABRIC, traffic=ROUNDS, faults=[fault]).summary
+    assert summary["phases"][0]["end_us"] > 250
+    assert summary["bytes"]["delivered"] == summary["bytes"]["offered"]
+    assert summary["packets"]["unaccounted"] == 0
+
+
+def test_a_hot_experts_incast_blames_nobody(simulate):
+    traffic = {"capture": "granite-moe.json.gz", "layers": 2, "tokens": 640, "repeat": 2}
+    run = simulate(traffic=traffic | {"token_placement": "blocks", "compute": "20us"})
+    assert found(run) == ("healthy", [], [])
+    assert "to h6: an incast" in run.summary["diagnosis"]["evidence"][0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        (
+            {"faults": [{"kind": "link-slow", "target": "h2-p1l1", "factor": 4}]},
+            ("communication-slow", [], ["h2-p1l1"]),
+        ),
+        (
+            {
+                "faults": [{"kind": "link-down", "target": "h2-p1l1", "at": "40us"}],
+                "transport": "roce",
+            },
+            ("hardware", [2], ["h2-p1l1"]),
+        ),
+        (
+            {
+                "faults": [{"kind": "switch-down", "target": "p0s0"}],
+                "topology": FABRIC | {"planes": 1, "spines": 1},
+            },
+            ("hardware", [], ["p0s0"]),
+        ),
+        (
+            {"faults": [{"kind": "link-loss", "target": "all", "rate": "1%"}]},
+            ("undetermined", [], []),
+        ),
+        (
+            {"faults": [{"kind": "nic-stall", "target": "h1", "at": "40us"}], "transport": "roce"},
+            ("hardware", [1], []),
+        ),
+        ({"time_limit": "100us"}, ("undetermined", [], [])),
+        (
+            {
+                "traffic": {"pattern": "incast", "size": "1MB"},
+                "switch": {"trimming": False, "buffer": "50kB"},
+            },
+            ("undetermined", [], []),
+        ),
+        (
+            {
+                "traffic": {"pattern": "incast", "size": "2MB"},
+                "transport": "roce",
+                "forwarding": "ecmp",
+            },
+            ("healthy", [], []),
+        ),
+        ({"traffic": ROUNDS | {"align": "70us"}}, ("healthy", [], [])),
+        (
+            {
+                "traffic": {"pattern": "all-to-all", "size": "1MB", "repeat": 2},
+                "topology": FABRIC | {"spines": 1},
+            },
+            ("healthy", [], []),
+        ),
+        (
+            {"faults": [{"kind": "nic-slow", "target": "h1", "factor": 4}], "packet_log": False},
+            ("undetermined", [], []),
+        ),
+    ],
+)
+def test_the_fabrics_faults_and_what_cannot_be_told(simulate, keys, expected):
+    assert found(simulate(**{"topology": FABRIC, "traffic": ROUNDS} | keys)) == expected
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("switch", ["embedded", pytest.param("bmv2", marks=pytest.mark.bmv2)])
+@pytest.mark.parametrize(
+    ("fault", "verdict"),
+    [
+        ({"kind": "rank-mismatch", "at": "20us"}, "inconsistent"),
+        ({"kind": "nic-slow", "factor": 3}, "communication-slow"),
+    ],
+)
+def test_a_hang_and_a_slowdown_under_mininet(write_scenario, tmp_path, switch, fault, verdict):
+    path = write_scenario(
+        topology={"hosts": 4, "hosts_per_leaf": 2},
+        traffic={"pattern": "all-to-all", "size": "150kB", "compute": "5us", "repeat": 3},
+        faults=[fault | {"target": "h2"}],
+    )
+    run = api.emulate(api.load_scenario(path), tmp_path / "out", switch=switch)
+    assert found(run) == (verdict, [2], [])
+    assert f"Diagnosis: {verdict}; rank 2" in (run.path / "report.html").read_text()
