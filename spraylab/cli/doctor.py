@@ -15,7 +15,11 @@ from spraylab.report.text import plain
 from spraylab.switch import compiler
 from spraylab.values.errors import SpraylabError
 
-_P4LANG = "p4lang's packages are described at https://github.com/p4lang"
+_P4LANG = "p4lang's package is described at https://github.com/p4lang"
+_EXTRAS = {
+    "record": (("torch", "transformers"), "`spraylab record`"),
+    "cluster": (("distributed",), "`sweep --scheduler`"),
+}
 
 
 class Finding(NamedTuple):
@@ -53,9 +57,12 @@ def _findings() -> Iterator[Finding]:
             yield Finding("sandbox", False, str(error), required=True)
     yield _bmv2()
     yield from _p4()
-    has_extra = all(find_spec(name) for name in ("torch", "transformers"))
-    advice = 'only for `spraylab record`; `pip install ".[record]"` in the checkout'
-    yield Finding("record extra", has_extra, "found" if has_extra else advice)
+    tshark = shutil.which("tshark")
+    yield Finding("tshark", bool(tshark), tshark or "only for reading captures; install Wireshark")
+    for extra, (modules, use) in _EXTRAS.items():
+        found = all(map(find_spec, modules))
+        advice = f"only for {use}; `pip install {' '.join(modules)}`"
+        yield Finding(f"{extra} extra", found, "found" if found else advice)
 
 
 def _bmv2() -> Finding:

@@ -1,7 +1,11 @@
 """From an experiment to a finished run folder, on any engine."""
 
+import errno
+import os
 from collections.abc import Callable
 from pathlib import Path
+
+from polars.exceptions import PolarsError
 
 from spraylab.analysis.summary import analyse
 from spraylab.engines.progress import OnProgress
@@ -29,11 +33,20 @@ def run_experiment(
 ) -> Run:
     writer = RunWriter(experiment, out, label)
     try:
-        with blaming_plugins([plugin.path for plugin in experiment.plugins.values()]):
-            facts = engine(writer, interrupted)
-    except SpraylabError:
-        writer.discard()
-        raise
-    run = writer.finish(facts)
-    run.write_analysis(*analyse(run))
+        try:
+            with blaming_plugins([plugin.path for plugin in experiment.plugins.values()]):
+                facts = engine(writer, interrupted)
+        except SpraylabError as error:
+            writer.discard()
+            if os.strerror(errno.ENOSPC) in str(error):
+                raise SpraylabError(f"cannot write {writer.path}: {error}") from None
+            raise
+        run = writer.finish(facts)
+        run.write_analysis(*analyse(run))
+    except (OSError, PolarsError) as error:
+        # Polars passes on what the system said only as text.
+        if not isinstance(error, OSError) and "os error" not in str(error):
+            raise
+        reason = getattr(error, "strerror", None) or error
+        raise SpraylabError(f"{writer.path} is left unfinished: {reason}") from None
     return run

@@ -1,5 +1,6 @@
 """Marks a folder of work in a process of its own, which is this module, under a time limit."""
 
+import faulthandler
 import json
 import math
 import os
@@ -54,7 +55,9 @@ def mark(folder: Path, seed: int, seconds: float) -> list[Mark]:
                     f"not done within {seconds:g} s; is there an endless loop, or a slow machine?"
                 )
             finally:
-                with suppress(ProcessLookupError, PermissionError):
+                process.kill()
+                # And whatever it started, where there are process groups.
+                with suppress(OSError, AttributeError):
                     os.killpg(process.pid, signal.SIGKILL)
         lines = results.read_text(encoding="utf-8").split("\n")[:-1]
         marks = [Mark(*json.loads(line)) for line in lines]
@@ -113,7 +116,7 @@ def _marks(scratch: Path, seed: int) -> Iterator[Mark]:
 
 def main() -> None:
     # In case whoever started us is no longer there to keep the time.
-    signal.alarm(int(sys.argv[3]))
+    faulthandler.dump_traceback_later(int(sys.argv[3]), exit=True)
     scratch = Path(sys.argv[1])
     sys.path.append(str(scratch / "work"))
     with (scratch / "marks").open("a", encoding="utf-8") as results:

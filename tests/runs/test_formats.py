@@ -1,0 +1,44 @@
+"""What an earlier release stored must still open. Never write these folders again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from spraylab import api
+from spraylab.runs.tables import TABLES
+
+STORED = Path(__file__).with_name("format-1")
+
+
+def test_a_run_of_format_1_opens_whole(tmp_path):
+    run = api.open_run(shutil.copytree(STORED / "run", tmp_path / "run"))
+    assert run.summary["format"] == 1
+    assert run.scenario.faults[1].kind == "rank-slow"
+    assert {name for name in TABLES if run.table(name).is_empty()} == {
+        "series",
+        "copies",
+        "pauses",
+        "milestones",
+    }
+    assert run.table("losses").height == run.summary["packets"]["lost"] > 0
+    found = api.diagnose(run)
+    assert (found["verdict"], found["ranks"]) == (run.summary["diagnosis"]["verdict"], [1])
+    page = api.write_report([run.path]).read_text(encoding="utf-8")
+    assert f"Completed in {run.summary['completion_us']:.1f} µs" in page
+    assert api.simulate(api.load_scenario(run.path / "scenario.yaml"), tmp_path / "again").summary[
+        "completed"
+    ]
+
+
+def test_a_sweep_of_format_1_opens_whole(tmp_path):
+    sweep = api.open_sweep(shutil.copytree(STORED / "sweep", tmp_path / "sweep"))
+    assert sweep.table()["finished"].to_list() == [2]
+    assert [outcome["summary"]["seed"] for outcome in sweep.outcomes()] == [1, 2]
+    assert "2 of 2 runs finished" in api.write_report([sweep.path]).read_text(encoding="utf-8")
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 99}')
+    with pytest.raises(api.SpraylabError, match="upgrade spraylab"):
+        api.open_run(tmp_path)

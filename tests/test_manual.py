@@ -1,0 +1,88 @@
+"""The manual's commands, programs and scenarios work as written, and its links lead somewhere."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from spraylab import api
+from spraylab.teaching.catalogue import LABS, start
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+# These need another machine, a display, a tool or minutes, or have a test of their own.
+NOT_RUN = re.compile(
+    r"^(make|pip|dask|wireshark|p4c|\.)|--scheduler|mine\.json|tests/|^spraylab emulate"
+)
+# The labs' starters fail, and the hang does not finish.
+EXITS_WITH_1 = re.compile("lab check|hung-rank|kind: switch-down, target: p0s1")
+
+
+def blocks(text, language):
+    found = re.findall(rf"^( *)```{language}\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
+    return [re.sub(rf"^{indent}", "", body, flags=re.MULTILINE) for indent, body in found]
+
+
+def run_page(text, folder):
+    """Returns how many commands and programs it ran."""
+    lines = [
+        line for block in blocks(text, "sh") for line in block.replace("\\\n", "").splitlines()
+    ]
+    commands = [shlex.split(line, comments=True) for line in lines if not NOT_RUN.search(line)]
+    programs = [block for block in blocks(text, "python") if "from spraylab" in block]
+    commands += [["python", "-c", program] for program in programs]
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    for name, *arguments in commands:
+        own = {"python": [sys.executable], "spraylab": [sys.executable, "-m", "spraylab"]}
+        if name not in own and not shutil.which(name):
+            pytest.skip(f"{name} is not on PATH")
+        command = [*own.get(name, [name]), *arguments]
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+        assert done.returncode in (0, bool(EXITS_WITH_1.search(" ".join(command)))), (
+            command,
+            done.stderr,
+        )
+        assert "Traceback" not in done.stderr
+    for line in lines:
+        if line.startswith("spraylab emulate"):
+            words = shlex.split(line, comments=True)[2:]
+            api.load_scenario(words[0], words[2::2])
+    return len(commands)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page(page, tmp_path):
+    text = page.read_text(encoding="utf-8")
+    shutil.copytree(ROOT / "traffic" / "ddp-8-ranks", tmp_path / "traces")
+    assert bool(run_page(text, tmp_path)) >= ("```sh\nspraylab s" in text)
+    for block in blocks(text, "yaml"):
+        (tmp_path / "block.yaml").write_text(block)
+        if block.startswith("scenario:"):
+            grid = api.load_sweep(tmp_path / "block.yaml")
+            assert all(map(grid.load, grid.points()))
+        elif block.startswith(("topology:", "traffic:")):
+            settings = [] if block.startswith("topology:") else ["topology={hosts: 96}"]
+            api.load_scenario(tmp_path / "block.yaml", settings)
+    for target in re.findall(r"\]\((?!https:)([^)]+)\)", text):
+        name, _, anchor = target.partition("#")
+        path = page.parent / name if name else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("lab", LABS, ids=lambda lab: lab.name)
+def test_a_labs_steps(lab, tmp_path):
+    start(lab, tmp_path, "s1")
+    assert run_page((tmp_path / "README.md").read_text(encoding="utf-8"), tmp_path)
+
+
+def test_the_api_page_names_everything_public():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in api.__all__ if f"`{name}" not in page] == []
