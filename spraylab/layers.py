@@ -26,6 +26,8 @@ from scapy.layers.inet import UDP
 from scapy.layers.inet6 import IPv6
 from scapy.packet import Packet, Padding, bind_layers
 
+from spraylab.wire.frames import ROCE_UDP_PORT
+
 __all__ = [
     "Ack", "EndpointRequest", "EndpointResponse", "Mrc", "Nack", "Probe", "Sack", "Write",
 ]  # fmt: skip
@@ -208,7 +210,7 @@ class EndpointResponse(Packet):
 
 
 def _bind() -> None:
-    bind_layers(UDP, Mrc, dport=4791)
+    bind_layers(UDP, Mrc, dport=ROCE_UDP_PORT)
     controls = Ack, EndpointRequest, EndpointResponse, Sack, Nack, Probe
     for opcode, layer in zip((0xD1, 0xD8, 0xD9, 0xDC, 0xDD, 0xDE), controls, strict=True):
         bind_layers(Mrc, layer, opcode=opcode)

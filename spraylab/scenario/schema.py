@@ -20,7 +20,7 @@ from spraylab.scenario.fields import (
 )
 from spraylab.scenario.topology_schema import TopologySpec
 from spraylab.scenario.traffic_schema import TrafficSpec
-from spraylab.wire.frames import ROCE_UDP_PORT
+from spraylab.wire.frames import PSN_MASK, ROCE_UDP_PORT
 from spraylab.wire.framing import Transport
 
 MAX_BUFFER = 2**30
@@ -98,7 +98,7 @@ class NicSpec(Section):
     mtu: Annotated[Size, Field(ge=256, le=8192, multiple_of=4)] = 4096
     paths: Count = 128
     udp_port: Annotated[Count, Field(le=0xFFFF)] = ROCE_UDP_PORT
-    start_psn: Annotated[Int, Field(ge=0, le=0xFFFFFF)] | None = None
+    start_psn: Annotated[Int, Field(ge=0, le=PSN_MASK)] | None = None
     mpr: Annotated[Count, Field(le=128)] = 32
     max_immediates: Annotated[Count, Field(le=32)] = 32
     sack_bytes: Size = 16384

@@ -10,6 +10,7 @@ ETHERTYPE_IPV6: Final = 0x86DD
 ROCE_UDP_PORT: Final = 4791
 HOP_LIMIT: Final = 64
 PSN_MASK: Final = 0xFFFFFF
+QP_MASK: Final = 0xFFFFFF
 
 # MRC names these classes and leaves their numbers open. They match p4src/headers.p4.
 DSCP_TRIMMABLE: Final = 4
@@ -205,7 +206,7 @@ def open_frame(frame: bytes, udp_port: int) -> Packet:
         outer_word >> 20 & 3 == _ECN_CONGESTED,
         trimmed,
         opcode,
-        qp & 0xFFFFFF,
+        qp & QP_MASK,
         sequence >> 24,
         sequence & PSN_MASK,
         udp_length + _IPV6_BYTES,

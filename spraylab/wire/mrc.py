@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Final, NamedTuple
 
+from spraylab.wire.frames import PSN_MASK
+
 WRITE_FIRST: Final = 0xC6
 WRITE_MIDDLE: Final = 0xC7
 WRITE_LAST: Final = 0xC8
@@ -161,7 +163,7 @@ class Sack:
     def pack(self) -> bytes:
         return _SACK.pack(
             self.mark << 5 | self.answers_probe << 1, self.ack_offset, self.ev,
-            self.requester_qp & 0xFFFF, self.responder_qp & 0xFFFF, self.cack_psn & 0xFFFFFF,
+            self.requester_qp & 0xFFFF, self.responder_qp & 0xFFFF, self.cack_psn & PSN_MASK,
             0, 0, self.sack_offset, self.bitmap, self.timestamp, self.out_of_order,
             self.restore_window << 31 | self.penalty << 24 | self.received_units & 0xFFFFFF,
         )  # fmt: skip
@@ -174,7 +176,7 @@ class Sack:
         ) = _SACK.unpack_from(body)  # fmt: skip
         return Sack(
             bits >> 5 & 3, bool(bits & 2), ack_offset, ev, requester, responder,
-            cack_psn & 0xFFFFFF, sack_offset, bitmap, stamp, out_of_order & 0x7FFF,
+            cack_psn & PSN_MASK, sack_offset, bitmap, stamp, out_of_order & 0x7FFF,
             state & 0xFFFFFF, state >> 24 & 0x7F, bool(state >> 31),
         )  # fmt: skip
 
@@ -193,13 +195,13 @@ class Nack(NamedTuple):
         timestamp_only = 2 << 4
         return _NACK.pack(
             self.reason, self.ev, self.requester_qp & 0xFFFF, self.responder_qp & 0xFFFF,
-            self.psn & 0xFFFFFF, timestamp_only, self.timestamp,
+            self.psn & PSN_MASK, timestamp_only, self.timestamp,
         )  # fmt: skip
 
     @staticmethod
     def unpack(body: bytes) -> "Nack":
         reason, ev, requester, responder, psn, _, stamp = _NACK.unpack_from(body)
-        return Nack(reason, ev, requester, responder, psn & 0xFFFFFF, stamp)
+        return Nack(reason, ev, requester, responder, psn & PSN_MASK, stamp)
 
 
 class Ack(NamedTuple):

@@ -17,9 +17,7 @@ from spraylab.nic.verbs import Failure, ImmediateReceived, ReceiveFailed, Write,
 from spraylab.values import records
 from spraylab.values.records import Event
 from spraylab.wire import roce
-from spraylab.wire.frames import PSN_MASK, BadFrameError, Packet
-
-_QP_MASK = 0xFFFFFF
+from spraylab.wire.frames import PSN_MASK, QP_MASK, BadFrameError, Packet
 
 
 class RoceConnection:
@@ -179,8 +177,8 @@ def _split(setup: PeerSetup, planes: int, per_port: int) -> list[PeerSetup]:
         setups.append(
             replace(
                 setup,
-                local_qp=setup.local_qp * count + index & _QP_MASK,
-                remote_qp=setup.remote_qp * count + index & _QP_MASK,
+                local_qp=setup.local_qp * count + index & QP_MASK,
+                remote_qp=setup.remote_qp * count + index & QP_MASK,
                 send_psn=setup.send_psn + shift,
                 receive_psn=setup.receive_psn + shift,
                 routes=routes[turn::per_port] or [routes[turn % len(routes)]],

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 from itertools import islice, pairwise
 
+from spraylab.wire.frames import ROCE_UDP_PORT
 from spraylab.workload.captures.flows.flow_limits import (
     MAX_FLOW_BYTES,
     MAX_START_US,
@@ -17,7 +18,6 @@ from spraylab.workload.captures.flows.pcap_packets import (
     DATAGRAM,
     LINK_TYPES,
     READ_RESPONSE,
-    ROCE_PORT,
     SEND,
     WRITE,
     CutShortError,
@@ -109,7 +109,8 @@ class _Packets:
         if not self.log.packets:
             found = "; ".join(self.left_out()) or "it has no packets at all"
             raise source.error(
-                f"no RoCEv2 data (SEND, WRITE or READ responses to UDP port {ROCE_PORT}): {found}"
+                f"no RoCEv2 data (SEND, WRITE or READ responses to UDP port {ROCE_UDP_PORT}): "
+                f"{found}"
             )
         try:
             messages = list(islice(self.log.messages(), MAX_MESSAGES + 1))

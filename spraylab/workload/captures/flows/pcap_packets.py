@@ -4,7 +4,8 @@ import struct
 from enum import Enum
 from typing import NamedTuple
 
-ROCE_PORT = 4791
+from spraylab.wire.frames import PSN_MASK, QP_MASK, ROCE_UDP_PORT
+
 FIRST, LAST = 1, 2
 SEND, WRITE, READ_RESPONSE, DATAGRAM = range(4)
 
@@ -151,7 +152,7 @@ def _decode_ip(frame: bytes, at: int) -> Packet | Stream | Skipped:
                 protocol, at = frame[at], at + 8 + frame[at + 1] * 8
         else:
             return Skipped.OTHER
-    if protocol != _UDP or _SHORT(frame, at + 2)[0] != ROCE_PORT:
+    if protocol != _UDP or _SHORT(frame, at + 2)[0] != ROCE_UDP_PORT:
         return Skipped.FRAGMENT if protocol == _IPV6_FRAGMENT else Skipped.OTHER
     (length,) = _SHORT(frame, at + 4)
     if not _UDP_BYTES + _BTH_BYTES + _ICRC_BYTES <= length <= end - at:
@@ -163,7 +164,7 @@ def _decode_roce(
     frame: bytes, at: int, length: int, source: bytes, destination: bytes
 ) -> Packet | Stream | Skipped:
     code, flags, queue_pair, sequence = _BTH(frame, at)
-    queue_pair &= 0xFFFFFF
+    queue_pair &= QP_MASK
     if code in _REQUEST_OPCODES:
         return Stream(source, destination, queue_pair)
     if code not in _DATA_OPCODES:
@@ -179,10 +180,10 @@ def _decode_roce(
     if verb == DATAGRAM:
         if queue_pair == _MANAGEMENT_QUEUE_PAIR:
             return Skipped.CONTROL
-        if queue_pair == 0xFFFFFF:
+        if queue_pair == QP_MASK:
             return Skipped.MULTICAST
-        sender = _LONG(frame, at + 4)[0] & 0xFFFFFF
+        sender = _LONG(frame, at + 4)[0] & QP_MASK
     elif length_at and at + length_at + 4 <= len(frame):
         (stated,) = _LONG(frame, at + length_at)
     stream = Stream(source, destination, queue_pair, verb == READ_RESPONSE, sender)
-    return Packet(stream, sequence & 0xFFFFFF, verb, ends, size, stated)
+    return Packet(stream, sequence & PSN_MASK, verb, ends, size, stated)
