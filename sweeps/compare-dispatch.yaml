@@ -11,6 +11,7 @@ vary:
     overlap: {<<: *none, traffic.dispatch.overlap: true}
     block flags: {<<: *none, traffic.dispatch.flag: block}
     sentinel: {<<: *none, traffic.dispatch.flag: sentinel}
+    even loads: {<<: *none, traffic.dispatch.even_loads: true}
     hop-aware: {<<: *none, traffic.dispatch.hop_aware: true}
     all three:
 metrics:

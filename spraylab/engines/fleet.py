@@ -38,6 +38,10 @@ def study_fleet(
     spec = scenario.traffic[0].ntp
     if spec is None:
         raise SpraylabError("the scenario's first traffic must be 'ntp', as in the scenario ntp-32")
+    if any(other.job == scenario.traffic[0].job for other in scenario.traffic[1:]):
+        raise SpraylabError(
+            "other traffic would be timed as part of the iteration; give it a 'job'"
+        )
     degrees = list(dict.fromkeys(degrees)) or [spec.build().reduced]
     if not all(0 < degree < spec.degree for degree in degrees):
         raise SpraylabError(f"each reduced degree must be from 1 to {spec.degree - 1}")

@@ -13,6 +13,7 @@ class DispatchSpec(Section):
     batch: Count = 32
     overlap: bool = False
     flag: Annotated[Flag, Word] = "separate"
+    even_loads: bool = False
     hop_aware: bool = False
     cores: Annotated[Int, Field(ge=2, le=1024)] = 24
     outstanding: Count = 4

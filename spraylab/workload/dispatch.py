@@ -23,6 +23,7 @@ class Kernel:
 
     overlap: bool
     flag: Flag
+    even_loads: bool
     hop_aware: bool
     cores: int
     outstanding: int
@@ -90,6 +91,8 @@ class Dispatch:
         for rank, batch in enumerate(batches):
             targets = [[owners[expert] for expert in token] for token in batch]
             distance = (lambda to, rank=rank: hops(rank, to)) if kernel.hop_aware else None
+            if kernel.even_loads:
+                targets = [[to] for token in targets for to in token]
             sent.append(self._send(rank, targets, distance))
         for rank, (busy, counters) in enumerate(sent):
             self._receive(rank, busy, counters)

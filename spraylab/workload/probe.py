@@ -13,6 +13,8 @@ class Probe:
         self._log = log
         self._open = log.counters.open_probes
         self._counters: Counter[tuple[str, int]] = Counter()
+        # For each rank, what it has computed since its last call.
+        self._computed: dict[int, float] = {}
         # For each open task with writes under way, since when it has had some.
         self._busy_since: dict[int, float] = {}
 
@@ -23,7 +25,10 @@ class Probe:
             self._log.probes.append(ProbeRecord(task.rank, task.communicator, 0, "", now, now))
 
     def enter(self, position: int, task: Task, signature: str, gap: float, now: float) -> None:
-        if task.communicator:
+        gap += self._computed.pop(task.rank, 0.0)
+        if not task.communicator:
+            self._computed[task.rank] = gap
+        else:
             self._counters[key := (task.communicator, task.rank)] += 1
             self._open[position] = ProbeRecord(
                 task.rank, task.communicator, self._counters[key], signature, now, now, gap

@@ -149,3 +149,50 @@ def test_a_hang_and_a_slowdown_under_mininet(write_scenario, tmp_path, switch, f
     run = api.emulate(api.load_scenario(path), tmp_path / "out", switch=switch)
     assert found(run) == (verdict, [2], [])
     assert f"Diagnosis: {verdict}; rank 2" in (run.path / "report.html").read_text()
+
+
+PIPELINE = (
+    "traffic={training: {preset: mixtral, layers: 4, data: 2, pipeline: 4, microbatches: 4, "
+    "layer_compute: 2ms}, scale: 0.00002, compute_scale: 1}"
+)
+CUT = "faults=[{kind: link-down, target: p0l0-p0s0, at: 10us}]"
+NARROW = [
+    "topology.planes=1",
+    "topology.spines=1",
+    "traffic={pattern: incast, senders: 3, size: 300kB}",
+]
+EVERYWHERE = "faults=[{kind: link-loss, target: all, rate: 2%}]"
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "verdict", "ranks"),
+    [
+        ("roce", ["faults=[]", "traffic.size=3MB"], "healthy", []),
+        ("roce", [], "undetermined", []),
+        ("hung-rank", ["faults=[]", PIPELINE, "time_limit=5500us"], "undetermined", []),
+        ("hung-rank", [*NARROW, CUT], "undetermined", []),
+        ("hung-rank", ["traffic={pattern: incast, size: 300kB}", EVERYWHERE], "undetermined", []),
+        ("hung-rank", ["faults.until=3ms"], "undetermined", []),
+        (
+            "hung-rank",
+            [PIPELINE, "faults={kind: rank-slow, target: h3, factor: 6}", "traffic.repeat=2"],
+            "computation-slow",
+            [3],
+        ),
+        (
+            "hung-rank",
+            [
+                "traffic={pattern: send, size: 1MB}",
+                "faults={kind: nic-slow, target: h0, factor: 4}",
+            ],
+            "communication-slow",
+            [0],
+        ),
+        ("ntp-8", ["faults={kind: rank-slow, target: h10, factor: 4}"], "computation-slow", [10]),
+    ],
+)
+def test_it_blames_no_bystander_and_calls_no_great_delay_healthy(
+    name, settings, verdict, ranks, tmp_path
+):
+    run = api.simulate(api.load_scenario(name, [*settings, "expect={}"]), tmp_path, report=False)
+    assert found(run) == (verdict, ranks, [])

@@ -6,6 +6,7 @@ import polars as pl
 
 from spraylab.analysis.diagnosis.network import lossy_parts
 from spraylab.analysis.diagnosis.records import ROUND, Finding, Records, ranks_on
+from spraylab.fabric.addresses import split_ev
 from spraylab.fabric.topology import Node, Role, link_name
 
 # A run that was cut short had hung if nothing had moved for so many base RTTs.
@@ -15,12 +16,17 @@ _MUTE_RTTS = 3
 _RANK = ["host", "rank"]
 
 
+def is_final(records: Records) -> bool:
+    """Whether waiting longer could not have helped."""
+    return records.deadlocked or "qp_failed" in records.events["kind"]
+
+
 def has_hung(records: Records) -> bool:
     if records.completed:
         return False
-    moved = records.probes.select(pl.max("progress_us")).item() or 0.0
-    quiet = records.ended_us - moved > _QUIET_RTTS * records.base_rtt
-    return records.deadlocked or quiet or "qp_failed" in records.events["kind"]
+    placed = records.packets.filter(event="placed").select(pl.max("time_us")).collect().item()
+    moved = max(records.probes.select(pl.max("progress_us")).item() or 0.0, placed or 0.0)
+    return is_final(records) or records.ended_us - moved > _QUIET_RTTS * records.base_rtt
 
 
 def inconsistent(records: Records) -> Finding:
@@ -95,7 +101,8 @@ def stalled(records: Records) -> Finding:
     network = lossy_parts(records)
     # Several hosts deaf at once, or losses short of one host's own links, point at the fabric.
     at_hosts = all(part.startswith("h") for part in network.links)
-    hosts = sorted(mute or (ignoring if len(ignoring) == 1 and at_hosts else ()))
+    deaf = [h for h in ignoring if not _could_be_cut_off(records, h, heard.get(h, 0.0))]
+    hosts = sorted(mute or (deaf if len(ignoring) == 1 and at_hosts else ()))
     if not hosts:
         return network
     evidence = [
@@ -104,3 +111,13 @@ def stalled(records: Records) -> Finding:
         for host in hosts
     ]
     return Finding(evidence, [rank for host in hosts for rank in ranks_on(records, host)])
+
+
+def _could_be_cut_off(records: Records, host: int, since: float) -> bool:
+    """Whether all that was sent to it since then may have met one fault between the leaves."""
+    sent = records.packets.filter(pl.col("time_us") > since, event="sent", peer=host)
+    routes = sent.select("host", "ev").unique().collect().rows()
+    if not records.knows_paths:
+        return len(routes) == 1 and records.topology.path_links(routes[0][0], host) > 2
+    middles = [set(records.topology.path(h, host, *split_ev(ev))[2:-2]) for h, ev in routes]
+    return bool(set.intersection(*middles))

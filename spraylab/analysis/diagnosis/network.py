@@ -16,30 +16,39 @@ _CONVINCING = 6.0
 # Suspects this close cannot be told apart.
 _TIED = 1.0
 _MOST_CAUSES = 8
+_ROUTES_UNDER_ECMP = 6
 
 
 class _Route(NamedTuple):
     parts: frozenset[str]
     sent: int
     lost: int
+    links: int
 
 
 def lossy_parts(records: Records) -> Finding:
     """Takes the likeliest suspect, sets its routes aside, and looks again."""
     routes, finding = _routes(records), Finding()
     for _ in range(_MOST_CAUSES):
-        sent, lost = Counter[str](), Counter[str]()
+        sent, lost, crossings = Counter[str](), Counter[str](), Counter[str]()
         for route in routes:
             for part in route.parts:
                 sent[part] += route.sent
                 lost[part] += route.lost
+                crossings[part] += route.sent * route.links
         totals = sum(route.sent for route in routes), sum(route.lost for route in routes)
-        gains = {part: _gain(sent[part], lost[part], *totals) for part in sent if lost[part]}
+        # Were every link alike, a longer route would lose more.
+        exposure = sum(route.sent * route.links for route in routes)
+        gains = {p: _gain(crossings[p], lost[p], exposure, totals[1]) for p in sent if lost[p]}
         best = max(sorted(gains), key=gains.__getitem__, default=None)
-        if best is None or gains[best] < _CONVINCING:
+        if (
+            best is None
+            or gains[best] < _CONVINCING + math.log(len(sent))
+            or not _is_sure(records, routes, best)
+        ):
             if totals[1]:
                 finding.evidence.append(
-                    f"{totals[1]:,} of {totals[0]:,} frames were lost, in no one place"
+                    f"{totals[1]:,} of {totals[0]:,} frames were lost, at no one clear place"
                 )
             break
         tied = sorted(part for part in gains if gains[part] > gains[best] - _TIED)
@@ -50,6 +59,14 @@ def lossy_parts(records: Records) -> Finding:
         )
         routes = [route for route in routes if best not in route.parts]
     return finding
+
+
+def _is_sure(records: Records, routes: list[_Route], part: str) -> bool:
+    """If switches choose paths, a fault between leaves falls on some host's link by chance."""
+    losing = [route for route in routes if route.lost]
+    return records.knows_paths or (
+        len(losing) >= _ROUTES_UNDER_ECMP and all(part in route.parts for route in losing)
+    )
 
 
 def _simplest(tied: list[str]) -> list[str]:
@@ -81,7 +98,14 @@ def _routes(records: Records) -> list[_Route]:
         if not records.knows_paths:
             hops, path = [hops[0], hops[-1]], [path[1], path[-2]]
         parts = {*map(link_name, hops), *(str(n) for n in path if n.role is not Role.HOST)}
-        routes.append(_Route(frozenset(parts), sent, max(0, sent - arrived)))
+        routes.append(
+            _Route(
+                frozenset(parts),
+                sent,
+                max(0, sent - arrived),
+                records.topology.path_links(source, destination),
+            )
+        )
     return routes
 
 

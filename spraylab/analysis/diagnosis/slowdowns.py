@@ -3,7 +3,7 @@
 import polars as pl
 
 from spraylab.analysis.diagnosis.records import ROUND, Finding, Records, ranks_on
-from spraylab.fabric.topology import Node, Role, link_name
+from spraylab.fabric.topology import Link, Node, Role, Topology, link_name
 
 # A rank is slow if it takes this many times as long as its peers, in at least so many rounds.
 _SLOW = 1.5
@@ -18,35 +18,45 @@ _UNEXPLAINED = 2.0
 
 
 def _rounds(records: Records) -> pl.DataFrame:
-    """The two ends of a send do different work, so they are no yardstick for each other."""
-    calls = records.calls.drop_nulls("duration_us")
-    return calls.filter(~pl.col("signature").str.starts_with("send"), pl.len().over(ROUND) > 1)
+    """The two ends of a send are no yardstick for each other, so its gap joins the next call's."""
+    calls = records.calls.drop_nulls("duration_us").sort("entered_us", maintain_order=True)
+    is_send, rank = pl.col("signature").str.starts_with("send"), ["host", "rank"]
+    calls = calls.with_columns(stretch=(~is_send).cum_sum(reverse=True).over(rank))
+    calls = calls.with_columns(pl.sum("gap_us").over(*rank, "stretch"))
+    return calls.filter(~is_send, pl.len().over(ROUND) > 1)
 
 
 def slow_computers(records: Records) -> Finding:
+    """A rank that was very late just once is in the evidence, and is not blamed."""
     usual = pl.col("gap_us").quantile(0.5, "lower").over(ROUND)
-    excess = pl.col("gap_us") - usual
-    is_late = (pl.col("gap_us") > _SLOW * usual) & (
-        excess > _MATTERS * pl.max("duration_us").over(ROUND)
+    matters = pl.col("gap_us") - usual > _MATTERS * pl.max("duration_us").over(ROUND)
+    is_late = pl.col("gap_us") > _SLOW * usual
+    rounds = (
+        _rounds(records)
+        .with_columns(usual=usual, late=is_late, matters=matters & is_late)
+        .filter(pl.col("usual") > 0)
     )
-    rounds = _rounds(records).with_columns(usual=usual, late=is_late).filter(pl.col("usual") > 0)
     # From its first late round to its last, a slow rank is late in most. Noise is not.
     time, late = pl.col("entered_us"), pl.col("late")
     ranks = rounds.group_by("host", "rank").agg(
         late=late.sum(),
         spanned=time.is_between(time.filter(late).min(), time.filter(late).max()).sum(),
         factor=(pl.col("gap_us") / pl.col("usual")).filter(late).median(),
+        matters=pl.col("matters").any(),
     )
-    ranks = ranks.filter(late >= _ROUNDS, 2 * late > pl.col("spanned")).sort("host", "rank")
+    is_slow = (late >= _ROUNDS) & (2 * late > pl.col("spanned"))
+    ranks = ranks.filter("matters", is_slow | (pl.col("factor") > _UNEXPLAINED)).sort(
+        "host", "rank"
+    )
     evidence = [
-        f"rank {rank} computed {factor:.1f} times as long as its group before {count} collectives"
-        for _, rank, count, _, factor in ranks.iter_rows()
+        f"rank {rank} took {factor:.1f} times as long as its group to reach {count} of its calls"
+        for _, rank, count, _, factor, _ in ranks.iter_rows()
     ]
-    return Finding(evidence, ranks.select("host", "rank").rows())
+    return Finding(evidence, ranks.filter(is_slow).select("host", "rank").rows())
 
 
 def slow_senders(records: Records) -> Finding:
-    """A port that at its fastest sends slower than the others. Congestion only adds gaps."""
+    """A port that at its fastest sends slower than its link. Congestion only adds gaps."""
     ports = _slow_ports(records)
     finding, topology = Finding(), records.topology
     for (host,), own in ports.group_by("host", maintain_order=True):
@@ -56,34 +66,44 @@ def slow_senders(records: Records) -> Finding:
         if 2 * own.height > topology.planes:
             finding.culprits += ranks_on(records, host)
         else:
-            links = [(Node(Role.HOST, p, host), topology.leaf_of(host, p)) for p in own["plane"]]
+            links = [_link(topology, host, plane) for plane in own["plane"]]
             finding.links += map(link_name, links)
             where = " and ".join(map(link_name, links))
         finding.evidence.append(
-            f"{where} at times sent no faster than {rate:,.0f} Gb/s a port, where others "
-            f"reached {usual:,.0f}{_send_rates(records, host)}"
+            f"{where} at times sent no faster than {rate:,.0f} Gb/s a port, on links "
+            f"of {usual:,.0f}{_send_rates(records, host)}"
         )
     return finding
 
 
 def _slow_ports(records: Records) -> pl.DataFrame:
-    port = ["host", "plane"]
+    port, topology = ["host", "plane"], records.topology
     gap = pl.col("time_us").diff().shift(-1).over(port)
     window = (pl.col("time_us") // (_WINDOW_RTTS * records.base_rtt)).alias("window")
-    # Feedback leaves when it is due, so only data shows what a port can do.
     rates = (
         records.packets.filter(event="sent")
-        .select(*port, "kind", "time_us", window, rate=(pl.col("bytes") * 8e-3 / gap).round(1))
-        .filter(pl.col("kind") == "data", pl.col("rate").is_finite())
+        .select(*port, "kind", "congested", window, rate=(pl.col("bytes") * 8e-3 / gap).round(1))
+        # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.
+        .filter(pl.col("kind") == "data", ~pl.col("congested"), pl.col("rate").is_finite())
         .group_by(*port, "window")
         # A paced port spaces its frames exactly alike; one that is waiting for a window does not.
         .agg(pl.max("rate"), alike=(pl.col("rate") == pl.max("rate")).sum())
+        .filter(pl.col("alike") >= _FRAMES - 1)
+        .group_by(*port, "rate")
+        .len()
+        .filter(pl.col("len") >= _ROUNDS)
+        .group_by(port)
+        .agg(pl.min("rate"))
+        .sort(port)
         .collect()
     )
-    usual = rates.group_by(port).agg(pl.max("rate"))["rate"].quantile(0.75, "higher")
-    slow = rates.filter(pl.col("rate") * _SLOW < (usual or 0), pl.col("alike") >= _FRAMES - 1)
-    counted = slow.group_by(*port, "rate").len().filter(pl.col("len") >= _ROUNDS)
-    return counted.group_by(port).agg(pl.min("rate")).with_columns(usual=usual).sort(port)
+    usual = [topology.rate(_link(topology, *own)) / 1e9 for own in rates.select(port).iter_rows()]
+    rates = rates.with_columns(usual=pl.Series(usual, dtype=pl.Float64))
+    return rates.filter(pl.col("rate") * _SLOW < pl.col("usual"))
+
+
+def _link(topology: Topology, host: int, plane: int) -> Link:
+    return Node(Role.HOST, plane, host), topology.leaf_of(host, plane)
 
 
 def _send_rates(records: Records, host: int) -> str:

@@ -40,6 +40,9 @@ def _hang(records: Records) -> tuple[str, Finding, Finding]:
     for verdict, rule in _HANG_RULES:
         # With every write acknowledged, the hardware has done all that it was asked.
         if (writing or rule is not hangs.stalled) and (finding := rule(records)).blames:
+            # In a run that was only cut short, a missing rank may just have been computing.
+            if verdict == "not-entered" and not hangs.is_final(records):
+                return "undetermined", Finding(finding.evidence), context
             return verdict, finding, context
     return "undetermined", Finding(lossy_parts(records).evidence), context
 
@@ -57,7 +60,7 @@ def _slowdown(records: Records) -> tuple[str, Finding, Finding]:
         return "mixed-slow" if computing.blames else "communication-slow", computing, moving
     if computing.blames:
         return "computation-slow", computing, moving
-    doubts = moving.evidence + slowdowns.unexplained(records)
+    doubts = computing.evidence + moving.evidence + slowdowns.unexplained(records)
     if not records.completed:
         doubts.append("the run was cut short while it was still moving")
     if records.packets.head(1).collect().is_empty() and records.calls["bytes_sent"].sum():

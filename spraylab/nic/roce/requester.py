@@ -111,13 +111,13 @@ class Requester:
         # A slot of credit, or waiting for a busy port would lower the rate further.
         start = max(self.send_at, now - config.slot)
         self.send_at = start + len(frame) / self._congestion.checked_rate()
-        log = self._log
+        is_paced, log = self._congestion.rate < self._congestion.line.rate, self._log
         log.counters.data_resent += is_resend
         log.counters.data_sent += not is_resend
         if log.keeps_frames:
             log.frames += FRAME_RECORD.pack(
                 now, records.SENT, records.DATA, self._peer, path.plane, path.ev,
-                psn & frames.PSN_MASK, tag, len(frame), is_resend, False, stripe.message,
+                psn & frames.PSN_MASK, tag, len(frame), is_resend, is_paced, stripe.message,
             )  # fmt: skip
         return frame
 
