@@ -13,25 +13,30 @@ class Probe:
         self._log = log
         self._open = log.counters.open_probes
         self._counters: Counter[tuple[str, int]] = Counter()
+        self._numbers: dict[int, int] = {}
         # For each rank, what it has computed since its last call.
         self._computed: dict[int, float] = {}
         # For each open task with writes under way, since when it has had some.
         self._busy_since: dict[int, float] = {}
 
-    def join(self, task: Task, now: float) -> None:
-        """Counter 0 says that the rank belongs to the communicator."""
-        if task.communicator and (key := (task.communicator, task.rank)) not in self._counters:
-            self._counters[key] = 0
+    def join(self, position: int, task: Task, now: float) -> None:
+        """Calls are numbered in program order, since those that overlap may begin in any."""
+        if not task.communicator:
+            return
+        key = task.communicator, task.rank
+        if key not in self._counters:
+            # Counter 0 says that the rank belongs to the communicator.
             self._log.probes.append(ProbeRecord(task.rank, task.communicator, 0, "", now, now))
+        self._counters[key] += 1
+        self._numbers[position] = self._counters[key]
 
     def enter(self, position: int, task: Task, signature: str, gap: float, now: float) -> None:
         gap += self._computed.pop(task.rank, 0.0)
         if not task.communicator:
             self._computed[task.rank] = gap
         else:
-            self._counters[key := (task.communicator, task.rank)] += 1
             self._open[position] = ProbeRecord(
-                task.rank, task.communicator, self._counters[key], signature, now, now, gap
+                task.rank, task.communicator, self._numbers.pop(position), signature, now, now, gap
             )
 
     def posted(self, position: int, now: float) -> None:

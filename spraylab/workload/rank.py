@@ -81,7 +81,7 @@ class Rank:
         positions = range(len(old.tasks), len(program.tasks))
         for position in positions:
             task = program.tasks[position]
-            self._probe.join(task, now)
+            self._probe.join(position, task, now)
             when([~earlier for earlier in task.after], partial(self._compute, position, task))
         relays = program.relays[len(old.relays) :]
         for relay in relays:

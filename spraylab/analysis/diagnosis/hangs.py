@@ -50,7 +50,7 @@ def inconsistent(records: Records) -> Finding:
 def not_entered(records: Records) -> Finding:
     """Ranks whose counter lags their group's, and that are not themselves stuck in a collective."""
     probes = records.probes
-    reached = probes.group_by("communicator", *_RANK).agg(pl.max("counter"))
+    reached = probes.group_by("communicator", *_RANK).agg(counter=pl.len() - 1)
     reached = reached.with_columns(lead=pl.max("counter").over("communicator"))
     stuck = records.calls.filter(pl.col("duration_us").is_null())
     lagging = reached.filter(pl.col("counter") < pl.col("lead")).join(stuck, _RANK, how="anti")
