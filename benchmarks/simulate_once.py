@@ -22,7 +22,7 @@ def _peak_bytes() -> int:
 def measure(file: Path) -> Outcome:
     scenario = api.load_scenario(str(file))
     cpu, wall = time.process_time(), time.perf_counter()
-    summary = api.simulate(scenario, file.parent / "run").summary
+    summary = api.simulate(scenario, file.parent / "run", report=False).summary
     cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
     if not summary["completed"]:
         raise api.SpraylabError("the job did not finish")

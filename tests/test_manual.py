@@ -51,7 +51,7 @@ def run_page(text, folder):
     for line in lines:
         if line.startswith("spraylab emulate"):
             words = shlex.split(line, comments=True)[2:]
-            api.load_scenario(words[0], words[2::2])
+            api.load_scenario("default" if words[0].startswith("-") else words[0], words[2::2])
     return len(commands)
 
 
