@@ -6,6 +6,7 @@ They are written apart from the NIC's own encoder, and the tests check each agai
 import zlib
 from typing import Any
 
+from scapy.contrib.roce import BTH
 from scapy.fields import (
     BitEnumField,
     BitField,
@@ -38,6 +39,7 @@ _OPCODES = {
     0xD9: "endpoint_response", 0xDC: "sack", 0xDD: "nack", 0xDE: "probe",
 }  # fmt: skip
 _OPERATIONS = {0: "port_status", 1: "ev_probe"}
+_FIRST_OPCODE = 0xC0
 _UDP_BYTES = 8
 
 
@@ -76,6 +78,11 @@ class Mrc(Packet):
         ThreeBytesField("psn", 0),
         _Icrc("icrc", None),
     ]
+
+    @classmethod
+    def dispatch_hook(cls, _pkt: bytes | None = None, *_: Any, **__: Any) -> type[Packet]:
+        """RoCE shares the port, and has the lower opcodes."""
+        return BTH if _pkt and _pkt[0] < _FIRST_OPCODE else cls
 
     def post_dissect(self, s: bytes) -> bytes:
         # Scapy's copy of the header's bytes is wrong, since one field came from the end.
@@ -211,6 +218,8 @@ class EndpointResponse(Packet):
 
 def _bind() -> None:
     bind_layers(UDP, Mrc, dport=ROCE_UDP_PORT)
+    # Ahead of Scapy's own binding of that port.
+    UDP.payload_guess.insert(0, UDP.payload_guess.pop())
     controls = Ack, EndpointRequest, EndpointResponse, Sack, Nack, Probe
     for opcode, layer in zip((0xD1, 0xD8, 0xD9, 0xDC, 0xDD, 0xDE), controls, strict=True):
         bind_layers(Mrc, layer, opcode=opcode)

@@ -71,7 +71,8 @@ def test_each_message_completes_once_or_fails_by_name(
     failures = set(pair.a.done + pair.b.done)
     if loss == 1 or trimming == 1:
         assert failures == {Failure.RETRIES_EXHAUSTED}
-    elif loss <= 0.01:
+    # A trim whose NACK comes after the timeout spends a retry, just as a loss does.
+    elif loss + trimming * (jitter > pair.config.timeout) <= 0.01:
         assert failures == {None}
     assert not pair.a.log.counters.garbage
     assert not pair.b.log.counters.garbage

@@ -21,7 +21,8 @@ def play(transfers, buffers, seed):
     while unsent or in_flight:
         ready = [n for n in sorted(unsent) if delivered.issuperset(transfers[n].after)]
         number = rng.choice(ready + sorted(in_flight))
-        source, destination, size, after, *_, offset, reduces = transfers[number]
+        source, destination, size, after, *_ = transfers[number]
+        offset, reduces = transfers[number].offset, transfers[number].reduces
         if number in unsent:
             assert all(transfers[n].destination == source for n in after)
             unsent.remove(number)
