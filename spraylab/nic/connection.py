@@ -34,10 +34,12 @@ class MrcConnection:
             setup.peer, setup.routes, config, log, rng, lambda p: nic.watch(p, self._send_probe)
         )
         self.sender = Sender(setup, config, self.paths, nic.policies, log, nic.complete, rng)
-        self.receiver = Receiver(setup, config, nic.memory, log.counters, self._reply, nic.complete)
         self._selector = self.sender.selector
         self._chooser = Chooser(self._selector)
         self._reverse = ReversePaths(self.paths, config, rng)
+        self.receiver = Receiver(
+            setup, config, nic.memory, log.counters, self._reply, self._reverse.doubt, nic.complete
+        )
         self._endpoint = Endpoint(self.paths, config, rng, self._request)
         self._tail_probe_id = PATH_PROBE_IDS
         self._cut_off_at = math.inf
@@ -81,8 +83,7 @@ class MrcConnection:
         return self.sender.ready and bool(self.paths.active[plane])
 
     def next_frame(self, plane: int, now: float) -> bytes | None:
-        resends = self.sender.to_resend
-        path = self._chooser.choose(plane, now, resends[0].path if resends else None)
+        path = self._chooser.choose(plane, now, self.sender.resend_of())
         if path is None:
             return None
         if now + self._config.tail_delay < self._timer_at:
@@ -114,8 +115,6 @@ class MrcConnection:
         fate = self.receiver.on_write(packet, write, now)
         if self.receiver.deadline < self._timer_at:
             self._arm(self.receiver.deadline)
-        if fate == records.DUPLICATE:
-            self._reverse.doubt()
         path = self._reverse.on_data(now)
         if path:
             self._endpoint.probe(path, now)
@@ -254,8 +253,7 @@ class MrcConnection:
         self._queue(path, kind, mrc.ENDPOINT_REQUEST, 0, request_id, body)
 
     def _reply(self, kind: int, opcode: int, flags: int, psn: int, body: bytes) -> None:
-        path = self._reverse.choose()
-        if path:
+        for path in self._reverse.for_feedback():
             self._queue(path, kind, opcode, flags, psn, body)
 
     def _queue(

@@ -29,6 +29,7 @@ class Receiver:
         memory: Memory,
         counters: HostCounters,
         reply: Reply,
+        on_duplicate: Callable[[Packet], None],
         complete: Callable[[Completion], None],
     ) -> None:
         self._setup = setup
@@ -36,6 +37,7 @@ class Receiver:
         self._memory = memory
         self._reordering = counters.reordering
         self._reply = reply
+        self._on_duplicate = on_duplicate
         self._complete = complete
         self._window = config.mpr * mrc.MPR_UNIT
         self.posted_receives = 0
@@ -71,7 +73,9 @@ class Receiver:
             return records.RECEIVED
 
         finished = self._finished
-        if not duplicate:
+        if duplicate:
+            self._on_duplicate(packet)
+        else:
             self._received_bytes += packet.nominal
             self._held |= 1 << position
             depth = self._held.bit_length() - 1 - position

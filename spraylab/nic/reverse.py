@@ -1,7 +1,7 @@
 """Which path feedback takes back to a sender.
 
-A packet's arrival proves only its own direction, so feedback does not mirror it. It rotates over
-the paths last proven in this direction: by SACKs for our own data, or else by EV probes.
+A packet's arrival proves only its own direction, so feedback never relies on mirroring it. It
+rotates over the paths last proven in this direction: by SACKs for our data, or else by EV probes.
 """
 
 import random
@@ -10,6 +10,7 @@ from typing import Final
 
 from spraylab.nic.config import NicConfig
 from spraylab.nic.paths import Path, Paths
+from spraylab.wire.frames import Packet
 
 _FEWEST_KEPT: Final = 4
 # Bounds the cost of probing for a receiver with many slow senders.
@@ -26,6 +27,8 @@ class ReversePaths:
         self._plane = rng.randrange(len(config.port_rates))
         self._probe_after = 0.0
         self._packets = 0
+        # While in doubt: the path by which a packet came again.
+        self._mirror: Path | None = None
 
     def choose(self) -> Path | None:
         """None when no plane is usable."""
@@ -37,14 +40,27 @@ class ReversePaths:
             self._proven.remove(path)
         return self._any()
 
+    def for_feedback(self) -> list[Path]:
+        """One path, or while in doubt two: most faults cut both directions, but not all do."""
+        mirror = self._mirror
+        if mirror is None:
+            return [path] if (path := self.choose()) else []
+        # Lost feedback retires healthy paths, so none is left out here.
+        usable = [path for path in self._paths.by_ev.values() if self._paths.may_use(path)]
+        others = [path for path in usable if path is not mirror]
+        paths = [mirror] if mirror in usable else []
+        return [*paths, self._rng.choice(others)] if others else paths
+
     def prove(self, path: Path, now: float) -> None:
+        self._mirror = None
         if path not in self._proven:
             self._proven.append(path)
         self._probe_after = now + self._interval
 
-    def doubt(self) -> None:
+    def doubt(self, packet: Packet) -> None:
         """The peer sent a packet again that we had acknowledged: feedback may be getting lost."""
         self._proven.clear()
+        self._mirror = self._paths.by_ev.get(packet.ev)
 
     def on_data(self, now: float) -> Path | None:
         """Returns a path to probe, when one is due."""

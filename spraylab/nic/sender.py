@@ -65,6 +65,8 @@ class Sender:
         self._ack_due = math.inf
         self._ack_requests = 0
         self._must_request_ack = False
+        # The path of the last request for it, until feedback shows that the path works.
+        self._requested_on: Path | None = None
 
     def post(self, write: Write) -> int:
         number = self._posted
@@ -102,10 +104,16 @@ class Sender:
         immediates = message.rqmsn - self._immediates_finished
         return message.write.immediate is None or immediates < self._config.max_immediates
 
+    def resend_of(self) -> Path | None:
+        """The path on which the next frame was lost, if it was."""
+        if self._must_request_ack:
+            return self._requested_on
+        return self.to_resend[0].path if self.to_resend else None
+
     def send(self, path: Path, now: float) -> bytes:
         """The next frame. Only when `ready`."""
         if self._must_request_ack:
-            self._must_request_ack = False
+            self._must_request_ack, self._requested_on = False, path
             self.check_ready()
             oldest = self.unfinished[0]
             flags = frames.ACK_REQUEST | frames.RETRANSMISSION
@@ -186,6 +194,8 @@ class Sender:
             if not sent.ambiguous or (sent.psn == psn and sent.path is path):
                 self._heard(sent)
         self._await_ack(now)
+        if path is self._requested_on:
+            self._requested_on = None
         if sack.mark == mrc.MARK_ALWAYS_SKIP:
             self.selector.on_complaint(path, now)
         rtt = mrc.elapsed(sack.timestamp, now, self._config.tick)
@@ -225,6 +235,8 @@ class Sender:
         if nack.reason == NackReason.UNEXP_EVENT:
             self.fail(Failure.UNEXPECTED_EVENT, now)
             return
+        if self._requested_on and self._requested_on.ev == nack.ev:
+            self._requested_on = None
         sent = self._flight.unacked.get(frames.unwrap_psn(nack.psn, self._flight.cack))
         if (
             sent is None
@@ -271,6 +283,7 @@ class Sender:
             message = unfinished.popleft()
             self._immediates_finished += message.write.immediate is not None
             self._ack_due, self._ack_requests, self._must_request_ack = math.inf, 0, False
+            self._requested_on = None
             self._complete(WriteDone(self._setup.peer, message.number))
         self._await_ack(now)
         if ack.syndrome != Syndrome.ACK:
@@ -304,16 +317,21 @@ class Sender:
             path = sent.path
             loss = Event(now, "loss", self._setup.peer, path.plane, path.ev, sent_us=sent.sent_at)
             self._log.events.append(loss)
-            silent, was_retired = path.newest_heard < sent.serial, path.retired
-            self.selector.on_timeout(path, silent, now)
-            if silent and path.retired and not was_retired:
-                self.abandon({path})
+            self._on_timeout(path, path.newest_heard < sent.serial, now)
         if now >= self._ack_due:
+            if self._requested_on and not self._must_request_ack:
+                self._on_timeout(self._requested_on, True, now)
             self._ack_due = now + self._config.backoff(self._ack_requests)
             self._ack_requests += 1
             self._must_request_ack = True
             if self._ack_requests > self._config.retries + 1:
                 self.fail(Failure.RETRIES_EXHAUSTED, now)
+
+    def _on_timeout(self, path: Path, silent: bool, now: float) -> None:
+        was_retired = path.retired
+        self.selector.on_timeout(path, silent, now)
+        if silent and path.retired and not was_retired:
+            self.abandon({path})
 
     def abandon(self, paths: set[Path]) -> None:
         """Send again everything in flight on paths that are dead. This is not congestion."""

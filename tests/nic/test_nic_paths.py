@@ -75,6 +75,39 @@ def test_feedback_finds_its_own_way_back():
     assert sum(lost(1, packet, 0) for packet in late) < 0.1 * len(late)
 
 
+@pytest.mark.parametrize(("planes", "spines"), [(1, 2), (2, 1), (2, 2)])
+def test_one_living_path_is_enough_for_short_messages_both_ways(planes, spines):
+    def outcomes(seed):
+        rng = random.Random(seed)
+        pair = Pair(seed=seed, planes=planes, spines=spines, mtu=1024)
+        living, at = rng.choice(pair.a.setup.routes).ev, rng.uniform(0, 60)
+        pair.channel = losing(lambda sender, packet, now: now >= at and packet.ev != living)
+        for _ in range(rng.randint(2, 6)):
+            pair.write(rng.choice([0, 300, 5000, 40_000]), rng.randrange(2))
+            pair.run(until=pair.now + rng.choice([0, 5, 30, 100]))
+        return set(pair.run().a.done + pair.b.done)
+
+    assert [seed for seed in range(60) if outcomes(seed) != {None}] == []
+
+
+@pytest.mark.parametrize(
+    ("fate", "retired"), [("lost", True), ("trimmed", False), ("whole", False)]
+)
+def test_an_ack_request_retires_its_path_only_if_nothing_answers(fate, retired):
+    def channel(sender, packet, frame, now):
+        if now < 50 and packet.opcode == mrc.TRANSPORT_ACK:
+            return []
+        if now < 50 and is_write(packet) and packet.flags & frames.RETRANSMISSION:
+            return {"lost": [], "trimmed": [(ONE_WAY_US, trim(frame))]}.get(fate, [(1, frame)])
+        return [(ONE_WAY_US, frame)]
+
+    pair = Pair(channel)
+    pair.write(100)
+    assert pair.run().a.done == [None]
+    request = [packet for _, _, packet in pair.a.sent if is_write(packet)][1]
+    assert [event.ev for event in pair.a.events("path_bad")] == [request.ev] * retired
+
+
 def test_carrier_loss_stops_a_plane_at_both_ends_until_it_returns():
     down = []
     pair = Pair(losing(lambda sender, packet, now: packet.ev >> 16 in down))
