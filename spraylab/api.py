@@ -126,11 +126,11 @@ def diagnose(run: Run) -> dict[str, Any]:
 
 
 def open_run(path: str | Path) -> Run:
-    return Run(Path(path))
+    return Run(path)
 
 
 def open_sweep(path: str | Path) -> Sweep:
-    return Sweep(Path(path))
+    return Sweep(path)
 
 
 def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -> Path:

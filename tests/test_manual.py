@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from spraylab import api
+from spraylab import api, plugin
+from spraylab.runs.tables import TABLES
 from spraylab.teaching.catalogue import LABS, start
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -83,6 +84,19 @@ def test_a_labs_steps(lab, tmp_path):
     assert run_page((tmp_path / "README.md").read_text(encoding="utf-8"), tmp_path)
 
 
-def test_the_api_page_names_everything_public():
-    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [name for name in api.__all__ if f"`{name}" not in page] == []
+@pytest.mark.parametrize(("module", "page"), [(api, "api.md"), (plugin, "plugins.md")])
+def test_everything_public_is_documented(module, page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    assert [name for name in module.__all__ if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_every_column_and_figure_is_documented(default_simulation):
+    def keys(value):
+        if isinstance(value, dict):
+            return {*value, *keys(list(value.values()))}
+        return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+    run = default_simulation
+    names = keys(run.summary) | {name for t in TABLES for name in run.scan(t).collect_schema()}
+    spans = re.findall(r"`([^`\n]+)`", "".join(page.read_text(encoding="utf-8") for page in PAGES))
+    assert names - set(re.findall(r"\w+", " ".join(spans))) == set()

@@ -28,9 +28,11 @@ class Dcqcn(RateController):
         super().__init__(line)
         if not 0 < gain <= 1 or byte_counter < 1:
             raise ValueError("gain must be above 0 and at most 1, and byte_counter at least 1")
+        if 0 in (alpha_period, increase_period):
+            raise ValueError("alpha_period and increase_period must be above 0")
         self.gain = gain
         self.alpha_period = alpha_period or line.base_rtt / 4
-        self.cut_interval = cut_interval or line.base_rtt
+        self.cut_interval = line.base_rtt if cut_interval is None else cut_interval
         self.increase_period = increase_period or 2 * line.base_rtt
         self.byte_counter = byte_counter
         self.fast_steps = fast_steps

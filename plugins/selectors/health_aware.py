@@ -63,7 +63,7 @@ class HealthAware(Selector):
         if not last_hop and not path.retired:
             self.congested.add(path)
 
-    def on_delivered(self, path: Path) -> None:
+    def on_delivered(self, path: Path, now: float) -> None:
         if path in self.losses:
             self.losses[path] = self.losses[path] << 1 & HISTORY_MASK
 

@@ -1,13 +1,18 @@
 """What a reader should know before quoting a run whose timing is sound."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 import polars as pl
 
+from spraylab.analysis.failover import has_begun
+from spraylab.fabric.names import find_host
 from spraylab.runs.facts import RATE_TOLERANCE
 from spraylab.runs.folder import Run
+from spraylab.scenario.expectations import unchecked
 from spraylab.scenario.experiment import Experiment
-from spraylab.values.summary import Goodput, Summary
+from spraylab.scenario.idle_keys import idle_keys
+from spraylab.values.summary import FaultReport, Goodput, Summary
 
 _WASTED_SLOTS = 0.03
 _PFC_LIMITS = {
@@ -18,9 +23,9 @@ _PFC_LIMITS = {
 
 def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.DataFrame) -> list[str]:
     found = list(_about_faults(run, summary, losses)) if summary.faults else []
-    if not summary.faults:
-        unchecked = (key for key in run.scenario.expect if key.startswith("faults.*"))
-        found += [f"there are no faults, so {key} was not checked" for key in unchecked]
+    found += idle_keys(experiment.scenario)
+    for key in unchecked(run.scenario.expect, asdict(summary)):
+        found.append(f"there are no {key.partition('.*')[0]}, so {key} was not checked")
     if summary.crossovers and not all(spec.align for spec in run.scenario.traffic):
         found.append("without 'align' the AllReduces overlap, which shifts their crossover")
     if experiment.settings.pfc and summary.engine in _PFC_LIMITS:
@@ -33,11 +38,10 @@ def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.Data
 def _about_faults(run: Run, summary: Summary, losses: pl.DataFrame) -> Iterator[str]:
     logged = run.scenario.packet_log
     for fault in summary.faults:
-        if fault.at_us > run.facts["faults_frozen_us"] and not run.facts["damaged"]:
+        if not has_begun(run, fault.at_us):
             yield f"{fault.kind} {fault.target} never happened: the run had ended"
         elif fault.kind.startswith("rank-"):
-            if fault.kind == "rank-slow" and not run.table("probes")["gap_us"].sum():
-                yield f"{fault.kind} {fault.target} changed no compute gap: the traffic has none"
+            yield from _about_rank_fault(run, fault, summary.completed)
         elif logged and fault.goodput_gbps == Goodput() and not fault.packets_lost:
             yield f"{fault.kind} {fault.target} tested nothing: no data was sent across it"
     if not logged:
@@ -46,6 +50,17 @@ def _about_faults(run: Run, summary: Summary, losses: pl.DataFrame) -> Iterator[
         yield "full queues also lost packets, so each fault's losses and failover are estimates"
     elif orphans := losses["fault"].null_count():
         yield f"{orphans} lost packets belong to no fault, so failover times may be too short"
+
+
+def _about_rank_fault(run: Run, fault: FaultReport, completed: bool) -> Iterator[str]:
+    host = find_host(run.scenario.topology.build(), fault.target)
+    later = run.table("probes").filter(
+        pl.col("entered_us") >= fault.at_us, pl.col("counter") > 0, host=host
+    )
+    if completed and later.is_empty():
+        yield f"{fault.kind} {fault.target} tested nothing: no rank there entered a later phase"
+    elif completed and fault.kind == "rank-slow" and not later["gap_us"].sum():
+        yield f"{fault.kind} {fault.target} changed no compute gap: the traffic has none"
 
 
 def _about_bmv2(run: Run, experiment: Experiment, dilation: float) -> list[str]:

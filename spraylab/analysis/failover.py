@@ -36,6 +36,11 @@ def fault_reports(run: Run, experiment: Experiment, losses: pl.DataFrame) -> lis
     return reports
 
 
+def has_begun(run: Run, start: float) -> bool:
+    """A run whose testbed died does not know when it ended."""
+    return bool(start <= run.facts["faults_frozen_us"] or run.facts["damaged"])
+
+
 class _Story:
     """Of one fault."""
 
@@ -43,9 +48,8 @@ class _Story:
         self._run = run
         self._experiment = experiment
         self._losses = losses
-        self._outages = {n: o for n, o in enumerate(experiment.outages) if o.fault == fault}
-        spans = list(self._outages.values())
-        self._first, self._last = spans[0], spans[-1]
+        self._outages = [outage for outage in experiment.outages if outage.fault == fault]
+        self._first, self._last = self._outages[0], self._outages[-1]
         self._events = run.table("events")
         sent = run.scan("packets").filter(kind="data", event="sent")
         routes = sent.select(source="host", destination="peer", ev="ev").unique().collect()
@@ -87,8 +91,10 @@ class _Story:
         for row in self._losses:
             by_outage[row["outage"]].append(row)
         every_time = []
-        for index, outage in self._outages.items():
+        for index, outage in enumerate(self._outages):
             losses = by_outage[index]
+            if not (losses or has_begun(self._run, outage.start)):
+                break
             repaired = all(row["placed_us"] is not None for row in losses)
             times = _per_connection(losses) if repaired and report.kind != "link-loss" else []
             every_time += times
@@ -105,7 +111,7 @@ class _Story:
         topology, grace = self._experiment.topology, self._experiment.settings.nic.base_rtt
         for event in self._events.filter(kind=kind).iter_rows(named=True):
             if self._first.takes_carrier(Node(Role.HOST, event["plane"], event[owner]), topology):
-                begun = [o for o in self._outages.values() if o.start <= event["time_us"]]
+                begun = [o for o in self._outages if o.start <= event["time_us"]]
                 if begun and event["time_us"] <= begun[-1].end + grace:
                     yield begun[-1], event
 

@@ -17,7 +17,7 @@ _PACKET = ["source", "destination", "message", "psn"]
 
 
 def lost_packets(run: Run, experiment: Experiment, drops: Drops, any_lost: bool) -> pl.DataFrame:
-    """`outage` counts through the outages of all faults; both it and `fault` may be null."""
+    """`outage` counts within its `fault`. Both may be null."""
     # Following every packet is the costliest part of analysis, and a healthy run can do without.
     everything = journeys(run) if any_lost else journeys(run).clear()
     placed = everything.filter(fate="placed").select(
@@ -33,10 +33,9 @@ def lost_packets(run: Run, experiment: Experiment, drops: Drops, any_lost: bool)
     blame = _Blame(run, experiment)
     rows = lost.select("source", "destination", "ev", "sent_us").iter_rows()
     outages = blame.share_out([blame.suspects(*row) for row in rows], drops)
-    faults = [None if index is None else experiment.outages[index].fault for index in outages]
-    return lost.with_columns(
-        pl.Series("fault", faults, pl.Int64), pl.Series("outage", outages, pl.Int64)
-    )
+    numbers = pl.DataFrame({"fault": [o.fault for o in experiment.outages]}, {"fault": pl.Int64})
+    numbers = numbers.with_columns(outage=pl.int_range(pl.len()).over("fault"))
+    return lost.hstack(numbers.select(pl.all().gather(pl.Series(outages, dtype=pl.Int64))))
 
 
 class _Suspect(NamedTuple):

@@ -1,5 +1,6 @@
 """`summary.json` and the table of losses, worked out from the run folder alone."""
 
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
@@ -81,19 +82,19 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         diagnosis=diagnose(run),
         expectations=[],
     )
-    summary.warnings += cautions(run, experiment, summary, losses)
     # Checked as it will be written, so that the file never contradicts its own verdicts.
     summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
+    summary.warnings += cautions(run, experiment, summary, losses)
     return _rounded(asdict(summary)), losses
 
 
 def _traffic(run: Run, jobs: list[JobReport]) -> list[TrafficReport]:
-    reports, ends = (
-        [TrafficReport(**item) for item in run.facts["traffic"]],
-        {job.name: job.end_us for job in jobs},
-    )
+    reports = [TrafficReport(**item) for item in run.facts["traffic"]]
+    items = Counter(report.job for report in reports)
+    # Only an item that is alone in its job takes the job's time.
+    ends = {job.name: job.end_us for job in jobs if items[job.name] == 1}
     for report, spec in zip(reports, run.scenario.traffic, strict=True):
-        if report.samples and report.gpus and (end := ends[report.job]):
+        if report.samples and report.gpus and (end := ends.get(report.job)):
             report.samples_per_gpu_s = report.samples / report.gpus / (end - spec.start) * 1e6
     return reports
 

@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from spraylab.cli.options import AsJson, Settings
+from spraylab.values import fleet_defaults
 from spraylab.values.errors import SpraylabError
 from spraylab.values.units import format_size, parse_share
+
+_FAILED = ",".join(f"{share:.1%}" for share in fleet_defaults.FAILED)
 
 
 def fleet(
@@ -15,10 +18,14 @@ def fleet(
     degree: Annotated[
         list[int] | None, typer.Option(help="A reduced degree on offer. [default: the scenario's]")
     ] = None,
-    failed: Annotated[str, typer.Option(help="Shares of GPUs.")] = "0,0.1%,0.2%,0.4%,0.8%",
-    gpus: Annotated[int, typer.Option(help="In the fleet, without spares.")] = 32_768,
-    domains_per_replica: Annotated[int, typer.Option(help="Tensor groups in a replica.")] = 8,
-    spares: Annotated[int, typer.Option(help="Spare domains, for that policy.")] = 90,
+    failed: Annotated[str, typer.Option(help="Shares of GPUs.")] = _FAILED,
+    gpus: Annotated[int, typer.Option(help="In the fleet, without spares.")] = fleet_defaults.GPUS,
+    domains_per_replica: Annotated[
+        int, typer.Option(help="Tensor groups in a replica.")
+    ] = fleet_defaults.DOMAINS_PER_REPLICA,
+    spares: Annotated[
+        int, typer.Option(help="Spare domains, for that policy.")
+    ] = fleet_defaults.SPARES,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -44,7 +51,7 @@ def fleet(
             on_progress=show,
         )
     if as_json:
-        print(json.dumps({name: own.to_dicts() for name, own in study._asdict().items()}, indent=2))
+        print(json.dumps({name: own.to_dicts() for name, own in vars(study).items()}, indent=2))
         return
     rows = [
         [*first, format_size(fabric), format_size(scale_up), f"{loss:.1%}"]

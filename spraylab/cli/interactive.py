@@ -121,7 +121,7 @@ def _converse(
         return code
     writer.describe(session.experiment)
     run = writer.finish(facts)
-    run.write_analysis(*analyse(run))
+    writer.write_analysis(*analyse(run))
     api.write_report([run.path])
     print_run(run, console)
     return code or (0 if run.summary["completed"] else EXIT_FAILED)

@@ -2,8 +2,8 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
@@ -13,12 +13,15 @@ from spraylab.engines.running import run_experiment, simulator
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.systems_schema import IterationSpec
+from spraylab.values import fleet_defaults
 from spraylab.values.errors import SpraylabError
+from spraylab.workload.job import MAIN_JOB
 
 _MOST_GPUS = 2**21
 
 
-class FleetStudy(NamedTuple):
+@dataclass(frozen=True)
+class FleetStudy:
     # A row for each policy and reduced degree; and for each policy and share of failed GPUs.
     iterations: pl.DataFrame
     fleet: pl.DataFrame
@@ -28,17 +31,18 @@ def study_fleet(
     scenario: Scenario,
     *,
     degrees: Sequence[int] = (),
-    failed: Sequence[float] = (0.0, 0.001, 0.002, 0.004, 0.008),
-    gpus: int = 32_768,
-    domains_per_replica: int = 8,
-    spares: int = 90,
+    failed: Sequence[float] = fleet_defaults.FAILED,
+    gpus: int = fleet_defaults.GPUS,
+    domains_per_replica: int = fleet_defaults.DOMAINS_PER_REPLICA,
+    spares: int = fleet_defaults.SPARES,
     on_progress: OnProgress = ignore_progress,
 ) -> FleetStudy:
     """`degrees` are the reduced ones on offer; by default, the scenario's."""
     spec = scenario.traffic[0].ntp
     if spec is None:
         raise SpraylabError("the scenario's first traffic must be 'ntp', as in the scenario ntp-32")
-    if any(other.job == scenario.traffic[0].job for other in scenario.traffic[1:]):
+    first, *others = (item.job or MAIN_JOB for item in scenario.traffic)
+    if first in others:
         raise SpraylabError(
             "other traffic would be timed as part of the iteration; give it a 'job'"
         )

@@ -42,7 +42,7 @@ def run_experiment(
                 raise SpraylabError(f"cannot write {writer.path}: {error}") from None
             raise
         run = writer.finish(facts)
-        run.write_analysis(*analyse(run))
+        writer.write_analysis(*analyse(run))
     except (OSError, PolarsError) as error:
         # Polars passes on what the system said only as text.
         if not isinstance(error, OSError) and "os error" not in str(error):

@@ -6,12 +6,13 @@ plug-in's `__init__` are scenario keys.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from spraylab.values.plugins import PluginError
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Line:
     """What a controller is told of its queue pair."""
 
     # The most that it could send.
@@ -38,10 +39,12 @@ class WindowController:
     def on_packet_trimmed(self, *, size: int, in_flight: int, now: float) -> None:
         """A full queue cut the packet down."""
 
-    def on_packet_lost(self, *, size: int) -> None:
+    def on_packet_lost(self, *, size: int, now: float) -> None:
         """The packet is given up for lost."""
 
-    def on_penalty(self, *, penalty: int, restore: bool, size: int, in_flight: int) -> None:
+    def on_penalty(
+        self, *, penalty: int, restore: bool, size: int, in_flight: int, now: float
+    ) -> None:
         """The receiver asks for a smaller window, in 128ths of what it acknowledged, or relents."""
 
 
@@ -65,15 +68,19 @@ class RateController:
     def expire(self, now: float) -> None:
         """`deadline` has come. It is kept only while the queue pair has work, so may be late."""
 
-    # The rest is for the NIC, which would stall or spin on these mistakes.
 
-    def checked_rate(self) -> float:
-        if not self.rate > 0:
-            raise PluginError(f"{type(self).__name__} set the rate {self.rate!r}; keep it above 0")
-        return self.rate
+# The NIC would stall or spin on these mistakes.
 
-    def expire_if_due(self, now: float) -> None:
-        if now >= self.deadline:
-            self.expire(now)
-            if now >= self.deadline:
-                raise PluginError(f"{type(self).__name__}.expire must move `deadline` past `now`")
+
+def checked_rate(controller: RateController) -> float:
+    if not controller.rate > 0:
+        name = type(controller).__name__
+        raise PluginError(f"{name} set the rate {controller.rate!r}; keep it above 0")
+    return controller.rate
+
+
+def expire_if_due(controller: RateController, now: float) -> None:
+    if now >= controller.deadline:
+        controller.expire(now)
+        if now >= controller.deadline:
+            raise PluginError(f"{type(controller).__name__}.expire must move `deadline` past `now`")

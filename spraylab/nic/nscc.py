@@ -18,7 +18,7 @@ _DELAY_WEIGHT: Final = 0.0125
 class Nscc(WindowController):
     def __init__(self, line: Line, config: NsccConfig) -> None:
         super().__init__(line)
-        rate, base_rtt, packet, _ = line
+        rate, base_rtt, packet = line.rate, line.base_rtt, line.packet
         self._config = config
         self._rate = rate
         self._packet = packet
@@ -76,11 +76,13 @@ class Nscc(WindowController):
         if not self._quick_adapt(True, 0.0, in_flight, now):
             self._set_window(self.window - size)
 
-    def on_packet_lost(self, *, size: int) -> None:
+    def on_packet_lost(self, *, size: int, now: float) -> None:
         self._to_ignore -= size
         self._set_window(self.window - size)
 
-    def on_penalty(self, *, penalty: int, restore: bool, size: int, in_flight: int) -> None:
+    def on_penalty(
+        self, *, penalty: int, restore: bool, size: int, in_flight: int, now: float
+    ) -> None:
         if penalty:
             self._before_penalty = self._before_penalty or self.window
             self._set_window(min(self.window, in_flight) - penalty * size / 128)

@@ -27,7 +27,7 @@ class Selector:
         `marked` is its ECN mark. RoCE reports a mark apart, with no RTT and no packets.
         """
 
-    def on_delivered(self, path: Path) -> None:
+    def on_delivered(self, path: Path, now: float) -> None:
         """One packet, or its trimmed header, is known to have got through on this path."""
 
     def on_trim(self, path: Path, last_hop: bool, now: float) -> None:

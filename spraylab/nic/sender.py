@@ -192,7 +192,7 @@ class Sender:
         acked = self._flight.acknowledge(cack, base, sack.bitmap, psn)
         for sent in acked:
             if not sent.ambiguous or (sent.psn == psn and sent.path is path):
-                self._heard(sent)
+                self._heard(sent, now)
         self._await_ack(now)
         if path is self._requested_on:
             self._requested_on = None
@@ -213,7 +213,11 @@ class Sender:
         in_flight = self._flight.bytes
         if sack.penalty or sack.restore_window:
             self.congestion.on_penalty(
-                penalty=sack.penalty, restore=sack.restore_window, size=size, in_flight=in_flight
+                penalty=sack.penalty,
+                restore=sack.restore_window,
+                size=size,
+                in_flight=in_flight,
+                now=now,
             )
         self.congestion.on_packets_acked(
             size=size,
@@ -224,10 +228,10 @@ class Sender:
             hold=sack.penalty > 0,
         )
 
-    def _heard(self, sent: Transmission) -> None:
+    def _heard(self, sent: Transmission, now: float) -> None:
         if sent.serial > sent.path.newest_heard:
             sent.path.newest_heard = sent.serial
-        self.selector.on_delivered(sent.path)
+        self.selector.on_delivered(sent.path, now)
         if sent.serial > self._flight.newest_delivered:
             self._flight.newest_delivered = sent.serial
 
@@ -246,7 +250,7 @@ class Sender:
         ):
             return
         sent.path.newest_heard = max(sent.path.newest_heard, sent.serial)
-        self.selector.on_delivered(sent.path)
+        self.selector.on_delivered(sent.path, now)
         self._flight.land(sent)
         self.to_resend.append(sent)
         sent.rejections += 1
@@ -277,7 +281,7 @@ class Sender:
             raise BadFrameError("unknown syndrome")
         for sent in self._flight.acknowledge(cack, cack, 0, cack):
             if not sent.ambiguous:
-                self._heard(sent)
+                self._heard(sent, now)
         unfinished = self.unfinished
         while unfinished and unfinished[0].number < finished and unfinished[0].last_psn <= cack:
             message = unfinished.popleft()
@@ -313,7 +317,7 @@ class Sender:
                 self.fail(Failure.RETRIES_EXHAUSTED, now)
                 return
             self._give_up(sent)
-            self.congestion.on_packet_lost(size=sent.size)
+            self.congestion.on_packet_lost(size=sent.size, now=now)
             path = sent.path
             loss = Event(now, "loss", self._setup.peer, path.plane, path.ev, sent_us=sent.sent_at)
             self._log.events.append(loss)

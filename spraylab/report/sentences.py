@@ -41,7 +41,8 @@ def problems(summary: Summary) -> Iterator[str]:
         yield f"Unfinished transfers: {_some(names)}."
     for check in summary["expectations"]:
         if not check["passed"]:
-            yield f"Expected {check['key']} {check['expected']}, but it is {check['found']}."
+            found = "null" if check["found"] is None else check["found"]
+            yield f"Expected {check['key']} {check['expected']}, but it is {found}."
     yield from (f"Warning: {warning}." for warning in summary["warnings"])
 
 

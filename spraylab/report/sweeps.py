@@ -21,6 +21,11 @@ def print_sweep(sweep: Sweep, console: Console) -> None:
         console.print(plain(f"{count} {status}: {reason}", "red"), soft_wrap=True)
     if len(reasons) > _MOST_REASONS:
         console.print(plain("points.csv has the other reasons."))
+    summaries = [point["summary"] for point in sweep.outcomes() if point["summary"]]
+    warnings = Counter(text for summary in summaries for text in set(summary["warnings"]))
+    for text in sorted(warnings, key=lambda text: (-warnings[text], text))[:_MOST_REASONS]:
+        line = f"Warning, in {warnings[text]} of {len(summaries)} runs: {text}."
+        console.print(plain(line, "yellow"), soft_wrap=True)
     if pending := points.filter(status="pending").height:
         console.print(plain(f"{pending} runs are still to do; run the same command to resume."))
     console.print(plain(f"Results: {sweep.path}"), soft_wrap=True)

@@ -1,10 +1,13 @@
-"""JSON that is whole or absent, and CSV that is safe to open in a spreadsheet."""
+"""JSON and tables that are whole or absent, and CSV that is safe to open in a spreadsheet."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.exceptions import PolarsError
+
+from spraylab.values.errors import SpraylabError
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
@@ -21,6 +24,16 @@ def read_json(path: Path) -> dict[str, Any] | None:
     except (OSError, ValueError):
         return None
     return data if isinstance(data, dict) else None
+
+
+def scan_table(path: Path) -> pl.LazyFrame:
+    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    try:
+        # The schema is at the file's end, so this finds one that was cut short.
+        table.collect_schema()
+    except (OSError, PolarsError):
+        raise SpraylabError(f"{path} is missing or damaged") from None
+    return table
 
 
 def csv_text(table: pl.DataFrame) -> str:

@@ -14,7 +14,7 @@ import polars as pl
 import yaml
 
 from spraylab.runs.facts import EngineFacts
-from spraylab.runs.files import read_json, write_json
+from spraylab.runs.files import read_json, scan_table, write_json
 from spraylab.runs.pcap import write_captures
 from spraylab.runs.spool import Spool
 from spraylab.runs.tables import TABLES, write_tables
@@ -22,6 +22,7 @@ from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.loading import dump_scenario
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic import capture_path
+from spraylab.values import run_files
 from spraylab.values.errors import SpraylabError, suggest
 from spraylab.workload.captures.reading import capture_files
 
@@ -36,7 +37,7 @@ class RunWriter:
         self._phases = experiment.layout.phases
         self.path = _claim(out) if out else _claim_new(label)
         self.spool = Spool(self.path / "partial")
-        self._scenario_path = self.path / "scenario.yaml"
+        self._scenario_path = self.path / run_files.SCENARIO
         self.describe(experiment)
 
     def describe(self, experiment: Experiment) -> None:
@@ -68,19 +69,22 @@ class RunWriter:
             "sha256": self._hashes,
             "phases": [asdict(phase) for phase in self._phases],
             "traffic": [asdict(report) for report in experiment.job.reports],
-            "rank_hosts": list(experiment.job.hosts),
         }
-        write_json(self.path / "run.json", record)
+        write_json(self.path / run_files.FACTS, record)
         shutil.rmtree(self.spool.folder)
         return Run(self.path)
 
+    def write_analysis(self, summary: dict[str, Any], losses: pl.DataFrame) -> None:
+        losses.write_parquet(self.path / "losses.parquet")
+        write_json(self.path / run_files.SUMMARY, summary)
+
     def _copy_plugins(self) -> None:
         experiment = self._experiment
-        (self.path / "plugins").mkdir()
+        (self.path / run_files.PLUGINS).mkdir()
         for key, plugin in experiment.plugins.items():
-            (self.path / "plugins" / f"{key}.py").write_bytes(plugin.source)
+            (self.path / run_files.plugin_copy(key)).write_bytes(plugin.source)
         for path in experiment.build if experiment.scenario.p4 else ():
-            shutil.copyfile(path, self.path / "plugins" / path.name)
+            shutil.copyfile(path, self.path / run_files.PLUGINS / path.name)
 
     def discard(self) -> None:
         """The run never began, so there is nothing to keep."""
@@ -92,9 +96,9 @@ class RunWriter:
 class Run:
     """A stored run. Reading one needs nothing outside its folder."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.facts = self._read_json("run.json")
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.facts = self._read_json(run_files.FACTS)
         if self.facts.get("format") != FORMAT:
             raise SpraylabError(
                 f"{path} has format {self.facts.get('format')!r} and this spraylab reads {FORMAT}; "
@@ -103,25 +107,24 @@ class Run:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return self._read_json("summary.json")
+        return self._read_json(run_files.SUMMARY)
 
     @cached_property
     def scenario(self) -> Scenario:
-        text = (self.path / "scenario.yaml").read_text(encoding="utf-8")
-        return Scenario.model_validate(yaml.safe_load(text))
+        path = self.path / run_files.SCENARIO
+        try:
+            return Scenario.model_validate(yaml.safe_load(path.read_text(encoding="utf-8")))
+        except (OSError, ValueError, yaml.YAMLError):
+            raise SpraylabError(f"{path} is missing or damaged") from None
 
     def scan(self, name: str) -> pl.LazyFrame:
         """A table, unread, for queries on runs too large for memory."""
         if name not in TABLES:
             raise SpraylabError(f"no table {name!r}; {suggest(name, TABLES)}")
-        return pl.scan_parquet(self.path / f"{name}.parquet", glob=False, hive_partitioning=False)
+        return scan_table(self.path / f"{name}.parquet")
 
     def table(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()
-
-    def write_analysis(self, summary: dict[str, Any], losses: pl.DataFrame) -> None:
-        losses.write_parquet(self.path / "losses.parquet")
-        write_json(self.path / "summary.json", summary)
 
     def _read_json(self, name: str) -> dict[str, Any]:
         data = read_json(self.path / name)

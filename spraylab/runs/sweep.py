@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from spraylab.runs.files import read_json, write_json
+from spraylab.runs.files import read_json, scan_table, write_json
 from spraylab.runs.folder import Run
 from spraylab.scenario.sweep import Grid
 from spraylab.values.errors import SpraylabError, suggest
@@ -87,9 +87,9 @@ def _outcome(path: Path, key: str) -> dict[str, Any]:
 class Sweep:
     """A stored sweep, which may be unfinished."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.facts = read_json(path / MANIFEST) or {}
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.facts = read_json(self.path / MANIFEST) or {}
         if not self.facts:
             raise SpraylabError(f"{path} is not a sweep: it has no readable {MANIFEST}")
         if self.facts.get("format") != FORMAT:
@@ -108,7 +108,7 @@ class Sweep:
     def table(self, name: str = "means") -> pl.DataFrame:
         if name not in TABLES:
             raise SpraylabError(f"no table {name!r}; {suggest(name, TABLES)}")
-        return pl.read_parquet(self.path / f"{name}.parquet", glob=False)
+        return scan_table(self.path / f"{name}.parquet").collect()
 
     def run(self, key: str) -> Run:
         """A point's whole run folder, if the sweep kept them."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from spraylab.control.app import Forwarding, QueuePolicy
 from spraylab.fabric.topology import Topology
 from spraylab.nic.config import NicConfig, NsccConfig
+from spraylab.scenario.fields import LEAST_INTERVAL
 from spraylab.scenario.queues import queue_settings
 from spraylab.scenario.schema import Scenario
 from spraylab.switch.lossless import Pfc
@@ -35,6 +36,11 @@ def _slowest_rate(topology: Topology) -> float:
     return bytes_per_us(min([topology.link_rate, *topology.link_rates.values()]))
 
 
+def _interval(time: float) -> float:
+    """As a scenario could have stated it, since a run stores it in one."""
+    return max(LEAST_INTERVAL, round(time, 3))
+
+
 def derive(scenario: Scenario) -> Settings:
     topology = scenario.topology.build()
     rate = bytes_per_us(topology.link_rate)
@@ -53,10 +59,10 @@ def derive(scenario: Scenario) -> Settings:
         pfc,
         forwarding,
         # Longer than paths are likely to differ by, and a lossless fabric's queues are deep.
-        scenario.switch.flowlet_gap or round(base_rtt * (10 if pfc else 0.5), 3),
+        scenario.switch.flowlet_gap or _interval(base_rtt * (10 if pfc else 0.5)),
         framing,
         full_frame,
-        scenario.sample_interval or round(base_rtt / 4, 3),
+        scenario.sample_interval or _interval(base_rtt / 4),
     )
 
 
@@ -69,7 +75,7 @@ def _nic_config(
     trimming: bool,
 ) -> NicConfig:
     spec = scenario.nic
-    sack_delay = spec.sack_delay or round(base_rtt / 2, 3)
+    sack_delay = spec.sack_delay or _interval(base_rtt / 2)
     # The longest that an undamaged packet can wait for its SACK: every queue on its way is full.
     longest_rtt = round(base_rtt + (topology.longest_path_links - 1) * queue_time + sack_delay, 3)
     least_timeout = _TIMER_MARGIN * max(longest_rtt, spec.loss_delay or 0)
@@ -80,7 +86,7 @@ def _nic_config(
     loss_delay = spec.loss_delay or min(longest_rtt, timeout)
     # On a slow fabric an RTT could outlast the 16-bit timestamp, so its tick grows.
     tick = mrc.TICK_US * 2.0 ** max(0, math.ceil(math.log2(16 * longest_rtt / mrc.TICK_US / 2**16)))
-    target = spec.nscc.target_delay or round(base_rtt * (0.75 if trimming else 1), 3)
+    target = spec.nscc.target_delay or _interval(base_rtt * (0.75 if trimming else 1))
     nscc = spec.nscc.model_dump(exclude={"target_delay"})
     return NicConfig(
         port_rates=(bytes_per_us(topology.link_rate),) * topology.planes,
@@ -98,7 +104,7 @@ def _nic_config(
         timeout=timeout,
         linear_retries=spec.linear_retries,
         exponential_retries=spec.exponential_retries,
-        probe_interval=spec.probe_interval or round(4 * base_rtt, 3),
+        probe_interval=spec.probe_interval or _interval(4 * base_rtt),
         queue_pairs=spec.queue_pairs,
         cnp_interval=spec.cnp_interval,
         port_status=spec.port_status,

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -110,8 +110,13 @@ def evaluate(expect: Mapping[str, str], summary: Mapping[str, Any]) -> list[Chec
                 else _OPERATORS[symbol](found, value)
                 for symbol, value in clauses
             )
-            checks.append(Check(name, condition, "null" if found is None else str(found), passed))
+            checks.append(Check(name, condition, found, passed))
     return checks
+
+
+def unchecked(keys: Iterable[str], summary: Mapping[str, Any]) -> list[str]:
+    """Those whose `*` stands for no item at all."""
+    return [key for key in keys if not any(_find(summary, key.split("."), []))]
 
 
 def _find(data: Any, parts: list[str], seen: list[str]) -> Iterator[tuple[str, Any]]:

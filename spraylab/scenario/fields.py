@@ -15,6 +15,7 @@ from pydantic import (
 from spraylab.values import units
 from spraylab.values.errors import suggest
 
+LEAST_INTERVAL = 0.01
 _MOST_IN_RANGE = 100_000
 
 
@@ -51,7 +52,7 @@ Numbers = Annotated[list[Int], Field(min_length=1), BeforeValidator(_numbers)]
 Time = Annotated[
     float, Field(le=1e9), BeforeValidator(units.parse_time), PlainSerializer(units.format_time)
 ]
-Interval = Annotated[Time, Field(ge=0.01)]
+Interval = Annotated[Time, Field(ge=LEAST_INTERVAL)]
 Size = Annotated[int, BeforeValidator(units.parse_size)]
 Rate = Annotated[
     float,

@@ -14,12 +14,12 @@ from spraylab.scenario import defaults, expectations, faults, plugins, traffic
 from spraylab.scenario.document import Document, KeyPath
 from spraylab.scenario.fields import Section, UnknownKeyError, normal_word
 from spraylab.scenario.jobs import KeyedError, plan_job, under
-from spraylab.scenario.overrides import Override, apply
+from spraylab.scenario.overrides import Override, apply, listed
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.topology_schema import TopologySpec
 from spraylab.scenario.traffic_schema import FILE_KEYS
 from spraylab.switch.build import check_build, find_build
-from spraylab.values import bundle
+from spraylab.values import bundle, run_files
 from spraylab.values.errors import SpraylabError, suggest
 from spraylab.workload.captures.reading import is_capture
 
@@ -44,6 +44,7 @@ def load_scenario(name: str | Path = "default", settings: Settings = ()) -> Scen
                 "not a scenario, which is a set of keys such as 'topology' and 'traffic', nor a "
                 "capture in a known format",
             )
+        _use_stored_copies(data, path)
         _change(data, document, path.parent, settings)
         scenario = validate(Scenario, data, document)
     return _check(scenario, document)
@@ -60,6 +61,20 @@ def load_capture(name: str | Path, settings: Settings = ()) -> Scenario:
     except ValueError as error:
         raise document.error((), str(error)) from None
     return scenario
+
+
+def _use_stored_copies(data: dict[str, Any], path: Path) -> None:
+    """A run's own scenario runs the plug-ins that it kept: the originals may have changed."""
+    if path.name != run_files.SCENARIO or not _is_file(path.with_name(run_files.FACTS)):
+        return
+    for key in plugins.SHELVES:
+        holder, slot = (data[key], "name") if isinstance(data.get(key), dict) else (data, key)
+        name, copy = holder.get(slot), run_files.plugin_copy(key)
+        if isinstance(name, str) and plugins.is_file_name(name) and _is_file(path.parent / copy):
+            holder[slot] = copy
+    if isinstance(data.get("p4"), str):
+        copy = f"{run_files.PLUGINS}/{Path(data['p4']).name}"
+        data["p4"] = copy if _is_file(path.parent / copy) else data["p4"]
 
 
 def _names_capture(name: str) -> bool:
@@ -91,7 +106,7 @@ def _around_capture(name: str, settings: Settings, document: Document) -> Scenar
 
 def _change(data: dict[str, Any], document: Document, folder: Path, settings: Settings) -> None:
     _expand(data, document, folder)
-    for setting in settings:
+    for setting in listed(settings):
         override = Override.typed(setting) if isinstance(setting, str) else setting
         apply(data, document, override)
         _expand(data, document, override.folder)
@@ -101,7 +116,7 @@ def load_topology(name: str | Path, settings: Iterable[str] = ()) -> Topology:
     """Read a topology's file, a bundled topology, or the topology of a scenario's file."""
     path = find(str(name), Path(), bundle.TOPOLOGIES, "topology")
     document = Document()
-    data = document.read_file(path)
+    data, settings = document.read_file(path), listed(settings)
     if isinstance(data, dict) and "topology" in data:
         return load_scenario(path, (f"topology.{setting}" for setting in settings)).topology.build()
     for setting in settings:

@@ -1,11 +1,14 @@
 """Settings such as `topology.planes=8`, which change a scenario after it is read."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from spraylab.scenario.document import Document, KeyPath, normal_key
 from spraylab.values.errors import SpraylabError
+
+_Item = TypeVar("_Item")
 
 
 class Override(NamedTuple):
@@ -19,9 +22,20 @@ class Override(NamedTuple):
         name = self.text.partition("=")[0]
         return [normal_key(part) for part in name.replace("[", ".").replace("]", "").split(".")]
 
+    @property
+    def depth(self) -> tuple[int, bool]:
+        """Least for a whole section. `traffic.size` and `traffic.0.size` are as deep."""
+        keys = self.keys
+        return sum(not key.isdecimal() for key in keys), keys[-1].isdecimal()
+
     @staticmethod
     def typed(text: str) -> "Override":
         return Override(text, f"--set {text}", Path())
+
+
+def listed(given: str | Iterable[_Item]) -> list[str | _Item]:
+    """One text is a list of one, not of its letters."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def apply(data: dict[str, Any], document: Document, override: Override) -> None:

@@ -22,6 +22,8 @@ def queue_settings(
     spec, is_mrc = scenario.switch, scenario.transport == "mrc"
     lossless = not is_mrc if spec.pfc is None else spec.pfc
     trimming = is_mrc and not lossless if spec.trimming is None else spec.trimming
+    if trimming and not is_mrc:
+        raise ValueError("switch.trimming needs transport: mrc; RoCE cannot use a trimmed packet")
     pfc = _pfc(spec, bdp, longest_frame) if lossless else None
     if spec.buffer is not None:
         buffer = spec.buffer

@@ -12,7 +12,7 @@ from spraylab.scenario import expectations
 from spraylab.scenario.document import Document, KeyPath, normal_key
 from spraylab.scenario.fields import Numbers, Section
 from spraylab.scenario.loading import find, load_scenario, validate
-from spraylab.scenario.overrides import Override
+from spraylab.scenario.overrides import Override, listed
 from spraylab.scenario.schema import Scenario
 from spraylab.values import bundle
 from spraylab.values.errors import SpraylabError
@@ -60,13 +60,14 @@ class Grid:
             chosen = dict(zip(self.axes, labels, strict=True))
             own = [setting for axis, label in chosen.items() for setting in self.axes[axis][label]]
             # Sections go before the keys inside them, which they would otherwise wipe out.
-            settings = sorted([*self.settings, *own], key=lambda setting: len(setting.keys))
+            settings = sorted([*self.settings, *own], key=lambda setting: setting.depth)
             for seed in self.seeds:
                 seeding = [] if seed is None else [Override.typed(f"seed={seed}")]
                 yield Point(chosen, seed, [*settings, *seeding])
 
     def load(self, point: Point) -> Scenario:
-        return load_scenario(self.scenario, point.settings)
+        """Without its expectations, which were written for other settings."""
+        return load_scenario(self.scenario, [*point.settings, "expect={}"])
 
 
 def load_sweep(
@@ -78,14 +79,14 @@ def load_sweep(
     metrics: Sequence[str] = (),
 ) -> Grid:
     """Read a sweep's file, a bundled sweep or any scenario. `vary` adds axes, as `ranks=4,8`."""
-    grid, typed = _read(str(name)), list(map(_typed_axis, vary))
+    grid, typed = _read(str(name)), list(map(_typed_axis, listed(vary)))
     if len(dict(typed)) < len(typed):
         raise SpraylabError("--vary names a key twice; list its values once, as KEY=A,B")
     grid = replace(
         grid,
-        settings=[*grid.settings, *map(Override.typed, settings)],
+        settings=[*grid.settings, *map(Override.typed, listed(settings))],
         axes={**grid.axes, **dict(typed)},
-        metrics=list(dict.fromkeys(metrics or grid.metrics)),
+        metrics=list(dict.fromkeys(listed(metrics) or grid.metrics)),
     )
     document = Document()
     if seeds is not None:
@@ -127,7 +128,7 @@ def _read(name: str) -> Grid:
         settings=reader.overrides(("set",), spec.set),
         axes={key: reader.axis(key, values) for key, values in spec.vary.items()},
         seeds=(None,) if spec.seeds is None else _seeds(spec.seeds, document),
-        metrics=[spec.metrics] if isinstance(spec.metrics, str) else spec.metrics or USUAL_METRICS,
+        metrics=listed(spec.metrics) or USUAL_METRICS,
     )
 
 
@@ -164,8 +165,8 @@ def _label(value: object) -> str:
 
 def _typed_axis(text: str) -> tuple[str, Axis]:
     source = f"--vary {text}"
-    key, _, listed = text.partition("=")
-    values = Document().read_text(f"[{listed}]", source, ())
+    key, _, written = text.partition("=")
+    values = Document().read_text(f"[{written}]", source, ())
     if not key.strip() or not values:
         raise SpraylabError(f"{source}: write KEY=VALUE,VALUE, such as topology.planes=4,8")
     return normal_key(key), {

@@ -21,6 +21,7 @@ from spraylab.scenario.traffic_schema import (
 from spraylab.values import bundle
 from spraylab.values.units import bytes_per_us, format_size
 from spraylab.workload import patterns
+from spraylab.workload.captures.flows import flow_table, htsim
 from spraylab.workload.captures.model import Capture, ExpertLoad, Flows, Routing, Trace
 from spraylab.workload.captures.reading import read_capture
 from spraylab.workload.captures.source import Source
@@ -38,6 +39,8 @@ _KEYS_OF = {
     Routing: MOE_KEYS + ROUTING_KEYS,
     ExpertLoad: MOE_KEYS,
 }
+# The other formats of flows fix their own units.
+_FORMATS_OF = {"time_unit": (flow_table.FORMAT, htsim.FORMAT), "size_unit": (flow_table.FORMAT,)}
 
 
 @dataclass(frozen=True)
@@ -174,6 +177,8 @@ def _replay(spec: TrafficSpec, capture: Capture, setting: Setting) -> Workload:
     if isinstance(capture, Routing | ExpertLoad):
         # Routing has no ranks of its own, so it never has too many.
         keys["fold"] = False
+    for key, formats in _FORMATS_OF.items():
+        keys[key] = capture.format in formats
     spec.only_with(keys, f"a capture in the format {capture.format}")
     if isinstance(capture, Trace):
         plain = _replay_trace(spec, capture, len(setting.hosts))

@@ -177,6 +177,7 @@ class TrafficSpec(Section):
         keys |= {key: self.pattern in patterns for key, patterns in _PATTERN_KEYS.items()}
         keys |= dict.fromkeys(("size", "sizes"), self.pattern is not None)
         keys |= dict.fromkeys(("compute_scale", "fold"), self.pattern is None)
+        keys["compute_scale"] |= self.pattern == "poisson"
         keys["size_unit"] |= self.cdf is not None
         if self.pattern is None:
             keys |= dict.fromkeys(("algorithm", "chunk"), True)

@@ -209,7 +209,7 @@ class Diagnosis:
 class Check:
     key: str
     expected: str
-    found: str
+    found: float | str | None
     passed: bool
 
 

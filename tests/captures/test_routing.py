@@ -14,7 +14,6 @@ from spraylab.workload.captures.moe import routing_json
 from spraylab.workload.captures.moe.routing import (
     FORMAT,
     read,
-    read_routing,
     recognises,
     write_routing,
 )
@@ -45,6 +44,10 @@ GZIPPED = gzip.compress(JSON, mtime=0)
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "capture.json"
+
+
+def read_routing(path):
+    return read([Source(path)], Hints())
 
 
 def refusal(path):

@@ -160,3 +160,21 @@ def test_a_broken_plugin_is_named_and_leaves_no_folder(
 def test_a_misspelt_parameter_gets_a_suggestion(write_scenario):
     with pytest.raises(api.SpraylabError, match="did you mean 'freeze'"):
         api.load_scenario(write_scenario(selector={"name": "reps", "freez": "1us"}))
+
+
+def test_a_stored_scenario_runs_the_copy_beside_it(simulate, tmp_path):
+    mine = shutil.copy(bundle.SELECTORS / "reps.py", tmp_path / "mine.py")
+    first = simulate(topology=SMALL, traffic=SHORT, selector={"name": "mine.py", "cache": 2})
+    mine.write_text("raise SystemExit")
+    stored = api.load_scenario(first.path / "scenario.yaml")
+    again = api.simulate(stored, tmp_path / "again", report=False)
+    assert_frame_equal(again.table("packets"), first.table("packets"))
+
+
+def test_a_selector_can_stop_probing(simulate, tmp_path):
+    stop = 'self.paths.log("probe", in_a_row, now)'
+    (tmp_path / "once.py").write_text(
+        WITNESS.replace(stop, f"{stop}; self.paths.stop_probing(path)")
+    )
+    run = simulate(topology=SMALL, traffic=SHORT | {"size": "2MB"}, selector="once.py")
+    assert run.table("series").filter(name="probe")["value"].to_list() == [1] * 4

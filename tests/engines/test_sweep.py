@@ -11,9 +11,12 @@ from contextlib import ExitStack
 import distributed
 import pytest
 from polars.testing import assert_frame_equal
+from rich.console import Console
 
 from spraylab import api
 from spraylab.analysis.statistics import mean_and_interval
+from spraylab.engines.sweep.point import fingerprint
+from spraylab.report.sweeps import print_sweep
 
 SCENARIO = """
 topology: {hosts: 4, hosts_per_leaf: 2}
@@ -189,3 +192,34 @@ def test_a_setting_survives_an_axis_that_sets_its_section():
     grid = api.load_sweep("compare-dead-spine", ["nic.mtu=1024", "selector.redraw=true"], seeds=1)
     roce = grid.load(list(grid.points())[-1])
     assert (roce.nic.mtu, roce.nic.queue_pairs, roce.selector) == (1024, 4, {"redraw": True})
+
+
+TINY = ["topology={hosts: 4, hosts_per_leaf: 2}", "traffic.0.size=50kB"]
+
+
+def test_an_axis_beats_a_setting_however_the_key_is_spelt():
+    grid = api.load_sweep("permutation", TINY, vary="traffic.size=10kB,400kB")
+    assert [grid.load(point).traffic[0].size for point in grid.points()] == [10_000, 400_000]
+
+
+def test_expectations_and_descriptions_do_not_touch_a_sweep():
+    def key(*settings):
+        grid = api.load_sweep("roce", ["faults=[]", *settings])
+        return fingerprint(grid.load(next(grid.points())))
+
+    assert key() == key("description=new", "expect.packets.lost=7") != key("seed=2")
+
+
+def test_a_sweep_names_twin_rows_and_its_runs_warnings(tmp_path):
+    notes, console = [], Console(record=True, width=200)
+    grid = api.load_sweep("permutation", [*TINY, "nic.queue_pairs=2"], vary="nic.mtu=4096,4KiB")
+    sweep = api.sweep(grid, tmp_path / "s", jobs=1, on_progress=lambda p: notes.append(p.note))
+    assert "These settings make the very same run: '4096' and '4KiB'" in notes
+    print_sweep(sweep, console)
+    assert "in 2 of 2 runs: nic.queue_pairs had no effect" in console.export_text()
+
+
+def test_a_metric_that_no_run_could_have_is_refused(tmp_path):
+    grid = api.load_sweep("link-down", metrics="faults.3.failover_us")
+    with pytest.raises(api.SpraylabError, match="has 1 faults"):
+        api.sweep(grid, tmp_path / "s")

@@ -67,7 +67,7 @@ def test_a_starved_connection_adapts_at_once_to_what_got_through(nscc):
 
 
 def test_a_receivers_penalty_is_applied_and_undone(nscc):
-    nscc.on_penalty(penalty=64, restore=False, size=10_000, in_flight=100_000)
+    nscc.on_penalty(penalty=64, restore=False, size=10_000, in_flight=100_000, now=0)
     assert nscc.window == 95_000
-    nscc.on_penalty(penalty=0, restore=True, size=0, in_flight=0)
+    nscc.on_penalty(penalty=0, restore=True, size=0, in_flight=0, now=0)
     assert nscc.window == 225_000

@@ -178,3 +178,12 @@ def test_dcqcn_cuts_less_after_a_calm():
     control.on_notified(now=0)
     control.on_notified(now=450)
     assert control.alpha == 0.5**3
+
+
+def test_dcqcn_takes_zero_at_its_word():
+    control = dcqcn(cut_interval=0)
+    control.on_notified(now=1)
+    control.on_notified(now=1)
+    assert control.rate == control.line.rate / 4
+    with pytest.raises(ValueError, match="above 0"):
+        dcqcn(alpha_period=0)

@@ -42,3 +42,15 @@ def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text('{"format": 99}')
     with pytest.raises(api.SpraylabError, match="upgrade spraylab"):
         api.open_run(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["packets.parquet", "scenario.yaml"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("PAR1: [")])
+def test_a_damaged_file_is_named(tmp_path, name, damage):
+    damage(shutil.copytree(STORED / "run", tmp_path / "run") / name)
+    for use in (
+        lambda path: api.diagnose(api.open_run(path)),
+        lambda path: api.write_report([path]),
+    ):
+        with pytest.raises(api.SpraylabError, match=f"{name} is missing or damaged"):
+            use(tmp_path / "run")

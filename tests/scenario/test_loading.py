@@ -154,3 +154,34 @@ def test_defaults_follow_from_the_fabric(load):
 )
 def test_sizes(text, size):
     assert units.parse_size(text) == size
+
+
+def test_one_setting_needs_no_list():
+    assert api.load_scenario("permutation", "seed=2").seed == 2
+    assert api.describe_topology("four-planes", "planes=2").planes == 2
+
+
+def test_roce_cannot_be_trimmed():
+    with pytest.raises(api.SpraylabError, match="trimming needs transport: mrc"):
+        api.load_scenario("roce", ["switch.pfc=false", "switch.trimming=true"])
+
+
+def test_a_fabric_with_almost_no_delay_stores_a_scenario_that_loads(simulate):
+    fabric = {"hosts": 2, "link_delay": "0us", "link_rate": "3200Gbps"}
+    run = simulate("nic.mtu=256", "traffic.size=10kB", topology=fabric)
+    assert run.summary["completed"]
+    assert api.load_scenario(run.path / "scenario.yaml").sample_interval == 0.01
+
+
+def test_a_unit_is_refused_where_the_format_fixes_its_own(tmp_path):
+    (tmp_path / "a.cm").write_text("Nodes 2\nConnections 1\n0->1 start 0 size 1000\n")
+    with pytest.raises(api.SpraylabError, match="'size_unit' does not apply"):
+        api.load_scenario(tmp_path / "a.cm", "traffic.size_unit=MB")
+
+
+def test_poisson_flows_can_shrink_and_keep_their_times(simulate):
+    def last_start(**keys):
+        traffic = {"pattern": "poisson", "load": 0.2, "duration": "40us", "size": "50kB", **keys}
+        return simulate(traffic=traffic).table("flows")["posted_us"].max()
+
+    assert last_start(scale=0.1, compute_scale=1) == pytest.approx(10 * last_start(scale=0.1))

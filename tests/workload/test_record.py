@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures.moe.routing import read_routing, write_routing
+from spraylab.workload.captures.moe.routing import write_routing
+from spraylab.workload.captures.reading import read_capture
 from spraylab.workload.record import moe as record
 from spraylab.workload.record.moe import record_routing
 
@@ -147,7 +148,7 @@ def test_source_describes_the_run_without_paths(save_model, folder, text, tmp_pa
     assert routing.details["source"]["text_sha256"] == hashlib.sha256(text.read_bytes()).hexdigest()
     assert tmp_path.name not in json.dumps(routing.details["source"])
     write_routing(routing, tmp_path / "out.json.gz")
-    assert read_routing(tmp_path / "out.json.gz") == routing
+    assert read_capture(tmp_path / "out.json.gz") == routing
 
 
 def test_float32_is_used_only_when_it_fits(torch, save_model, folder, text, monkeypatch):

@@ -16,11 +16,11 @@ from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.inputs import input_files, relocated
 from spraylab.scenario.loading import dump_scenario
 from spraylab.scenario.schema import Scenario
-from spraylab.values import bundle
+from spraylab.values import bundle, run_files
 from spraylab.values.errors import SpraylabError
 
 _KEY_DIGITS = 20
-_NAMING_FILES = ("scenario.yaml", "run.json")
+_NAMING_FILES = (run_files.SCENARIO, run_files.FACTS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 def fingerprint(scenario: Scenario) -> str:
     """A hash of all that could change the result, which is the same wherever its files lie."""
     placeless = relocated(defaults.resolve(scenario), lambda path: Path("/", path.name))
-    parts = [_code_hash(), dump_scenario(placeless)]
+    parts = [_code_hash(), dump_scenario(placeless.model_copy(update={"description": ""}))]
     for path in input_files(scenario):
         status = path.stat()
         parts.append(_file_hash(path, status.st_size, status.st_ctime_ns))

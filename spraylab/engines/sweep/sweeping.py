@@ -11,6 +11,8 @@ from spraylab.engines.sweep.cluster import run_on_cluster
 from spraylab.engines.sweep.local import run_locally
 from spraylab.engines.sweep.point import Task, fingerprint
 from spraylab.runs.sweep import Entry, Sweep, SweepWriter
+from spraylab.scenario.expectations import check_index
+from spraylab.scenario.schema import Scenario
 from spraylab.scenario.sweep import Grid
 from spraylab.values.errors import SpraylabError
 
@@ -37,6 +39,8 @@ def run_sweep(
 
     if refused := [entry.error for entry in entries if entry.error]:
         note(f"{len(refused)} runs cannot start, such as: {refused[0]}")
+    if twins := _twins(entries):
+        note(f"These settings make the very same run: {twins}")
     if len(wanted) < len(tasks):
         note(f"Resuming: {len(tasks) - len(wanted)} of {len(tasks)} runs are already in {out}")
     if scheduler and wanted:
@@ -71,7 +75,26 @@ def _plan(
             tasks[key] = Task(key, scenario, keep_runs)
     if not tasks:
         raise SpraylabError(entries[0].error)
+    _check_metrics(grid, [task.scenario for task in tasks.values()])
     return entries, list(tasks.values())
+
+
+def _check_metrics(grid: Grid, scenarios: list[Scenario]) -> None:
+    longest = {key: max(len(getattr(s, key)) for s in scenarios) for key in ("faults", "traffic")}
+    try:
+        for metric in grid.metrics:
+            check_index(metric, longest)
+    except ValueError as error:
+        raise SpraylabError(f"metric {error}") from None
+
+
+def _twins(entries: list[Entry]) -> str | None:
+    """Two rows that differ only in name, as when one setting undoes another."""
+    seen: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.key and (first := seen.setdefault(entry.key, entry)) is not entry:
+            return " and ".join(repr(", ".join(own.labels.values())) for own in (first, entry))
+    return None
 
 
 def _cores() -> int:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from spraylab.nic.config import PeerSetup
-from spraylab.nic.congestion import Line, RateController
+from spraylab.nic.congestion import Line, RateController, expire_if_due
 from spraylab.nic.nic import Services
 from spraylab.nic.paths import Paths
 from spraylab.nic.roce.requester import Requester
@@ -107,7 +107,7 @@ class QueuePair:
         requester = self.requester
         if not requester.posted or self.failure is not None:
             return
-        self._congestion.expire_if_due(now)
+        expire_if_due(self._congestion, now)
         if now >= requester.timeout_at():
             requester.on_timeout(now)
             if requester.timeouts > self._config.retries:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from spraylab.nic.congestion import RateController
+from spraylab.nic.congestion import RateController, checked_rate
 from spraylab.nic.nic import Services
 from spraylab.nic.paths import Path
 from spraylab.nic.selector import Selector
@@ -110,7 +110,7 @@ class Requester:
         self._congestion.on_packet_sent(size=len(frame), now=now)
         # A slot of credit, or waiting for a busy port would lower the rate further.
         start = max(self.send_at, now - config.slot)
-        self.send_at = start + len(frame) / self._congestion.checked_rate()
+        self.send_at = start + len(frame) / checked_rate(self._congestion)
         is_paced, log = self._congestion.rate < self._congestion.line.rate, self._log
         log.counters.data_resent += is_resend
         log.counters.data_sent += not is_resend
@@ -145,7 +145,7 @@ class Requester:
         while self._asked and self._asked[0][0] <= through:
             self._asked.popleft()
         for sent in acked:
-            self._selector.on_delivered(sent.path)
+            self._selector.on_delivered(sent.path, now)
         if acked:
             rtt = None if acked[-1].is_resend else now - acked[-1].time
             self._selector.on_ack(acked[-1].path, rtt, False, len(acked), now)

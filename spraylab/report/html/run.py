@@ -11,6 +11,7 @@ from spraylab.report.html.page import Page
 from spraylab.report.text import Listing
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
+from spraylab.values.run_files import SCENARIO
 
 _MOST_ZOOMS = 16
 
@@ -54,7 +55,7 @@ def write_run(run: Run, path: Path) -> None:
     page.heading("How the run was made")
     page.paragraphs([sentences.method(summary), *sentences.replay_notes(summary)])
     page.table(_provenance(run))
-    page.source("scenario.yaml", (run.path / "scenario.yaml").read_text(encoding="utf-8"))
+    page.source(SCENARIO, (run.path / SCENARIO).read_text(encoding="utf-8"))
     page.write(path)
 
 

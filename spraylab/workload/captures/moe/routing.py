@@ -44,11 +44,6 @@ def read(sources: Sequence[Source], hints: Hints) -> Routing:
     return routing
 
 
-def read_routing(path: Path) -> Routing:
-    """Read and validate a capture, gzipped or not whatever its name."""
-    return read([Source(path)], Hints())
-
-
 def write_routing(routing: Routing, path: Path) -> None:
     """Write a new file, whole or not at all; gzipped when its name ends in `.gz`."""
 

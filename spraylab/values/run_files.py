@@ -1,0 +1,10 @@
+"""The names of the files in a run folder, beside its tables."""
+
+SCENARIO = "scenario.yaml"
+FACTS = "run.json"
+SUMMARY = "summary.json"
+PLUGINS = "plugins"
+
+
+def plugin_copy(key: str) -> str:
+    return f"{PLUGINS}/{key}.py"
