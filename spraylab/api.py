@@ -21,7 +21,7 @@ from spraylab.fabric.design import Design, describe
 from spraylab.report.html.comparison import write_runs, write_sweep
 from spraylab.report.html.run import write_run
 from spraylab.runs.folder import REPORT, Run
-from spraylab.runs.sweep import MANIFEST, Sweep
+from spraylab.runs.sweep import Sweep
 from spraylab.scenario.cost import LONG_SECONDS, SHORTER, estimate
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.inspection import inspect_capture
@@ -29,6 +29,7 @@ from spraylab.scenario.loading import load_scenario, load_topology
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.sweep import Grid, load_sweep
 from spraylab.values.errors import SpraylabError
+from spraylab.values.run_files import MANIFEST
 from spraylab.values.units import format_duration
 
 __all__ = [
@@ -37,6 +38,8 @@ __all__ = [
     "inspect_capture", "load_scenario", "load_sweep", "open_run", "open_sweep", "simulate",
     "study_fleet", "sweep", "write_report",
 ]  # fmt: skip
+
+_Stored = Run | Sweep | str | Path
 
 
 class RunInterrupted(KeyboardInterrupt):
@@ -56,23 +59,23 @@ class SweepInterrupted(KeyboardInterrupt):
 
 
 def simulate(
-    scenario: Scenario,
+    scenario: Scenario | str | Path,
     out: str | Path | None = None,
     *,
     report: bool = True,
     on_progress: OnProgress = ignore_progress,
 ) -> Run:
     """Run in virtual time. Results go to `out`, or to a new folder under `runs`."""
-    experiment = Experiment(scenario)
+    experiment = _experiment(scenario)
     seconds = estimate(experiment.job.workloads, experiment.settings).simulate_s
-    if seconds > LONG_SECONDS and not scenario.time_limit:
+    if seconds > LONG_SECONDS and not experiment.scenario.time_limit:
         note = f"This may take {format_duration(seconds)}; {SHORTER}"
         on_progress(Progress("starting", note=note))
     return _run(experiment, out, "simulate", simulator(experiment, on_progress), report)
 
 
 def emulate(
-    scenario: Scenario,
+    scenario: Scenario | str | Path,
     out: str | Path | None = None,
     *,
     switch: Literal["auto", "bmv2", "embedded"] = "auto",
@@ -84,7 +87,7 @@ def emulate(
     # Imported here because the rest of this module also serves systems other than Linux.
     from spraylab.engines.emulate.launcher import Launcher
 
-    experiment = Experiment(scenario)
+    experiment = _experiment(scenario)
     launcher = Launcher(experiment, switch, dilation, on_progress)
     return _run(experiment, out, launcher.engine, launcher.run, report)
 
@@ -120,9 +123,9 @@ def describe_topology(name: str | Path, settings: Iterable[str] = ()) -> Design:
     return describe(load_topology(name, settings))
 
 
-def diagnose(run: Run) -> dict[str, Any]:
+def diagnose(run: Run | str | Path) -> dict[str, Any]:
     """Why the job hung or was slow, worked out from its probes' and NICs' records alone."""
-    return asdict(verdict.diagnose(run))
+    return asdict(verdict.diagnose(Run(_folder(run))))
 
 
 def open_run(path: str | Path) -> Run:
@@ -133,9 +136,10 @@ def open_sweep(path: str | Path) -> Sweep:
     return Sweep(path)
 
 
-def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -> Path:
+def write_report(folders: _Stored | Sequence[_Stored], out: str | Path | None = None) -> Path:
     """Of one run or sweep, by default into its folder; or of several runs, into comparison.html."""
-    paths = list({Path(folder).resolve(): Path(folder) for folder in folders}.values())
+    given = map(_folder, [folders] if isinstance(folders, _Stored) else folders)
+    paths = list({path.resolve(): path for path in given}.values())
     sweeps = [path for path in paths if (path / MANIFEST).exists()]
     if not paths or (sweeps and len(paths) > 1):
         raise SpraylabError("name one sweep, or one or more runs")
@@ -149,6 +153,14 @@ def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -
     else:
         write_runs([Run(path) for path in paths], target)
     return target
+
+
+def _folder(stored: _Stored) -> Path:
+    return stored.path if isinstance(stored, Run | Sweep) else Path(stored)
+
+
+def _experiment(scenario: Scenario | str | Path) -> Experiment:
+    return Experiment(scenario if isinstance(scenario, Scenario) else load_scenario(scenario))
 
 
 def _run(

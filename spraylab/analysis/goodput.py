@@ -32,10 +32,14 @@ def goodputs(
         .row(0)
     )
     spans = _busy_spans(run, experiment, connections)
+    first, last = min((s[0] for s in spans), default=0), max((s[1] for s in spans), default=0)
+    lengths = [min(last, end) - max(first, start) for start, end in windows]
+    # A sliver at the traffic's edge would show only where a few frames' edges fell.
+    shortest = min(_FRAMES_A_BIN * experiment.settings.nic.slot, max(lengths))
     rates = []
-    for size, (start, end) in zip(placed, windows, strict=True):
-        busy = sum(max(0.0, min(last, end) - max(first, start)) for first, last in spans)
-        rates.append(size * 8 / busy / 1e3 if busy else None)
+    for size, length, (start, end) in zip(placed, lengths, windows, strict=True):
+        busy = sum(max(0.0, min(until, end) - max(since, start)) for since, until in spans)
+        rates.append(size * 8 / busy / 1e3 if busy and length >= shortest else None)
     return rates
 
 

@@ -24,6 +24,23 @@ app = typer.Typer(
 )
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"spraylab {version('spraylab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Those that come before a command."""
+
+
 class SwitchKind(str, Enum):
     auto = "auto"
     bmv2 = "bmv2"
@@ -109,7 +126,7 @@ def diagnose(
     from spraylab import api
     from spraylab.report.sentences import diagnosis
 
-    found = api.diagnose(api.open_run(run))
+    found = api.diagnose(run)
     print(json.dumps(found, indent=2) if as_json else "\n".join(diagnosis(found)))
 
 

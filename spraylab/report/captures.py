@@ -70,9 +70,10 @@ def _describe(value: object) -> str:
 def _cost(report: Mapping[str, Any]) -> Iterator[str]:
     if cost := report["replay"]:
         yield (
-            f"A replay on {cost['hosts']:,} hosts sends {format_size(cost['bytes'])} as "
+            f"A replay among {cost['hosts']:,} hosts sends {format_size(cost['bytes'])} as "
             f"{cost['messages']:,} messages and about {cost['packets']:,} packets. It lasts some "
-            f"{cost['fabric_us']:,.0f} µs or more, with {cost['compute_us']:,.0f} µs of compute."
+            f"{cost['fabric_us']:,.0f} µs or more, with {cost['compute_us']:,.0f} µs of compute or "
+            "waiting."
         )
         times = cost["simulate_s"], cost["emulate_s"]
         yield (

@@ -23,6 +23,8 @@ _MOST_PHASES = 40
 
 def failovers(summary: Summary, side_by_side: int) -> Iterator[Listing]:
     faults = [fault for fault in summary["faults"] if not fault["kind"].startswith("rank-")]
+    if end := summary["completion_us"]:
+        faults = [f | {"until_us": None} if (f["until_us"] or 0) > end else f for f in faults]
     for first in range(0, len(faults), side_by_side):
         yield _failover_table(faults[first : first + side_by_side])
 
@@ -82,12 +84,17 @@ def _collective_table(phases: Sequence[Summary]) -> Listing:
         [
             *(phase[key] for key in ("name", "algorithm", "ranks")),
             format_size(phase["size"]),
-            *(phase[key] for key in ("steps", "algbw_gbytes_s", "busbw_gbytes_s")),
+            phase["steps"],
+            *(_bandwidth(phase[f"{kind}_gbytes_s"]) for kind in ("algbw", "busbw")),
         ]
         for phase in phases[:_MOST_PHASES]
     ]
     headings = ["", "algorithm", "ranks", "size", "steps", "algbw", "busbw"]
     return Listing("Collectives (GB/s)", headings, rows + _more(phases))
+
+
+def _bandwidth(value: float | None) -> object:
+    return f"{value:.3f}" if value is not None and value < 1 else value
 
 
 def _dispatch_table(dispatch: Summary) -> Listing:

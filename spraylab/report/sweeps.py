@@ -11,9 +11,13 @@ from spraylab.report.text import Listing, plain, render
 from spraylab.runs.sweep import Sweep
 
 _MOST_REASONS = 5
+_FILE_WIDTH = 500
 
 
 def print_sweep(sweep: Sweep, console: Console) -> None:
+    if not console.is_terminal:
+        # A file has no edge at which to fold a heading.
+        console.width = _FILE_WIDTH
     console.print(render(sweep_listing(sweep)))
     points = sweep.table("points")
     reasons = Counter(points.select("status", "reason").drop_nulls().iter_rows())
@@ -55,4 +59,7 @@ def format_estimate(mean: float | None, interval: float | None) -> str:
     if mean is None:
         return "-"
     digits = max(0, 2 - math.floor(math.log10(max(abs(mean), interval or 0) or 100)))
+    if interval and interval > abs(mean) * 1e-5:
+        # Only runs that agree may read as ± 0.
+        digits = max(digits, -math.floor(math.log10(interval)))
     return f"{mean:,.{digits}f}" + ("" if interval is None else f" ± {interval:,.{digits}f}")

@@ -128,6 +128,8 @@ class Run:
 
     def _read_json(self, name: str) -> dict[str, Any]:
         data = read_json(self.path / name)
+        if data is None and (self.path / run_files.MANIFEST).exists():
+            raise SpraylabError(f"{self.path} is a sweep; with --keep-runs, its runs are in runs/")
         if data is None:
             raise SpraylabError(f"{self.path} is not a finished run: it has no readable {name}")
         return data

@@ -12,9 +12,9 @@ from spraylab.runs.files import read_json, scan_table, write_json
 from spraylab.runs.folder import Run
 from spraylab.scenario.sweep import Grid
 from spraylab.values.errors import SpraylabError, suggest
+from spraylab.values.run_files import MANIFEST
 
 FORMAT = 1
-MANIFEST = "sweep.json"
 TABLES = ("means", "points")
 
 
@@ -32,10 +32,13 @@ class SweepWriter:
 
     def __init__(self, path: Path, grid: Grid, entries: Sequence[Entry]) -> None:
         self._path = path
+        # How many of those are about to leave the tables.
+        self.set_aside = 0
         try:
             path.mkdir(parents=True, exist_ok=True)
             if (path / MANIFEST).exists():
-                Sweep(path)
+                earlier = {point["key"] for point in Sweep(path).outcomes() if point["summary"]}
+                self.set_aside = len(earlier - {entry.key for entry in entries})
             elif any(path.iterdir()):
                 raise SpraylabError(f"{path} holds something other than a sweep; name a new folder")
             manifest = {
@@ -112,4 +115,8 @@ class Sweep:
 
     def run(self, key: str) -> Run:
         """A point's whole run folder, if the sweep kept them."""
+        if not (self.path / "runs" / key).is_dir():
+            raise SpraylabError(
+                f"{self.path} has no run {key!r}; a sweep keeps them with keep_runs"
+            )
         return Run(self.path / "runs" / key)

@@ -1,7 +1,7 @@
 """The kinds of value that a scenario holds, as people write them."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     BaseModel,
@@ -79,8 +79,17 @@ Named = Annotated[
 
 
 class UnknownKeyError(ValueError):
-    def __init__(self, key: str, choices: list[str]) -> None:
-        super().__init__(f"unknown key; {suggest(key, choices)}")
+    def __init__(self, key: str, section: type[BaseModel]) -> None:
+        homes = [
+            f"'{name}.{key}'"
+            for name, field in section.model_fields.items()
+            for inner in (field.annotation, *get_args(field.annotation))
+            if key in getattr(inner, "model_fields", ())
+        ]
+        hint = (
+            f"did you mean {' or '.join(homes)}?" if homes else suggest(key, section.model_fields)
+        )
+        super().__init__(f"unknown key; {hint}")
         self.key = key
 
 
@@ -94,7 +103,7 @@ class Section(BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                raise UnknownKeyError(str(key), list(cls.model_fields))
+                raise UnknownKeyError(str(key), cls)
         # A key written with no value means its default.
         return {key: value for key, value in data.items() if value is not None}
 

@@ -116,7 +116,8 @@ def load_topology(name: str | Path, settings: Iterable[str] = ()) -> Topology:
     """Read a topology's file, a bundled topology, or the topology of a scenario's file."""
     path = find(str(name), Path(), bundle.TOPOLOGIES, "topology")
     document = Document()
-    data, settings = document.read_file(path), listed(settings)
+    data = document.read_file(path)
+    settings = [setting.removeprefix("topology.") for setting in listed(settings)]
     if isinstance(data, dict) and "topology" in data:
         return load_scenario(path, (f"topology.{setting}" for setting in settings)).topology.build()
     for setting in settings:

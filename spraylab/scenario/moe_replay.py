@@ -1,7 +1,7 @@
 """Makes the choices that an MoE capture leaves open, and says which it made."""
 
 import random
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from spraylab.scenario.traffic_schema import TrafficSpec
@@ -35,6 +35,15 @@ class Seating(NamedTuple):
         return experts.in_blocks(len(loads), len(self.leaves))
 
 
+def only_replayed(noun: str, numbers: Collection[int]) -> str:
+    listed = ", ".join(map(str, numbers))
+    return (
+        f"only {noun}s {listed} were replayed"
+        if len(numbers) > 1
+        else f"only {noun} {listed} was replayed"
+    )
+
+
 def replay_moe(spec: TrafficSpec, capture: Routing | ExpertLoad, seating: Seating) -> Workload:
     ranks, layers = len(seating.leaves), _layers(spec, capture)
     element_bytes = spec.element_bytes or BF16_BYTES
@@ -44,7 +53,7 @@ def replay_moe(spec: TrafficSpec, capture: Routing | ExpertLoad, seating: Seatin
         f"a token is {hidden_size} elements of {element_bytes} bytes, each way",
         f"experts are {_EXPERTS_ARE[seating.expert_placement]}",
     ]
-    changes = [f"only layers {', '.join(map(str, layers))} were replayed"] if spec.layers else []
+    changes = [only_replayed("layer", layers)] if spec.layers else []
     if seating.expert_placement == "balanced" and not spec.fit:
         assumed.append("that spread was fitted on the very load replayed, which flatters it")
     if isinstance(capture, Routing):

@@ -1,7 +1,7 @@
 """Settings such as `topology.planes=8`, which change a scenario after it is read."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,7 +34,9 @@ class Override(NamedTuple):
 
 
 def listed(given: str | Iterable[_Item]) -> list[str | _Item]:
-    """One text is a list of one, not of its letters."""
+    """One text is a list of one, not of its letters. A mapping gives `KEY=VALUE` for each key."""
+    if isinstance(given, Mapping):
+        return [f"{key}={json.dumps(value, default=str)}" for key, value in given.items()]
     return [given] if isinstance(given, str) else list(given)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
@@ -25,6 +26,8 @@ SHELVES = {
 # NSCC is part of MRC, and is set under `nic.nscc`.
 NSCC = "nscc"
 MAX_SOURCE_BYTES = 2**20
+# How like a hook's name a method's must be, to be taken for a slip.
+_MISSPELT = 0.85
 
 _UNITS: dict[object, Callable[[object], float]] = {
     "time": units.parse_time,
@@ -73,7 +76,9 @@ def find_plugin(scenario: Scenario, key: str) -> Plugin | None:
     )
     if key == "congestion" and plugin.defines(rival) and not plugin.defines(congestion):
         raise ValueError(f"{path.name} is for {other}, and the transport is {scenario.transport}")
-    made: type = plugin.load(bases.get(key, congestion))
+    base = bases.get(key, congestion)
+    made: type = plugin.load(base)
+    _check_hooks(path, made, base)
     return Plugin(str(path), source, _parameters(made, given))
 
 
@@ -81,6 +86,13 @@ def policies(scenario: Scenario) -> Policies:
     selector = find_plugin(scenario, "selector")
     assert selector
     return Policies(selector, find_plugin(scenario, "congestion"))
+
+
+def _check_hooks(path: Path, made: type, base: type) -> None:
+    hooks = [name for name in dir(base) if name.startswith("on_")]
+    for name in sorted(set(dir(made)) - set(dir(base))):
+        if name.startswith("on_") and (close := get_close_matches(name, hooks, 1, _MISSPELT)):
+            raise ValueError(f"{path}: {name} would never be called; did you mean {close[0]}?")
 
 
 def _parameters(made: type, given: Mapping[str, Any]) -> dict[str, Any]:

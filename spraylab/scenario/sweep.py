@@ -79,6 +79,10 @@ def load_sweep(
     metrics: Sequence[str] = (),
 ) -> Grid:
     """Read a sweep's file, a bundled sweep or any scenario. `vary` adds axes, as `ranks=4,8`."""
+    if isinstance(vary, Mapping):
+        vary = [
+            f"{key}={json.dumps(list(values), default=str)[1:-1]}" for key, values in vary.items()
+        ]
     grid, typed = _read(str(name)), list(map(_typed_axis, listed(vary)))
     if len(dict(typed)) < len(typed):
         raise SpraylabError("--vary names a key twice; list its values once, as KEY=A,B")

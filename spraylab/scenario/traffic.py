@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from spraylab.fabric.topology import Topology
-from spraylab.scenario.moe_replay import Seating, replay_dispatch, replay_moe
+from spraylab.scenario.moe_replay import Seating, only_replayed, replay_dispatch, replay_moe
 from spraylab.scenario.traffic_schema import (
     FLOW_KEYS,
     MOE_KEYS,
@@ -217,7 +217,7 @@ def _replay_trace(spec: TrafficSpec, trace: Trace, available: int) -> Workload:
         name = f"{call.kind.replace('_', '-')} {seen[call.kind, call.step]}"
         step = "" if call.step is None else f"step {call.step} "
         phases.append(Phase(step + name, [call], entries=call.entries))
-    changes = [f"only steps {', '.join(map(str, spec.steps))} were replayed"] if spec.steps else []
+    changes = [only_replayed("step", spec.steps)] if spec.steps else []
     result = Workload(ranks, phases, assumed, changes)
     result.idle_time()  # refuses ranks that would wait for each other for ever
     return result

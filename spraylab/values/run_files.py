@@ -4,6 +4,8 @@ SCENARIO = "scenario.yaml"
 FACTS = "run.json"
 SUMMARY = "summary.json"
 PLUGINS = "plugins"
+# A sweep's folder has this instead.
+MANIFEST = "sweep.json"
 
 
 def plugin_copy(key: str) -> str:

@@ -70,3 +70,20 @@ def test_an_iteration_has_a_sample_rate_only_if_it_is_alone_in_its_job(simulate)
     assert shared.summary["traffic"][0]["samples_per_gpu_s"] is None
     with pytest.raises(api.SpraylabError, match="give it a 'job'"):
         api.study_fleet(shared.scenario)
+
+
+def test_goodput_is_not_quoted_from_a_sliver(simulate):
+    def before(at):
+        run = simulate(**SMALL, faults={"kind": "plane-down", "target": "p0", "at": at})
+        return run.summary["faults"][0]["goodput_gbps"]["before"]
+
+    assert before("5.5us") is None
+    # Two ports of 100 Gb/s, less the headers.
+    assert before("60us") == pytest.approx(193, rel=0.03)
+
+
+def test_one_sender_is_no_incast(simulate):
+    slow = {"kind": "link-slow", "target": "p0l0-h0", "factor": 8, "one_way": True}
+    found = simulate(**SMALL, faults=slow).summary["diagnosis"]
+    assert found["verdict"] != "healthy"
+    assert "incast" not in str(found["evidence"])

@@ -178,3 +178,21 @@ def test_a_selector_can_stop_probing(simulate, tmp_path):
     )
     run = simulate(topology=SMALL, traffic=SHORT | {"size": "2MB"}, selector="once.py")
     assert run.table("series").filter(name="probe")["value"].to_list() == [1] * 4
+
+
+def test_a_misspelt_hook_is_refused(write_scenario, tmp_path):
+    (tmp_path / "typo.py").write_text(WITNESS.replace("on_ack(", "on_acks("))
+    with pytest.raises(
+        api.SpraylabError, match="on_acks would never be called; did you mean on_ack"
+    ):
+        api.load_scenario(write_scenario(selector="typo.py"))
+
+
+def test_a_comparison_shows_a_plug_in_that_changed_under_one_name(simulate, tmp_path):
+    runs = []
+    for name in ("reps.py", "oblivious.py"):
+        shutil.copy(bundle.SELECTORS / name, tmp_path / "mine.py")
+        runs.append(simulate(topology=SMALL, traffic=SHORT, selector="mine.py"))
+    assert "sha256.plugins.selector" in api.write_report(runs, tmp_path / "c.html").read_text(
+        "utf-8"
+    )

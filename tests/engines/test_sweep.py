@@ -16,7 +16,7 @@ from rich.console import Console
 from spraylab import api
 from spraylab.analysis.statistics import mean_and_interval
 from spraylab.engines.sweep.point import fingerprint
-from spraylab.report.sweeps import print_sweep
+from spraylab.report.sweeps import format_estimate, print_sweep
 
 SCENARIO = """
 topology: {hosts: 4, hosts_per_leaf: 2}
@@ -223,3 +223,23 @@ def test_a_metric_that_no_run_could_have_is_refused(tmp_path):
     grid = api.load_sweep("link-down", metrics="faults.3.failover_us")
     with pytest.raises(api.SpraylabError, match="has 1 faults"):
         api.sweep(grid, tmp_path / "s")
+
+
+def test_another_grid_in_the_folder_is_announced_and_loses_no_run(tmp_path):
+    def notes(planes):
+        said, grid = [], api.load_sweep("permutation", TINY, vary={"topology.planes": planes})
+        api.sweep(grid, tmp_path / "s", jobs=1, on_progress=lambda p: said.append(p.note or ""))
+        return " ".join(said)
+
+    assert "another grid" not in notes([1])
+    assert "another grid" in notes([2])
+    assert "2 of 2 runs are already" in notes([1, 2])
+    with pytest.raises(api.SpraylabError, match="is a sweep"):
+        api.diagnose(tmp_path / "s")
+    with pytest.raises(api.SpraylabError, match="keep_runs"):
+        api.open_sweep(tmp_path / "s").run("0")
+
+
+def test_an_interval_is_not_rounded_to_nothing():
+    texts = [format_estimate(120.04, interval) for interval in (0.25, 0.04, 3.2, 0, None)]
+    assert texts == ["120.0 ± 0.2", "120.04 ± 0.04", "120 ± 3", "120 ± 0", "120"]

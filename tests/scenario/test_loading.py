@@ -156,9 +156,20 @@ def test_sizes(text, size):
     assert units.parse_size(text) == size
 
 
-def test_one_setting_needs_no_list():
-    assert api.load_scenario("permutation", "seed=2").seed == 2
-    assert api.describe_topology("four-planes", "planes=2").planes == 2
+@pytest.mark.parametrize("settings", ["topology.planes=2", {"topology.planes": 2}])
+def test_settings_need_not_be_a_list(settings):
+    assert api.load_scenario("permutation", settings).topology.planes == 2
+    assert api.describe_topology("four-planes", settings).planes == 2
+
+
+def test_a_key_in_the_wrong_section_is_sent_to_the_right_one():
+    with pytest.raises(api.SpraylabError, match=r"did you mean 'traffic\.hidden_size'"):
+        api.load_scenario("moe", "hidden_size=64")
+
+
+def test_a_run_given_as_a_scenario_points_to_its_own(default_simulation):
+    with pytest.raises(api.SpraylabError, match=r"is a run, .*scenario\.yaml"):
+        api.simulate(default_simulation.path)
 
 
 def test_roce_cannot_be_trimmed():

@@ -3,7 +3,7 @@
 import polars as pl
 
 from spraylab.analysis.diagnosis.records import ROUND, Finding, Records, ranks_on
-from spraylab.fabric.topology import Link, Node, Role, Topology, link_name
+from spraylab.fabric.topology import Link, Node, Role, Topology, host_name, link_name
 
 # A rank is slow if it takes this many times as long as its peers, in at least so many rounds.
 _SLOW = 1.5
@@ -62,7 +62,7 @@ def slow_senders(records: Records) -> Finding:
     for (host,), own in ports.group_by("host", maintain_order=True):
         host = int(str(host))
         rate, usual = own.select(pl.median("rate"), pl.median("usual")).row(0)
-        where = f"h{host}'s NIC"
+        where = f"{host_name(host)}'s NIC"
         if 2 * own.height > topology.planes:
             finding.culprits += ranks_on(records, host)
         else:
@@ -135,8 +135,30 @@ def unexplained(records: Records) -> list[str]:
 
 
 def incasts(records: Records) -> list[str]:
-    trims = records.packets.filter(event="trimmed_last_hop").group_by("host").len().collect()
     return [
-        f"{count:,} packets were trimmed on the last hop to h{host}: an incast, not a fault"
-        for host, count in trims.sort("len", "host", descending=[True, False]).head(1).iter_rows()
+        f"{n:,} packets were trimmed on the last hop to {host_name(host)}: an incast, not a fault"
+        for host, n, senders in _last_hop_trims(records)
+        if senders > 1
+    ][:1]
+
+
+def narrow_links(records: Records) -> list[str]:
+    """One sender cannot overfill a link that is as fast as its own."""
+    topology = records.topology
+    return [
+        f"{count:,} packets were trimmed on the last hop to {host_name(host)}, which has only one "
+        "sender: a link there may be slow"
+        for host, count, senders in _last_hop_trims(records)
+        if senders == 1 and not topology.link_rates
     ]
+
+
+def _last_hop_trims(records: Records) -> list[tuple[int, int, int]]:
+    """Each host that saw any, how many, and how many peers sent it data. The most come first."""
+    hosts = (
+        records.packets.filter(pl.col("kind") == "data", pl.col("event") != "sent")
+        .group_by("host")
+        .agg(trims=(pl.col("event") == "trimmed_last_hop").sum(), senders=pl.n_unique("peer"))
+        .filter(pl.col("trims") > 0)
+    )
+    return hosts.sort("trims", "host", descending=[True, False]).collect(engine="streaming").rows()

@@ -61,6 +61,7 @@ def _slowdown(records: Records) -> tuple[str, Finding, Finding]:
     if computing.blames:
         return "computation-slow", computing, moving
     doubts = computing.evidence + moving.evidence + slowdowns.unexplained(records)
+    doubts += slowdowns.narrow_links(records)
     if not records.completed:
         doubts.append("the run was cut short while it was still moving")
     if records.packets.head(1).collect().is_empty() and records.calls["bytes_sent"].sum():

@@ -38,7 +38,12 @@ def run_sweep(
         on_progress(Progress("sweeping", note=text))
 
     if refused := [entry.error for entry in entries if entry.error]:
-        note(f"{len(refused)} runs cannot start, such as: {refused[0]}")
+        note(f"{len(refused)} of {len(entries)} runs cannot start, such as: {refused[0]}")
+    if writer.set_aside:
+        note(
+            f"{out} held another grid, or older inputs. Its tables are replaced; its runs stay "
+            f"({writer.set_aside}), and its command brings them back"
+        )
     if twins := _twins(entries):
         note(f"These settings make the very same run: {twins}")
     if len(wanted) < len(tasks):

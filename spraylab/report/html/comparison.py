@@ -21,8 +21,10 @@ from spraylab.runs.folder import Run
 from spraylab.runs.sweep import Sweep
 from spraylab.scenario.expectations import figure
 from spraylab.scenario.experiment import Experiment
+from spraylab.scenario.plugins import SHELVES
 
 _MOST_BARS = 200
+_HASH_DIGITS = 12
 _FIGURES = (
     "completion_us", "flow_completion_us.p50", "flow_completion_us.p99", "packets.retransmitted",
     "packets.trimmed", "packets.lost", "paths_marked_bad",
@@ -101,11 +103,18 @@ def _goodput_chart(runs: Mapping[str, Run]) -> Chart | None:
 
 
 def _differences(runs: Mapping[str, Run]) -> Listing:
-    settings = [dict(_flat(run.scenario.model_dump(exclude_none=True))) for run in runs.values()]
+    settings = [_settings(run) for run in runs.values()]
     keys = dict.fromkeys(key for own in settings for key in own)
     rows = [[key, *(own.get(key) for own in settings)] for key in keys]
     differing = [row for row in rows if len(set(row[1:])) > 1]
     return Listing("Settings that differ", ["", *runs], differing or [["none"]])
+
+
+def _settings(run: Run) -> dict[str, str]:
+    """With the hashes, since a file can change and keep its name."""
+    named = {key: getattr(run.scenario, key) for key in SHELVES}
+    hashes = {key: value[:_HASH_DIGITS] for key, value in _flat(run.facts["sha256"], "sha256.")}
+    return dict(_flat(run.scenario.model_dump(exclude_none=True) | named)) | hashes
 
 
 def _flat(value: object, prefix: str = "") -> Iterator[tuple[str, str]]:

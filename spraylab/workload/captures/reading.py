@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
+from spraylab.values import run_files
 from spraylab.values.errors import SpraylabError
 from spraylab.workload.captures.flows import flow_table, htsim, pcap
 from spraylab.workload.captures.model import Capture, Hints
@@ -77,6 +78,10 @@ def _read(path: Path, files: Sequence[tuple[Path, int, int]], hints: Hints) -> C
     if len(found) > 1:
         kinds = ", ".join(f"{own[0].name} is {r.FORMAT}" for r, own in found.items() if r)
         raise SpraylabError(f"{path} holds more than one kind of capture ({kinds}); name one file")
+    if not found and path / run_files.FACTS in others:
+        raise SpraylabError(
+            f"{path} is a run, not a capture; to repeat it, name {path / run_files.SCENARIO}"
+        )
     if not found and others != [path]:
         raise SpraylabError(f"{path}: no file directly in this folder is a capture")
     reader, own = found.popitem() if found else (None, [path])
