@@ -79,6 +79,8 @@ def test_an_unwritable_or_used_folder_is_refused_and_left_alone(tmp_path, engine
     (tmp_path / "disk" / "earlier").write_text("mine")
     assert spraylab(tmp_path, engine, "incast", "--out", "disk")[0] == 2
     assert [path.read_text() for path in (tmp_path / "disk").iterdir()] == ["mine"]
+    code, said = spraylab(tmp_path, engine, "incast", "--out", "latin\udce9")
+    assert (code, "is not UTF-8" in said) == (2, True)
 
 
 @pytest.mark.parametrize(

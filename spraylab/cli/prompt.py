@@ -112,7 +112,11 @@ class Prompt(MininetPrompt):
             if not setting.startswith(_TRAFFIC_KEYS):
                 raise SpraylabError(f"{setting}: only {', '.join(_TRAFFIC_KEYS)} can change now")
         scenario = api.load_scenario(self._order["name"], [*self._order["settings"], *settings])
-        self._say(f"Traffic starts at {self.call(self._session.start(scenario)):,.1f} µs.")
+        start = self.call(self._session.start(scenario))
+        # So that a script's next command comes after it.
+        while self._session.clock.now() < start:
+            time.sleep(_POLL_SECONDS / 10)
+        self._say(f"Traffic started at {start:,.1f} µs.")
 
     def _look(self) -> tuple[Progress, str | None, bool]:
         state = self.call(self._session.look())

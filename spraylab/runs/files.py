@@ -20,13 +20,22 @@ def write_json(path: Path, data: dict[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any] | None:
     try:
-        data = json.loads(path.read_text(encoding="utf-8"))
+        data = json.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError):
         return None
     return data if isinstance(data, dict) else None
 
 
+def check_name(path: Path) -> None:
+    """Polars cannot open a file whose name is not Unicode."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        raise SpraylabError(f"the name {str(path)!r} is not UTF-8; choose another") from None
+
+
 def scan_table(path: Path) -> pl.LazyFrame:
+    check_name(path)
     table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     try:
         # The schema is at the file's end, so this finds one that was cut short.

@@ -14,7 +14,7 @@ import polars as pl
 import yaml
 
 from spraylab.runs.facts import EngineFacts
-from spraylab.runs.files import read_json, scan_table, write_json
+from spraylab.runs.files import check_name, read_json, scan_table, write_json
 from spraylab.runs.pcap import write_captures
 from spraylab.runs.spool import Spool
 from spraylab.runs.tables import TABLES, write_tables
@@ -136,6 +136,7 @@ class Run:
 
 
 def _claim(path: Path) -> Path:
+    check_name(path)
     try:
         path.mkdir(parents=True, exist_ok=True)
         if any(path.iterdir()):

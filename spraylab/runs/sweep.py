@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from spraylab.runs.files import read_json, scan_table, write_json
+from spraylab.runs.files import check_name, read_json, scan_table, write_json
 from spraylab.runs.folder import Run
 from spraylab.scenario.sweep import Grid
 from spraylab.values.errors import SpraylabError, suggest
@@ -31,6 +31,7 @@ class SweepWriter:
     """Outcomes of an earlier grid in the same folder stay, for the day that it is run again."""
 
     def __init__(self, path: Path, grid: Grid, entries: Sequence[Entry]) -> None:
+        check_name(path)
         self._path = path
         # How many of those are about to leave the tables.
         self.set_aside = 0

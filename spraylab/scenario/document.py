@@ -1,6 +1,7 @@
 """Reads YAML as people save it, and remembers where each key was written."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 16
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# YAML takes `key:value` for one word.
+_TIGHT_COLON = re.compile(r"[\s-]*[A-Za-z_][\w-]*:[^\s/\\]")
 
 
 def normal_key(key: str) -> str:
@@ -51,7 +54,10 @@ class Document:
             raise SpraylabError(f"{path}: {error.strerror}") from None
         if len(data) > MAX_FILE_BYTES:
             raise SpraylabError(f"{path}: over {MAX_FILE_BYTES} bytes, too large for a scenario")
-        value = self.read_text(_decode(data, path), str(path), under, lines=True)
+        text = _decode(data, path)
+        value = self.read_text(text, str(path), under, lines=True)
+        if isinstance(value, str):
+            _refuse_tight_colon(text, str(path), range(text.count("\n") + 1))
         if value is None:
             raise SpraylabError(f"{path}: the file is empty")
         return value
@@ -63,6 +69,9 @@ class Document:
             node = yaml.compose(text.replace("\xa0", " "), Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
+            if mark and lines:
+                since = min(mark.line - 1, (error.context_mark or mark).line)
+                _refuse_tight_colon(text, source, range(since, mark.line + 1))
             where = f"{source}:{mark.line + 1}" if mark and lines else source
             hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
             if "block scalar" in str(error.context):
@@ -112,6 +121,12 @@ class Document:
         size = len(keys)
         inside = {k: v for k, v in self._origins.items() if k[:size] == keys}
         self._origins |= {(*keys, 0, *k[size:]): origin for k, origin in inside.items()}
+
+
+def _refuse_tight_colon(text: str, file: str, suspects: range) -> None:
+    for number, line in enumerate(text.split("\n")):
+        if number in suspects and _TIGHT_COLON.match(line):
+            raise SpraylabError(f"{file}:{number + 1}: put a space after the colon")
 
 
 def _decode(data: bytes, path: Path) -> str:

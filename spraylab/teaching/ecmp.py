@@ -25,12 +25,14 @@ def _busiest(work: Work) -> None:
 
 
 def _fix(work: Work) -> None:
+    if work.keys("fixed.yaml", "transport") != {"transport": "roce"}:
+        raise WrongError("the transport must stay roce")
     keys = work.keys("fixed.yaml", "forwarding", "controller", "selector", "congestion", "nic")
     runs = [work.simulate(f"seed={seed}", **keys) for seed in work.seeds]
     if (mean := fmean(map(over_bound, runs))) > _TARGET:
         reordered = any(run.summary["packets"]["discarded"] for run in runs)
         raise WrongError(
-            f"RoCE takes {mean:.2f} times the bound on other seeds; the target is {_TARGET}. "
+            f"RoCE takes {mean:.3f} times the bound on other seeds; the target is {_TARGET}. "
             + (
                 "Its receivers are discarding packets: each queue pair must keep to one path"
                 if reordered

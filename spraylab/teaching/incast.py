@@ -18,13 +18,13 @@ def _tune(work: Work) -> None:
             raise WrongError("packets were lost. Without trimming, a full queue tells nobody")
         if over_bound(run) > _TARGET:
             raise WrongError(
-                f"it takes {over_bound(run):.2f} times the bound; senders back off too far"
+                f"it takes {over_bound(run):.3f} times the bound; senders back off too far"
             )
         trims += run.summary["packets"]["trimmed"]
         usual += work.simulate(f"seed={seed}").summary["packets"]["trimmed"]
     if trims > _TRIM_SHARE * usual:
         raise WrongError(
-            f"it still has {trims / usual:.0%} of the trims, and the target is {_TRIM_SHARE:.0%}. "
+            f"it still has {trims / usual:.1%} of the trims, and the target is {_TRIM_SHARE:.0%}. "
             "Which port is full, and does anything warn the senders before it is?"
         )
 

@@ -20,12 +20,14 @@ import polars as pl
 import yaml
 
 from spraylab.engines.processes import module_command
+from spraylab.report.text import printable
 from spraylab.teaching.catalogue import CARD, read_card
 from spraylab.teaching.lab import Work, WrongError
 from spraylab.values.errors import SpraylabError
 from spraylab.values.plugins import blaming_plugins
 
 _SEEDS = 3
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 
 
 class Mark(NamedTuple):
@@ -69,27 +71,28 @@ def mark(folder: Path, seed: int, seconds: float) -> list[Mark]:
 def mark_class(
     folder: Path, seed: int, seconds: float, on_start: Callable[[Path], None]
 ) -> pl.DataFrame:
-    """A row for each submission, however deep. A folder that holds none gets a row too."""
+    """A row for each submission, however deep, and for each archive or folder that holds none."""
     found = []
     for child in sorted(path for path in folder.iterdir() if path.name[0] != "."):
-        found += (
-            sorted(card.parent for card in child.glob(f"**/{CARD}")) or [child] * child.is_dir()
-        )
+        if child.is_dir() or child.suffix.lower() in _ARCHIVES:
+            found += sorted(card.parent for card in child.glob(f"**/{CARD}")) or [child]
     if not any((path / CARD).exists() for path in found):
         raise SpraylabError(f"neither {folder} nor any folder in it has a {CARD}")
     rows = []
     for path in found:
         on_start(path)
-        row: dict[str, object] = {"folder": str(path.relative_to(folder))}
+        row: dict[str, object] = {"folder": printable(path.relative_to(folder))}
         try:
+            if path.is_file():
+                raise SpraylabError("an archive; unpack it, and mark again")
             lab, student = read_card(path)
             marks = mark(path, seed, seconds)
         except (SpraylabError, OSError) as error:
-            rows.append(row | {"passed": 0, "hints": str(error)})
+            rows.append(row | {"passed": 0, "hints": printable(error)})
             continue
         hints = [f"{task}: {hint}" for task, hint in marks if hint]
-        row |= {"student": student, "lab": lab.name, "passed": len(marks) - len(hints)}
-        rows.append(row | {"of": len(marks), "hints": " | ".join(hints)})
+        row |= {"student": printable(student), "lab": lab.name, "passed": len(marks) - len(hints)}
+        rows.append(row | {"of": len(marks), "hints": printable(" | ".join(hints))})
     text, number = pl.String, pl.Int64
     schema = {"folder": text, "student": text, "lab": text, "passed": number, "of": number}
     return pl.DataFrame(rows, schema=schema | {"hints": text})

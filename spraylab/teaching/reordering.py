@@ -31,7 +31,7 @@ def _sack(work: Work) -> None:
     for seen in ([], [1], [0, 0, 2], *(arrivals[:count] for count in range(len(arrivals)))):
         first_gap = min(set(range(len(seen) + 1)) - set(seen))
         bitmap = sum(1 << psn - first_gap for psn in set(seen) if psn > first_gap)
-        if (got := sack(list(seen))) != (first_gap - 1, bitmap):
+        if (got := sack(list(seen))) not in ((first_gap - 1, bitmap), [first_gap - 1, bitmap]):
             raise WrongError(
                 f"after {len(seen)} arrivals, ending {seen[-6:]}, you gave {got!r}. The cumulative "
                 "PSN stops before the first gap, so bit 0 of the bitmap is always clear"

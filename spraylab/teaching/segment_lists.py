@@ -43,7 +43,7 @@ def _samples(work: Work) -> Iterator[tuple[str, str, list[str]]]:
 def _hops(work: Work) -> None:
     hops = work.function("segments.py", "hops")
     for address, _, expected in _samples(work):
-        if (got := hops(address)) != expected:
+        if (got := hops(address)) not in (expected, tuple(expected)):
             raise WrongError(
                 f"hops({address!r}) gave {got!r}. Numbers in an address are hexadecimal and those "
                 "in a name decimal, and the list ends at the first uSID that is zero"

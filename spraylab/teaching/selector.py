@@ -22,7 +22,7 @@ def _trial(faults: str, target: float, hint: str) -> Callable[[Work], None]:
             for spine, seed in zip(range(4), cycle(work.seeds))
         )
         if mean > target:
-            took = "does not finish" if math.isinf(mean) else f"takes {mean:.2f} times the bound"
+            took = "does not finish" if math.isinf(mean) else f"takes {mean:.3f} times the bound"
             raise WrongError(f"it {took}; the target is {target}. {hint}")
 
     return check

@@ -12,18 +12,21 @@ from spraylab.teaching.lab import Answer, Work, WrongError
 from spraylab.teaching.marking import mark
 
 STUDENT = "s1234"
+ROCE = "transport: roce\nforwarding: ecmp\ncongestion: line-rate"
 # A lab, an edit to its solution, the task that then fails, and words of the hint.
 MISTAKES = [
     ("1", "segments.py", "int(usid[1:], 16)", "usid[1:].lstrip('0') or 0", "hops", "hexadecimal"),
     ("1", "segments.py", "*groups[:2], *groups[3:]", "*groups[1:]", "shift", "first 32 bits stay"),
     ("2", "collisions.py", ", *down.values()", "", "busiest", "coming down"),
     ("2", "fixed.yaml", "pairs: 64", "pairs: 2", "fixed", "small flows"),
+    ("2", "fixed.yaml", ROCE, "", "fixed", "stay"),
     ("3", "receivers.py", "psn > expected", "psn != expected", "discarded", "copy of an old one"),
     ("3", "receivers.py", "return cumulative,", "return cumulative + 1,", "sack", "first gap"),
     ("4", "selector.py", "= 50.0", "= 0.0", "slow link", "rest it"),
     ("4", "selector.py", "if silent:", "if False:", "dead spine", "retire it"),
     ("5", "failover.py", "losses[tuple(copy[:2])]", "losses[0]", "failover_us", "each connection"),
     ("5", "failover.py", "copy[:2])]", "copy[:3])]", "failover_us", "first lost packet"),
+    ("5", "failover.py", "])]) > time", "])]) > 0", "failover_us", "needless resend"),
     ("6", "tuned.yaml", "120kB", "2MB", "tuned", "not allowed"),
     ("6", "tuned.yaml", "last_hop_ecn: true", "trimming: false", "tuned", "tells nobody"),
 ]
@@ -56,6 +59,22 @@ def test_a_plausible_mistake_fails_with_a_hint(name, file, old, new, task, words
 
 
 @pytest.mark.parametrize(
+    ("name", "file", "task", "wrapper"),
+    [
+        ("1", "segments.py", "hops", "tuple({})"),
+        ("3", "receivers.py", "sack", "list({})"),
+        ("5", "failover.py", "failover_us", "round({}, 1)"),
+    ],
+)
+def test_a_right_result_in_another_form_passes(name, file, task, wrapper, tmp_path):
+    lab = find_lab(name)
+    (tmp_path / "work").mkdir()
+    ending = f"\nright = {task}\n{task} = lambda given: {wrapper.format('right(given)')}\n"
+    (tmp_path / "work" / file).write_text(lab.render(f"solution/{file}", STUDENT) + ending)
+    assert lab.tasks[task](Work(lab, STUDENT, tmp_path / "work", tmp_path, [11])) is None
+
+
+@pytest.mark.parametrize(
     ("text", "problem"),
     [("52.1", None), ("52,1 µs", None), ("0x34", None), ("55", "not 55"), ("52,100", "plain")],
 )
@@ -84,14 +103,18 @@ def test_a_class_is_marked_into_one_csv(tmp_path):
         (work / name / "segments.py").write_text(code or (work / "a" / "segments.py").read_text())
     # Copied answers are those of another variant.
     shutil.copy(work / "a" / "answers.yaml", work / "b")
-    (work / "e").mkdir()
+    (work / "b" / "lab.json").write_text("\ufeff" + (work / "b" / "lab.json").read_text())
+    # Named in Latin-1.
+    (work / "e\udce9").mkdir()
+    (work / "f.zip").touch()
     assert lab("check", "class", "--time-limit", "12").returncode == 0
     with (tmp_path / "marks.csv").open() as file:
-        honest, copied, looping, raising, empty = csv.DictReader(file)
+        honest, copied, looping, raising, empty, zipped = csv.DictReader(file)
     assert (honest["student"], honest["passed"], honest["of"]) == ("'=1+1", "7", "7")
     assert copied["hints"].startswith("last_psn: not ")
     assert "hops: not done within 12 s" in looping["hints"]
     assert "segments.py:1: your code raised ZeroDivisionError" in raising["hints"]
     assert "no readable lab.json" in empty["hints"]
+    assert (zipped["folder"], "unpack it" in zipped["hints"]) == ("f.zip", True)
     assert lab("check", "class").returncode == 2
     assert lab("check", "class/d").returncode == 1
