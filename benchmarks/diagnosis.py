@@ -13,7 +13,7 @@ from benchmarks.results import Options, Result, Table, progress
 from spraylab import api
 
 # The rules were tuned on seeds below this one, and on no others.
-FIRST_SEED = 20_000
+FIRST_SEED = 30_000
 RUNS = 360
 # One run in four is healthy.
 TRUTHS = (
