@@ -63,7 +63,7 @@ class HealthAware(Selector):
         if not last_hop and not path.retired:
             self.congested.add(path)
 
-    def on_delivered(self, path: Path) -> None:
+    def on_delivered(self, path: Path, now: float) -> None:
         if path in self.losses:
             self.losses[path] = self.losses[path] << 1 & HISTORY_MASK
 
@@ -76,7 +76,8 @@ class HealthAware(Selector):
         self.retire(path, now, "the peer asked")
 
     def on_probe_answered(self, path: Path, in_a_row: int, now: float) -> None:
-        if in_a_row >= self.probe_successes * self.probe_factors[path]:
+        # One answer will do when there is no better path.
+        if in_a_row >= self.probe_successes * self.probe_factors[path] or self.all_retired():
             self.restore(path, now, "probes answered")
 
     def on_port(self, plane: int, up: bool, now: float) -> None:
@@ -93,9 +94,11 @@ class HealthAware(Selector):
             )
             self.paths.retire(path, now, reason)
             self.paths.probe(path)
-            usable = [path for plane in self.paths.active for path in plane]
-            if all(path.retired for path in usable):
-                self.doubted.update(usable)
+            if self.all_retired():
+                self.doubted.update(*self.paths.active)
+
+    def all_retired(self) -> bool:
+        return all(path.retired for plane in self.paths.active for path in plane)
 
     def restore(self, path: Path, now: float, reason: str) -> None:
         self.losses.pop(path, None)
