@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from spraylab.values.errors import SpraylabError
+from spraylab.workload.captures.model import Hints
 from spraylab.workload.captures.moe.routing import write_routing
 from spraylab.workload.captures.reading import read_capture
 from spraylab.workload.record import moe as record
@@ -148,7 +149,7 @@ def test_source_describes_the_run_without_paths(save_model, folder, text, tmp_pa
     assert routing.details["source"]["text_sha256"] == hashlib.sha256(text.read_bytes()).hexdigest()
     assert tmp_path.name not in json.dumps(routing.details["source"])
     write_routing(routing, tmp_path / "out.json.gz")
-    assert read_capture(tmp_path / "out.json.gz") == routing
+    assert read_capture(tmp_path / "out.json.gz", Hints()) == routing
 
 
 def test_float32_is_used_only_when_it_fits(torch, save_model, folder, text, monkeypatch):
