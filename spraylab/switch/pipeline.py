@@ -1,15 +1,26 @@
 """A program together with one switch's entries, counters and registers."""
 
+import mmap
 import random
+from typing import NamedTuple
 
 from spraylab.switch.errors import RequestError, Status
+from spraylab.switch.p4.splitmix import SplitMix64
 from spraylab.switch.profiles import Profile
 from spraylab.switch.program import Program
-from spraylab.switch.schema import find, to_count, to_tally
+from spraylab.switch.schema import find
 from spraylab.switch.tables import Table
 from spraylab.values.entries import Count, Update
 
-_UNUSED = Count(0, 0)
+
+class Native(NamedTuple):
+    """What compiled code needs to call a pipeline, as `p4/abi.h` describes."""
+
+    ingress: int
+    egress: int
+    switch: int
+    state_bytes: int
+    growth: int
 
 
 class Pipeline:
@@ -22,11 +33,17 @@ class Pipeline:
             self.tables[name] = Table(table, profile.expand if profile else None)
             if profile:
                 profile.tables.append(self.tables[name])
-        # Only the cells in use exist, so that thousands of switches stay small.
-        self._counters: dict[str, dict[int, int]] = {name: {} for name in schema.counters}
+        # A page takes memory only once it is written, so thousands of switches stay small.
+        size = 16 * sum(counter.size for counter in schema.counters.values())
+        cells = memoryview(mmap.mmap(-1, size + 8, mmap.MAP_PRIVATE)).cast("q")
+        self._counters: dict[str, memoryview] = {}
+        for name, counter in schema.counters.items():
+            self._counters[name], cells = cells[: 2 * counter.size], cells[2 * counter.size :]
         registers: list[dict[int, int]] = [{} for _ in schema.registers]
+        draw = SplitMix64(rng.getrandbits(64)).draw
+        self.native: Native | None = None
         self.ingress = program.bind(
-            list(self.tables.values()), list(self._counters.values()), registers, rng.randrange
+            list(self.tables.values()), list(self._counters.values()), registers, draw
         )
 
     def apply(self, update: Update) -> None:
@@ -40,20 +57,22 @@ class Pipeline:
         else:
             raise RequestError(f"an update is an insert, a modify or a delete, not {verb!r}")
 
-    def read_counter(self, name: str, index: int) -> Count:
-        cells = self._counters.get(name)
-        if cells and index in cells:
-            return to_count(cells[index])
-        self.check_cell(name, index)
-        return _UNUSED
+    def counter_cells(self, name: str) -> memoryview:
+        """A counter itself, not a copy: the packets and then the bytes of each cell in turn."""
+        return find(self._counters, name, "a counter", "NOT_FOUND")
 
-    def copy_counters(self) -> dict[str, dict[int, int]]:
-        """The tally of every cell in use."""
-        return {name: dict(cells) for name, cells in self._counters.items()}
+    def read_counter(self, name: str, index: int) -> Count:
+        self.check_cell(name, index)
+        cells = self._counters[name]
+        return Count(cells[2 * index], cells[2 * index + 1])
+
+    def copy_counters(self) -> dict[str, memoryview]:
+        """Every counter as it is now, laid out as by `counter_cells`."""
+        return {name: memoryview(bytes(cells)).cast("q") for name, cells in self._counters.items()}
 
     def write_counter(self, name: str, index: int, count: Count) -> None:
         self.check_cell(name, index)
-        self._counters[name][index] = to_tally(count)
+        self._counters[name][2 * index], self._counters[name][2 * index + 1] = count
 
     def check_cell(self, name: str, index: int) -> None:
         size = find(self.schema.counters, name, "a counter", "NOT_FOUND").size

@@ -15,9 +15,7 @@ from spraylab.switch.tables import Entry, Table
 class Reader:
     """Builds one response. Its counters come from one copy, so that they agree with each other."""
 
-    def __init__(
-        self, codec: Codec, pipeline: Pipeline, tallies: Mapping[str, Mapping[int, int]]
-    ) -> None:
+    def __init__(self, codec: Codec, pipeline: Pipeline, tallies: Mapping[str, memoryview]) -> None:
         self.response = p4r.ReadResponse()
         self._add = self.response.entities.add
         self._codec = codec
@@ -54,7 +52,7 @@ class Reader:
             for index in indices:
                 cell = self._add().counter_entry
                 cell.counter_id, cell.index.index = id_, index
-                _fill(cell.data, tallies.get(index, 0))
+                cell.data.packet_count, cell.data.byte_count = tallies[2 * index : 2 * index + 2]
 
     def _tables(self, query: p4r.TableEntry) -> list[Table]:
         names = self._codec.tables.select(query.table_id)

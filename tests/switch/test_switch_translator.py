@@ -11,6 +11,7 @@ from switch_programs import document, program
 
 from spraylab.switch.errors import ProgramError, UnsupportedFeatureError
 from spraylab.switch.hashes import ALGORITHMS
+from spraylab.switch.p4.splitmix import SplitMix64
 from spraylab.switch.program import load_program
 
 ETHERNET = bytes(14)
@@ -41,6 +42,13 @@ def test_registers_keep_their_cells_apart_and_wrap():
         compute(bench, 13, cell, add)[6:] for cell, add in [(0, 200), (1, 5), (0, 100), (0, 0)]
     ]
     assert totals == ["c8", "05", "2c", "00"]
+
+
+def test_random_numbers_are_splitmix64_scaled_to_the_range():
+    words = [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
+    stream = SplitMix64(0)
+    assert stream.draw(10, 25) == 10 + (words[0] >> 60)
+    assert stream.draw(0, 2**128 - 1) == words[1] << 64 | words[2]
 
 
 @pytest.mark.parametrize(("name", "check"), [("crc16", 0xBB3D), ("crc32", 0xCBF43926)])

@@ -124,7 +124,8 @@ class Actions:
         counter = self._schema.counters[array["value"]]
         at = self._operands.value(index)
         cells = f"counter{counter.number}"
-        return when(f"{at} < {counter.size}", [f"{cells}[{at}] = {cells}.get({at}, 0) + tick"])
+        add = [f"{cells}[2 * {at}] += 1", f"{cells}[2 * {at} + 1] += size"]
+        return when(f"{at} < {counter.size}", add)
 
     def _read_register(self, target: Json, array: Json, index: Json) -> Code:
         register = self._schema.registers[array["value"]]
@@ -140,8 +141,9 @@ class Actions:
 
     def _random(self, target: Json, low: Json, high: Json) -> Code:
         least, most = self._operands.value(low), self._operands.value(high)
-        draw = f"randrange({least}, {most} + 1)"
-        return when(f"{least} <= {most}", self._operands.assign(target, draw))
+        drawn = self._names.variable()
+        draw = [f"{drawn} = draw({least}, {most})", *self._operands.assign(target, drawn)]
+        return when(f"{least} <= {most}", draw)
 
     def _hash(self, target: Json, base: Json, calculation: Json, span: Json) -> Code:
         code, result = self._calculations.named(calculation["value"])

@@ -153,7 +153,7 @@ def _bind(schema: Schema, functions: Code) -> Code:
         for number in range(count)
     ]
     body = [*unpack, *functions, "return ingress"]
-    return block("def bind(tables, counters, registers, randrange)", body)
+    return block("def bind(tables, counters, registers, draw)", body)
 
 
 def _parse(code: Code) -> Body:

@@ -1,7 +1,7 @@
 """Two passes over generated code: one spreads constants and copies, one drops what is never read.
 
 They understand only what the translator writes: assignments, `if`, `while True`, `break` and
-`return`. Assigning to a variable is taken to have no other effect.
+`return`. Assigning to a variable is taken to have no other effect, unless it calls `draw`.
 """
 
 import ast
@@ -129,7 +129,7 @@ def prune(body: Body, needed: set[str], after_loop: set[str]) -> tuple[Body, set
             needed = after_loop if isinstance(statement, ast.Break) else _names(statement, ast.Load)
         elif not isinstance(statement, ast.Pass):
             assigned = _names(statement, ast.Store)
-            if not assigned or assigned & needed:
+            if not assigned or assigned & needed or "draw" in _names(statement, ast.Load):
                 kept.append(_without_dead_targets(statement, needed))
                 needed = needed - assigned | _names(statement, ast.Load)
     return kept[::-1], needed
