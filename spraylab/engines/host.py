@@ -1,6 +1,5 @@
 """One host: a rank on a NIC. Every engine drives this same class."""
 
-import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from spraylab.nic.connection import MrcConnection
 from spraylab.nic.nic import Connection, Nic, Services
 from spraylab.nic.roce.connection import RoceConnection
 from spraylab.values.records import HostLog
+from spraylab.values.time import NEVER, picoseconds
 from spraylab.wire.frames import PSN_MASK
 from spraylab.wire.framing import Encoding, Transport
 from spraylab.workload.payload import CheckedMemory
@@ -66,15 +66,17 @@ class Host:
         )
         # What the rank has sent to the other GPUs of its node, for the engine to take away.
         self.copies = self.rank.link.outbox
-        self._ports_ready_at: dict[int, float] = {}
-        edges = {time for denial in plan.denials for time in (denial.start, denial.end)}
+        self._ports_ready_at: dict[int, int] = {}
+        edges = {
+            picoseconds(time) for denial in plan.denials for time in (denial.start, denial.end)
+        }
         self._denial_changes = sorted(edges, reverse=True)
         # When a port or a denial next needs attention.
-        self._chores_at = min(edges, default=math.inf)
-        self.deadline = 0.0
-        self.take(plan.program, 0.0)
+        self._chores_at = min(edges, default=NEVER)
+        self.deadline = 0
+        self.take(plan.program, 0)
 
-    def take(self, program: Program, now: float) -> None:
+    def take(self, program: Program, now: int) -> None:
         """A later program must begin with all of the one before it."""
         for peer in sorted(program.peers - self._peers):
             self.nic.connect(peer_setup(self._plan, peer), now)
@@ -83,20 +85,20 @@ class Host:
         self.deadline = min(self.deadline, now)
         self.ended = False
 
-    def set_carrier(self, port: int, up: bool, now: float) -> None:
+    def set_carrier(self, port: int, up: bool, now: int) -> None:
         """A port that has regained carrier is used once it has held it for a moment."""
         if up:
-            self._ports_ready_at[port] = now + self._plan.carrier_delay
+            self._ports_ready_at[port] = now + picoseconds(self._plan.carrier_delay)
             self._chores_at = now
         else:
             self._ports_ready_at.pop(port, None)
             self.nic.set_carrier(port, False, now)
 
-    def set_condition(self, condition: Condition, now: float) -> None:
+    def set_condition(self, condition: Condition, now: int) -> None:
         self.rank.set_condition(condition, now)
-        self.deadline = min(self.deadline, max(0.0, now))
+        self.deadline = min(self.deadline, max(0, now))
 
-    def receive(self, frame: bytes, port: int, now: float) -> bool:
+    def receive(self, frame: bytes, port: int, now: int) -> bool:
         """Returns False if the frame changed nothing that `advance` needs to see."""
         return self.nic.receive(frame, port, now) or bool(self._memory.ready)
 
@@ -104,7 +106,7 @@ class Host:
         self.rank.expect(copy)
         self.deadline = min(self.deadline, copy.arrival)
 
-    def advance(self, now: float) -> list[tuple[int, bytes]]:
+    def advance(self, now: int) -> list[tuple[int, bytes]]:
         """Call at `deadline` and after every input. Returns the frames that start now."""
         nic, rank = self.nic, self.rank
         if now >= self._chores_at:
@@ -120,19 +122,23 @@ class Host:
         self.deadline = now if deadline < now or nic.completions else deadline
         return frames
 
-    def _settle_ports(self, now: float) -> float:
+    def _settle_ports(self, now: int) -> int:
         for port, ready_at in list(self._ports_ready_at.items()):
             if now >= ready_at:
                 del self._ports_ready_at[port]
                 self.nic.set_carrier(port, True, now)
-        return min(self._ports_ready_at.values(), default=math.inf)
+        return min(self._ports_ready_at.values(), default=NEVER)
 
-    def _obey_denials(self, now: float) -> float:
+    def _obey_denials(self, now: int) -> int:
         plan, changes = self._plan, self._denial_changes
         if changes and changes[-1] <= now:
             while changes and changes[-1] <= now:
                 changes.pop()
-            regions = [denial.region for denial in plan.denials if denial.start <= now < denial.end]
+            regions = [
+                denial.region
+                for denial in plan.denials
+                if picoseconds(denial.start) <= now < picoseconds(denial.end)
+            ]
             for peer in sorted(self._peers):
                 evs = _evs(plan, peer)
                 paths = {
@@ -143,7 +149,7 @@ class Host:
                     ev for ev in evs if any(r.first_hop(paths[ev]) is not None for r in regions)
                 }
                 self.nic.set_denied(peer, denied, now)
-        return changes[-1] if changes else math.inf
+        return changes[-1] if changes else NEVER
 
 
 def _evs(plan: HostPlan, peer: int) -> list[int]:

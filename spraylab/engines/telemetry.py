@@ -7,6 +7,7 @@ from spraylab.fabric.wiring import Wiring
 from spraylab.runs.spool import Spool
 from spraylab.values.entries import Count
 from spraylab.values.records import PORT_COUNTERS
+from spraylab.values.time import microseconds
 
 Cells = list[tuple[str, int]]
 
@@ -84,6 +85,6 @@ class SwitchTelemetry:
             row = (*(count.packets for count in own), own[dequeued].bytes, int(self._rebooted))
             self._spool.add_totals(name, row)
 
-    def add_pauses(self, pauses: Sequence[tuple[int, float, float]]) -> None:
+    def add_pauses(self, pauses: Sequence[tuple[int, int, int]]) -> None:
         for port, start, end in pauses:
-            self._spool.add_pause(self._senders[port], start, end)
+            self._spool.add_pause(self._senders[port], microseconds(start), microseconds(end))

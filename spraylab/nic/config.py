@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from spraylab.values.plugins import Plugin
+from spraylab.values.time import NEVER, picoseconds
 from spraylab.wire.frames import Envelope
 
 
@@ -21,7 +23,7 @@ class NsccConfig:
     quick_adapt_delay: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NicConfig:
     port_rates: tuple[float, ...]  # bytes a microsecond, one for each plane
     slot: float  # the wire time of a full frame
@@ -44,18 +46,35 @@ class NicConfig:
     port_status: bool
     nscc: NsccConfig
 
+    @cached_property
+    def ps(self) -> "Timers":
+        return Timers(self)
+
     @property
     def retries(self) -> int:
         return self.linear_retries + self.exponential_retries
 
-    def backoff(self, timeouts: int) -> float:
-        """How long to wait for a packet that has timed out so many times."""
-        return self.timeout * (1 << max(0, timeouts - self.linear_retries))
 
-    @property
-    def patience(self) -> float:
-        """How long all of a packet's retries take."""
-        return sum(self.backoff(timeouts) for timeouts in range(self.retries + 1))
+class Timers:
+    """A configuration's times, in picoseconds."""
+
+    def __init__(self, config: NicConfig) -> None:
+        self.slot = picoseconds(config.slot)
+        self.tick = picoseconds(config.tick)
+        self.base_rtt = picoseconds(config.base_rtt)
+        self.sack_delay = picoseconds(config.sack_delay)
+        self.loss_delay = picoseconds(config.loss_delay)
+        self.tail_delay = picoseconds(config.tail_delay)
+        self.timeout = picoseconds(config.timeout)
+        self.probe_interval = picoseconds(config.probe_interval)
+        self.cnp_interval = picoseconds(config.cnp_interval)
+        self._linear_retries = config.linear_retries
+        # How long all of a packet's retries take.
+        self.patience = min(NEVER, sum(self.backoff(n) for n in range(config.retries + 1)))
+
+    def backoff(self, timeouts: int) -> int:
+        """How long to wait for a packet that has timed out so many times."""
+        return min(NEVER, self.timeout << max(0, timeouts - self._linear_retries))
 
 
 class Policies(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from spraylab.values.plugins import PluginError
+from spraylab.values.time import NEVER, microseconds, picoseconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,8 +80,14 @@ def checked_rate(controller: RateController) -> float:
     return controller.rate
 
 
-def expire_if_due(controller: RateController, now: float) -> None:
-    if now >= controller.deadline:
-        controller.expire(now)
-        if now >= controller.deadline:
+def rate_deadline(controller: RateController) -> int:
+    """In picoseconds, rounded up."""
+    return min(NEVER, picoseconds(controller.deadline) + 1)
+
+
+def expire_if_due(controller: RateController, now: int) -> None:
+    if now >= rate_deadline(controller):
+        now_us = max(microseconds(now), controller.deadline)
+        controller.expire(now_us)
+        if now_us >= controller.deadline:
             raise PluginError(f"{type(controller).__name__}.expire must move `deadline` past `now`")

@@ -1,6 +1,5 @@
 """One MRC queue pair: hands each packet from the peer to the part that it concerns."""
 
-import math
 from collections.abc import Collection
 from typing import Final
 
@@ -15,6 +14,7 @@ from spraylab.nic.sender import Sender
 from spraylab.nic.verbs import Failure, Write
 from spraylab.values import records
 from spraylab.values.records import Event
+from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import BadFrameError, Packet
 from spraylab.wire.mrc import NackReason
@@ -42,12 +42,12 @@ class MrcConnection:
         )
         self._endpoint = Endpoint(self.paths, config, rng, self._request)
         self._tail_probe_id = PATH_PROBE_IDS
-        self._cut_off_at = math.inf
+        self._cut_off_at = NEVER
         self.enlisted = 0
         self.stirred = False
         self._all_ports = self.paths.planes_up
         self._set_timer = nic.set_timer
-        self._timer_at = math.inf
+        self._timer_at = NEVER
 
     def path_sets(self) -> list[Paths]:
         return [self.paths]
@@ -55,8 +55,8 @@ class MrcConnection:
     def post_receive(self) -> None:
         self.receiver.posted_receives += 1
 
-    def post(self, write: Write, now: float) -> int:
-        if self._cut_off_at != math.inf and not self.sender.unfinished:
+    def post(self, write: Write, now: int) -> int:
+        if self._cut_off_at != NEVER and not self.sender.unfinished:
             # Time spent cut off with nothing to send costs no patience.
             self._cut_off_at = now
         number = self.sender.post(write)
@@ -72,7 +72,7 @@ class MrcConnection:
             self.enlisted = self._all_ports
         self._arm(self._deadline())
 
-    def _arm(self, deadline: float) -> None:
+    def _arm(self, deadline: int) -> None:
         # A timer is never moved later. It fires for nothing and is set again, which is cheaper.
         if deadline < self._timer_at:
             self._timer_at = deadline
@@ -82,15 +82,15 @@ class MrcConnection:
     def has_data(self, plane: int) -> bool:
         return self.sender.ready and bool(self.paths.active[plane])
 
-    def next_frame(self, plane: int, now: float) -> bytes | None:
-        path = self._chooser.choose(plane, now, self.sender.resend_of())
+    def next_frame(self, plane: int, now: int) -> bytes | None:
+        path = self._chooser.choose(plane, microseconds(now), self.sender.resend_of())
         if path is None:
             return None
-        if now + self._config.tail_delay < self._timer_at:
-            self._arm(now + self._config.tail_delay)
+        if now + self._config.ps.tail_delay < self._timer_at:
+            self._arm(now + self._config.ps.tail_delay)
         return self.sender.send(path, now)
 
-    def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
+    def receive(self, packet: Packet, now: int) -> tuple[int, int, int]:
         """Returns the packet's fate, kind and timestamp, for the log."""
         opcode = packet.opcode
         endpoint = opcode in _ENDPOINT_OPCODES
@@ -108,7 +108,7 @@ class MrcConnection:
         self.stirred = True
         return records.RECEIVED, kind, 0
 
-    def _on_write(self, packet: Packet, now: float) -> tuple[int, int, int]:
+    def _on_write(self, packet: Packet, now: int) -> tuple[int, int, int]:
         timed = bool(packet.flags & frames.HAS_TIMESTAMP)
         write = mrc.WriteBody.unpack(packet.body, packet.opcode, timed)
         self._log.counters.data_received += 1
@@ -129,7 +129,7 @@ class MrcConnection:
         self.receiver.reject(packet, reason, stamp)
         return records.TRIMMED_LAST_HOP if last_hop else records.TRIMMED, records.DATA, stamp
 
-    def _on_feedback(self, packet: Packet, now: float) -> int:
+    def _on_feedback(self, packet: Packet, now: int) -> int:
         if packet.opcode == mrc.SACK:
             sack = mrc.Sack.unpack(packet.body)
             path = self.paths.by_ev.get(sack.ev)
@@ -148,14 +148,14 @@ class MrcConnection:
             return records.ACK
         raise BadFrameError("unknown opcode")
 
-    def _on_probe_answered(self, path: Path, probe_id: int, now: float) -> None:
+    def _on_probe_answered(self, path: Path, probe_id: int, now: int) -> None:
         if probe_id < PATH_PROBE_IDS:
             if in_a_row := self.paths.count_answer(path, probe_id):
-                self._selector.on_probe_answered(path, in_a_row, now)
+                self._selector.on_probe_answered(path, in_a_row, microseconds(now))
         elif probe_id == self._tail_probe_id:
             self.sender.on_tail_probe_answered()
 
-    def _on_endpoint(self, packet: Packet, now: float) -> int:
+    def _on_endpoint(self, packet: Packet, now: int) -> int:
         if packet.opcode == mrc.ENDPOINT_RESPONSE:
             path = self._endpoint.on_response(packet.psn, mrc.EndpointResponse.unpack(packet.body))
             if path:
@@ -170,31 +170,31 @@ class MrcConnection:
         self._reply(records.ENDPOINT_RESPONSE, mrc.ENDPOINT_RESPONSE, 0, packet.psn, body)
         return records.PORT_STATUS if request.op == mrc.OP_PORT_STATUS else records.EV_PROBE
 
-    def _on_peer_ports(self, before: int, now: float) -> None:
+    def _on_peer_ports(self, before: int, now: int) -> None:
         ports = self._endpoint.peer_ports
         for plane in range(len(self._ports)):
             if (ports ^ before) >> plane & 1:
                 kind = "peer_port_up" if ports >> plane & 1 else "peer_port_down"
-                self._log.events.append(Event(now, kind, self.peer, plane))
+                self._log.events.append(Event(microseconds(now), kind, self.peer, plane))
         self._update_planes(now)
 
-    def set_local_ports(self, ports: int, now: float) -> None:
+    def set_local_ports(self, ports: int, now: int) -> None:
         self._endpoint.local_ports = ports
         self._update_planes(now)
         if self._config.port_status:
             self._endpoint.announce(now)
         self.schedule()
 
-    def set_denied(self, evs: Collection[int], now: float) -> None:
+    def set_denied(self, evs: Collection[int], now: int) -> None:
         """What is already in flight on these paths is left to arrive."""
-        self.paths.set_denied(evs, now)
+        self.paths.set_denied(evs, microseconds(now))
         self._note_cut_off(now)
         self.schedule()
 
-    def _note_cut_off(self, now: float) -> None:
-        self._cut_off_at = math.inf if any(self.paths.active) else min(self._cut_off_at, now)
+    def _note_cut_off(self, now: int) -> None:
+        self._cut_off_at = NEVER if any(self.paths.active) else min(self._cut_off_at, now)
 
-    def _update_planes(self, now: float) -> None:
+    def _update_planes(self, now: int) -> None:
         planes = self._endpoint.local_ports & self._endpoint.peer_ports
         if planes == self.paths.planes_up:
             return
@@ -202,7 +202,7 @@ class MrcConnection:
         self.paths.set_planes(planes)
         for plane in range(len(self._ports)):
             if changed >> plane & 1:
-                self._selector.on_port(plane, bool(planes >> plane & 1), now)
+                self._selector.on_port(plane, bool(planes >> plane & 1), microseconds(now))
         self._note_cut_off(now)
         dead = {path for path in self.paths.by_ev.values() if not planes >> path.plane & 1}
         self.sender.abandon(dead)
@@ -210,41 +210,41 @@ class MrcConnection:
             if not planes >> port.plane & 1:
                 port.forget(self.peer)
 
-    def _deadline(self) -> float:
+    def _deadline(self) -> int:
         deadline = min(self.sender.deadline(), self.receiver.deadline, self._endpoint.deadline)
-        if self._cut_off_at != math.inf and self.sender.unfinished:
-            return min(deadline, self._cut_off_at + self._config.patience)
+        if self._cut_off_at != NEVER and self.sender.unfinished:
+            return min(deadline, self._cut_off_at + self._config.ps.patience)
         return deadline
 
-    def expire(self, due: float, now: float) -> None:
+    def expire(self, due: int, now: int) -> None:
         """The timer that was set for `due` has fired."""
         if due != self._timer_at:
             return
-        self._timer_at = math.inf
+        self._timer_at = NEVER
         self.sender.expire(now)
         if self.sender.wants_tail_probe(now):
             self._send_tail_probe(now)
         self.receiver.expire(now)
         self._endpoint.expire(now)
-        cut_off = self._cut_off_at != math.inf and self.sender.unfinished
-        if cut_off and now >= self._cut_off_at + self._config.patience:
+        cut_off = self._cut_off_at != NEVER and self.sender.unfinished
+        if cut_off and now >= self._cut_off_at + self._config.ps.patience:
             self.sender.fail(Failure.NO_USABLE_PATH, now)
         self.schedule()
 
-    def _send_probe(self, path: Path, now: float) -> bool:
+    def _send_probe(self, path: Path, now: int) -> bool:
         if not self.paths.may_use(path) or self.sender.failure is not None:
             return False
         # This probe must meet what data would meet, so it travels in the data class.
         self._probe(path, self.paths.next_probe_id(path), frames.DSCP_TRIMMABLE, now)
         return True
 
-    def _send_tail_probe(self, now: float) -> None:
+    def _send_tail_probe(self, now: int) -> None:
         if path := self._reverse.choose():
             self._tail_probe_id = self._tail_probe_id + 1 & 0xFFFF | PATH_PROBE_IDS
             self._probe(path, self._tail_probe_id, frames.DSCP_CONTROL, now)
 
-    def _probe(self, path: Path, probe_id: int, dscp: int, now: float) -> None:
-        setup, tick = self._setup, self._config.tick
+    def _probe(self, path: Path, probe_id: int, dscp: int, now: int) -> None:
+        setup, tick = self._setup, self._config.ps.tick
         probe = mrc.Probe(probe_id, setup.local_qp, setup.remote_qp, mrc.timestamp(now, tick))
         body = probe.pack(mrc.timestamp_format(tick))
         self._queue(path, records.PROBE, mrc.PROBE, 0, 0, body, dscp)

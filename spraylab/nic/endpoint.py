@@ -1,6 +1,5 @@
 """Endpoint operations with one peer: port status, and the EV probes that test a reverse path."""
 
-import math
 import random
 from collections.abc import Callable
 from typing import Final
@@ -8,6 +7,7 @@ from typing import Final
 from spraylab.nic.config import NicConfig
 from spraylab.nic.paths import Path, Paths
 from spraylab.values import records
+from spraylab.values.time import NEVER
 from spraylab.wire import mrc
 from spraylab.wire.mrc import EndpointRequest, EndpointResponse
 
@@ -26,24 +26,24 @@ class Endpoint:
         self._rng = rng
         self._request = request
         self.local_ports = self.peer_ports = paths.planes_up
-        self.deadline = math.inf
+        self.deadline = NEVER
         self._status_id = self._peer_status_id = 0
-        self._retry_wait = 0.0
+        self._retry_wait = 0
         self._probe_id = 0
         self._probed: dict[int, Path] = {}
 
-    def announce(self, now: float) -> None:
+    def announce(self, now: int) -> None:
         """Tell the peer which of our ports work, and keep telling it until it answers."""
         self._status_id = self._status_id + 1 & _ID_MASK
-        self._retry_wait = 2 * self._config.base_rtt
+        self._retry_wait = 2 * self._config.ps.base_rtt
         self._send_status(now)
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: int) -> None:
         if now >= self.deadline:
-            self._retry_wait = min(2 * self._retry_wait, self._config.timeout)
+            self._retry_wait = min(2 * self._retry_wait, self._config.ps.timeout)
             self._send_status(now)
 
-    def _send_status(self, now: float) -> None:
+    def _send_status(self, now: int) -> None:
         body = self._body(mrc.OP_PORT_STATUS, self.local_ports, now)
         # Over every port of ours, even where the peer's is said to be dead: that news may be old.
         for plane in range(len(self._config.port_rates)):
@@ -59,8 +59,8 @@ class Endpoint:
                     )
         self.deadline = now + self._retry_wait
 
-    def _body(self, op: int, ports: int, now: float) -> bytes:
-        tick = self._config.tick
+    def _body(self, op: int, ports: int, now: int) -> bytes:
+        tick = self._config.ps.tick
         return EndpointRequest(op, ports, mrc.timestamp(now, tick)).pack(mrc.timestamp_format(tick))
 
     def on_status(self, request_id: int, ports: int) -> None:
@@ -69,7 +69,7 @@ class Endpoint:
             self._peer_status_id = request_id
             self.peer_ports = ports & (1 << len(self._config.port_rates)) - 1
 
-    def probe(self, path: Path, now: float) -> None:
+    def probe(self, path: Path, now: int) -> None:
         # Answers may take longer than the gap between probes, so a few stay open.
         self._probe_id = (self._probe_id + 1) % 16
         self._probed[self._probe_id] = path
@@ -81,5 +81,5 @@ class Endpoint:
         if response.op == mrc.OP_EV_PROBE:
             return self._probed.pop(request_id, None)
         if request_id == self._status_id:
-            self.deadline = math.inf
+            self.deadline = NEVER
         return None

@@ -1,7 +1,6 @@
 """A NIC of any transport. Call `transmit` after giving it anything, and again at `deadline`."""
 
 import heapq
-import math
 import random
 import struct
 from collections import deque
@@ -15,7 +14,8 @@ from spraylab.nic.paths import Path, Paths, PathState
 from spraylab.nic.port import Port
 from spraylab.nic.prober import Prober, SendProbe
 from spraylab.nic.verbs import Completion, Memory, Write
-from spraylab.values.records import FRAME_RECORD, Event, HostLog
+from spraylab.values.records import Event, HostLog
+from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import frames
 from spraylab.wire.frames import BadFrameError, Packet
 from spraylab.wire.pause import read_pause
@@ -37,7 +37,7 @@ class Services:
     # Has a path probed, within its port's ration.
     watch: Callable[[Path, SendProbe], None]
     # At that time, `expire` is called on the connection to that peer.
-    set_timer: Callable[[float, int], None]
+    set_timer: Callable[[int, int], None]
 
 
 class Connection(Protocol):
@@ -50,18 +50,18 @@ class Connection(Protocol):
     def path_sets(self) -> Sequence[Paths]:
         """One for each queue pair."""
 
-    def post(self, write: Write, now: float) -> int: ...
+    def post(self, write: Write, now: int) -> int: ...
 
     def post_receive(self) -> None: ...
 
-    def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
+    def receive(self, packet: Packet, now: int) -> tuple[int, int, int]:
         """Returns the packet's fate, kind and timestamp, for the log."""
 
-    def set_local_ports(self, ports: int, now: float) -> None: ...
+    def set_local_ports(self, ports: int, now: int) -> None: ...
 
-    def set_denied(self, evs: Collection[int], now: float) -> None: ...
+    def set_denied(self, evs: Collection[int], now: int) -> None: ...
 
-    def expire(self, due: float, now: float) -> None: ...
+    def expire(self, due: int, now: int) -> None: ...
 
 
 class Nic:
@@ -78,22 +78,22 @@ class Nic:
         self._transport = transport
         self._log = log
         self._ports = [
-            Port(plane, rate, config.slot, log) for plane, rate in enumerate(config.port_rates)
+            Port(plane, rate, config.ps.slot, log) for plane, rate in enumerate(config.port_rates)
         ]
         self._all_ports = self.ports_up = (1 << len(self._ports)) - 1
-        self._probers = [Prober(config.probe_interval) for _ in self._ports]
-        self._probe_at = math.inf
+        self._probers = [Prober(config.ps.probe_interval) for _ in self._ports]
+        self._probe_at = NEVER
         self._connections: dict[int, Connection] = {}
         self._by_addresses: dict[bytes, Connection] = {}
-        self._timers: list[tuple[float, int]] = []
+        self._timers: list[tuple[int, int]] = []
         self.completions: deque[Completion] = deque()
-        self.deadline = math.inf
+        self.deadline = NEVER
         self._services = Services(
             config, policies, self._ports, memory, rng, log, self.completions.append, self._watch,
             lambda due, peer: heapq.heappush(self._timers, (due, peer)),
         )  # fmt: skip
 
-    def connect(self, setup: PeerSetup, now: float) -> None:
+    def connect(self, setup: PeerSetup, now: int) -> None:
         connection = self._transport(setup, self._services)
         self._connections[setup.peer] = self._by_addresses[setup.addresses] = connection
         if self.ports_up != self._all_ports:
@@ -107,7 +107,7 @@ class Nic:
             for path in paths.by_ev.values()
         ]
 
-    def post_write(self, peer: int, write: Write, now: float) -> int:
+    def post_write(self, peer: int, write: Write, now: int) -> int:
         """Returns the message's number on its connection."""
         return self._connections[peer].post(write, now)
 
@@ -115,11 +115,11 @@ class Nic:
         """Make room for one immediate from the peer."""
         self._connections[peer].post_receive()
 
-    def receive(self, frame: bytes, port: int, now: float) -> bool:
+    def receive(self, frame: bytes, port: int, now: int) -> bool:
         """Returns False if the frame changed nothing that `transmit` needs to see."""
         log = self._log
         if log.snaps:
-            log.capture(frame, now, port, False)
+            log.capture(frame, microseconds(now), port, False)
         try:
             packet = frames.open_frame(frame, self._config.udp_port)
             connection = self._by_addresses.get(packet.addresses)
@@ -136,24 +136,28 @@ class Nic:
             return False
         log.counters.frames_received[port] += 1
         if log.keeps_frames:
-            log.frames += FRAME_RECORD.pack(
+            log.frame(
                 now, fate, kind, connection.peer, port, packet.ev, packet.psn, stamp,
                 min(len(frame), 0xFFFF), packet.flags & frames.RETRANSMISSION, packet.congested, 0,
             )  # fmt: skip
         stirred, connection.stirred = connection.stirred, False
         return stirred or bool(self.completions)
 
-    def _set_paused(self, port: int, paused: bool, now: float) -> None:
+    def _set_paused(self, port: int, paused: bool, now: int) -> None:
         """No P4 counter sees a pause frame, so neither do the NIC's counts of frames."""
         self._ports[port].paused = paused
         self._log.counters.pauses_received += paused
-        self._log.events.append(Event(now, "paused" if paused else "resumed", plane=port))
+        self._log.events.append(
+            Event(microseconds(now), "paused" if paused else "resumed", plane=port)
+        )
 
-    def set_carrier(self, port: int, up: bool, now: float) -> None:
+    def set_carrier(self, port: int, up: bool, now: int) -> None:
         if bool(self.ports_up >> port & 1) == up:
             return
         self.ports_up ^= 1 << port
-        self._log.events.append(Event(now, "port_up" if up else "port_down", plane=port))
+        self._log.events.append(
+            Event(microseconds(now), "port_up" if up else "port_down", plane=port)
+        )
         self._ports[port].control.clear()
         self._ports[port].paused = False
         for connection in self._connections.values():
@@ -163,10 +167,10 @@ class Nic:
         """The port's link has come up at another speed, in bytes a microsecond."""
         self._ports[port].rate = rate
 
-    def set_denied(self, peer: int, evs: Collection[int], now: float) -> None:
+    def set_denied(self, peer: int, evs: Collection[int], now: int) -> None:
         self._connections[peer].set_denied(evs, now)
 
-    def transmit(self, now: float) -> list[tuple[int, bytes]]:
+    def transmit(self, now: int) -> list[tuple[int, bytes]]:
         """Fire the timers that are due, and return a frame for each port that starts one now."""
         if (self._timers and self._timers[0][0] <= now) or self._probe_at <= now:
             self._expire(now)
@@ -192,7 +196,7 @@ class Nic:
         self.deadline = deadline
         return sent
 
-    def _expire(self, now: float) -> None:
+    def _expire(self, now: int) -> None:
         timers = self._timers
         while timers and timers[0][0] <= now:
             due, peer = heapq.heappop(timers)

@@ -4,7 +4,8 @@ from collections import deque
 from typing import Protocol
 
 from spraylab.values import records
-from spraylab.values.records import FRAME_RECORD, HostLog
+from spraylab.values.records import HostLog
+from spraylab.values.time import microseconds, wire_time
 
 # A frame that goes ahead of data, and for the log its kind, peer, EV and PSN.
 Control = tuple[bytes, int, int, int, int]
@@ -16,11 +17,11 @@ class DataSource(Protocol):
 
     def has_data(self, plane: int) -> bool: ...
 
-    def next_frame(self, plane: int, now: float) -> bytes | None: ...
+    def next_frame(self, plane: int, now: int) -> bytes | None: ...
 
 
 class Port:
-    def __init__(self, plane: int, rate: float, slot: float, log: HostLog) -> None:
+    def __init__(self, plane: int, rate: float, slot: int, log: HostLog) -> None:
         self.plane = plane
         self.rate = rate
         self._slot = slot
@@ -30,38 +31,38 @@ class Port:
         self.sources: deque[DataSource] = deque()
         # By priority flow control, which stops data alone.
         self.paused = False
-        self.free_at = 0.0
-        self.data_sent_at = 0.0
+        self.free_at = 0
+        self.data_sent_at = 0
         # When the port next has a reason to look for work.
-        self.retry_at = 0.0
+        self.retry_at = 0
 
-    def take(self, now: float) -> bytes | None:
+    def take(self, now: int) -> bytes | None:
         """The next frame: control first, then the connections in turn. The port must be free."""
         frame = self._take_control(now) if self.control else self._take_data(now)
         if frame is None:
             self.retry_at = now + self._slot
         else:
-            self.retry_at = self.free_at = now + len(frame) / self.rate
+            self.retry_at = self.free_at = now + wire_time(len(frame), self.rate)
             log = self._log
             log.counters.frames_sent[self.plane] += 1
             log.bytes_sent[self.plane] += len(frame)
             if log.snaps:
-                log.capture(frame, now, self.plane, True)
+                log.capture(frame, microseconds(now), self.plane, True)
         return frame
 
     def forget(self, peer: int) -> None:
         """Drop the feedback that waits for a peer whose port in this plane is dead."""
         self.control = deque(control for control in self.control if control[2] != peer)
 
-    def _take_control(self, now: float) -> bytes:
+    def _take_control(self, now: int) -> bytes:
         frame, kind, peer, ev, psn = self.control.popleft()
         if self._log.keeps_frames:
-            self._log.frames += FRAME_RECORD.pack(
+            self._log.frame(
                 now, records.SENT, kind, peer, self.plane, ev, psn, 0, len(frame), False, False, 0
             )
         return frame
 
-    def _take_data(self, now: float) -> bytes | None:
+    def _take_data(self, now: int) -> bytes | None:
         sources, plane = self.sources, self.plane
         turns = len(sources)
         while turns:

@@ -1,31 +1,31 @@
 """Takes turns among a port's probed paths, since probes are rationed by port."""
 
-import math
 from collections import deque
 from collections.abc import Callable
 
 from spraylab.nic.paths import Path
+from spraylab.values.time import NEVER
 
 # Sends a reliability probe; false when the path's plane is out of use.
-SendProbe = Callable[[Path, float], bool]
+SendProbe = Callable[[Path, int], bool]
 
 
 class Prober:
     """Probes share the data queue, and on BMv2 each costs a whole slot there: hence the ration."""
 
-    def __init__(self, interval: float) -> None:
+    def __init__(self, interval: int) -> None:
         self._interval = interval
         self._watched: deque[tuple[Path, SendProbe]] = deque()
-        self._allowed_at = 0.0
+        self._allowed_at = 0
 
     def watch(self, path: Path, send: SendProbe) -> None:
         if (path, send) not in self._watched:
             self._watched.append((path, send))
 
-    def deadline(self) -> float:
-        return self._allowed_at if self._watched else math.inf
+    def deadline(self) -> int:
+        return self._allowed_at if self._watched else NEVER
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: int) -> None:
         if now < self.deadline():
             return
         self._allowed_at = now + self._interval

@@ -1,6 +1,5 @@
 """The responder of one connection: places payload, finishes messages and reports what arrived."""
 
-import math
 from collections.abc import Callable
 from typing import Final
 
@@ -8,6 +7,7 @@ from spraylab.nic.config import NicConfig, PeerSetup
 from spraylab.nic.verbs import Completion, ImmediateReceived, Memory
 from spraylab.values import records
 from spraylab.values.records import HostCounters
+from spraylab.values.time import NEVER
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import Packet
 from spraylab.wire.mrc import Ack, Nack, NackReason, Probe, Sack, Syndrome, WriteBody
@@ -41,7 +41,7 @@ class Receiver:
         self._complete = complete
         self._window = config.mpr * mrc.MPR_UNIT
         self.posted_receives = 0
-        self.deadline = math.inf
+        self.deadline = NEVER
 
         # PSNs count on past 2^24 here. Bit i of `_held` stands for `_cack` + 1 + i.
         self._cack = setup.receive_psn - 1
@@ -56,9 +56,9 @@ class Receiver:
         self._unreported: list[int] = []
         self._credit = 0
         self._awaited_psn = _NEVER
-        self._latest: tuple[Packet, int, int, float] | None = None
+        self._latest: tuple[Packet, int, int, int] | None = None
 
-    def on_write(self, packet: Packet, write: WriteBody, now: float) -> int:
+    def on_write(self, packet: Packet, write: WriteBody, now: int) -> int:
         """Returns what became of the packet, as the log names it."""
         psn = frames.unwrap_psn(packet.psn, self._cack)
         position = psn - self._cack - 1
@@ -99,7 +99,7 @@ class Receiver:
         congested = packet.congested or packet.trimmed
         self._sack(packet, congested, True, signed_id, self._cack, probe.timestamp)
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: int) -> None:
         if now >= self.deadline:
             self._report(now)
 
@@ -135,7 +135,7 @@ class Receiver:
             self._finished += 1
 
     def _note_arrival(
-        self, packet: Packet, write: WriteBody, psn: int, now: float, urgent: bool
+        self, packet: Packet, write: WriteBody, psn: int, now: int, urgent: bool
     ) -> None:
         self._latest = packet, psn, write.timestamp, now
         self._unreported.append(psn)
@@ -153,15 +153,15 @@ class Receiver:
             or self._credit >= self._config.sack_bytes
         ):
             self._report(now)
-        elif self.deadline == math.inf:
-            self.deadline = now + self._config.sack_delay
+        elif self.deadline == NEVER:
+            self.deadline = now + self._config.ps.sack_delay
 
-    def _report(self, now: float) -> None:
+    def _report(self, now: int) -> None:
         """SACK every unreported packet. One that stayed unreported would be taken for lost."""
         assert self._latest is not None
         packet, psn, stamp, arrived = self._latest
         # Service time: the wait here must not read as queueing delay.
-        stamp = stamp + int((now - arrived) / self._config.tick) & 0xFFFF
+        stamp = stamp + (now - arrived) // self._config.ps.tick & 0xFFFF
         offset = max(psn - self._cack, -0x8000)
         newest_base = self._cack + max(0, self._held.bit_length() - mrc.SACK_BITS + 1)
         pending = [other for other in self._unreported if other > self._cack and other != psn]
@@ -173,7 +173,7 @@ class Receiver:
                 break
         self._unreported.clear()
         self._credit = 0
-        self.deadline = math.inf
+        self.deadline = NEVER
 
     def _sack(
         self, cause: Packet, congested: bool, probe: bool, offset: int, base: int, stamp: int

@@ -21,11 +21,11 @@ class ReversePaths:
     def __init__(self, paths: Paths, config: NicConfig, rng: random.Random) -> None:
         self._paths = paths
         self._rng = rng
-        self._interval = config.base_rtt
+        self._interval = config.ps.base_rtt
         self._proven: deque[Path] = deque(maxlen=max(_FEWEST_KEPT, len(config.port_rates)))
         self._turn = 0
         self._plane = rng.randrange(len(config.port_rates))
-        self._probe_after = 0.0
+        self._probe_after = 0
         self._packets = 0
         # While in doubt: the path by which a packet came again.
         self._mirror: Path | None = None
@@ -51,7 +51,7 @@ class ReversePaths:
         paths = [mirror] if mirror in usable else []
         return [*paths, self._rng.choice(others)] if others else paths
 
-    def prove(self, path: Path, now: float) -> None:
+    def prove(self, path: Path, now: int) -> None:
         self._mirror = None
         if path not in self._proven:
             self._proven.append(path)
@@ -62,7 +62,7 @@ class ReversePaths:
         self._proven.clear()
         self._mirror = self._paths.by_ev.get(packet.ev)
 
-    def on_data(self, now: float) -> Path | None:
+    def on_data(self, now: int) -> Path | None:
         """Returns a path to probe, when one is due."""
         self._packets += 1
         if self._packets < _PACKETS_PER_PROBE or now < self._probe_after:

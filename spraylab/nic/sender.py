@@ -1,6 +1,5 @@
 """The requester of one connection: cuts messages into packets and sends again what was lost."""
 
-import math
 import random
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +13,8 @@ from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import NAK_FAILURES, Completion, Failure, Write, WriteDone
 from spraylab.values import records
-from spraylab.values.records import FRAME_RECORD, Event, HostLog
+from spraylab.values.records import Event, HostLog
+from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import BadFrameError
 from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome
@@ -40,7 +40,7 @@ class Sender:
         self._log = log
         self._complete = complete
         self._full_size = frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + config.mtu)
-        self._stamp_format = mrc.timestamp_format(config.tick)
+        self._stamp_format = mrc.timestamp_format(config.ps.tick)
         self.selector = policies.selector.make(Selector, paths)
         line = Line(sum(config.port_rates), config.base_rtt, self._full_size, paths.log)
         plugin = policies.congestion
@@ -57,12 +57,12 @@ class Sender:
         self._posted = self._immediates_posted = self._immediates_finished = 0
         self._serial = 0
         self._rng = rng
-        self._paused_until = math.inf
+        self._paused_until = NEVER
         self._paused = False
         self._received_units = 0
 
         # A message that has arrived whole still needs its transport ACK.
-        self._ack_due = math.inf
+        self._ack_due = NEVER
         self._ack_requests = 0
         self._must_request_ack = False
         # The path of the last request for it, until feedback shows that the path works.
@@ -110,7 +110,7 @@ class Sender:
             return self._requested_on
         return self.to_resend[0].path if self.to_resend else None
 
-    def send(self, path: Path, now: float) -> bytes:
+    def send(self, path: Path, now: int) -> bytes:
         """The next frame. Only when `ready`."""
         if self._must_request_ack:
             self._must_request_ack, self._requested_on = False, path
@@ -147,7 +147,7 @@ class Sender:
         immediate = 0 if write.immediate is None else mrc.IMMEDIATE_BYTES
         return frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + immediate + payload)
 
-    def _build(self, message: Message, psn: int, path: Path, flags: int, now: float) -> bytes:
+    def _build(self, message: Message, psn: int, path: Path, flags: int, now: int) -> bytes:
         size, read, address, key, immediate = message.write
         config, log = self._config, self._log
         offset = (psn - message.first_psn) * config.mtu
@@ -159,7 +159,7 @@ class Sender:
                 mrc.last_opcode(only=not offset, immediate=immediate is not None),
                 size - offset,
             )
-        stamp = mrc.timestamp(now, config.tick)
+        stamp = mrc.timestamp(now, config.ps.tick)
         header = mrc.write_header(
             message.rqmsn, message.number, stamp, self._stamp_format, address + offset, key, size,
             immediate,
@@ -174,13 +174,13 @@ class Sender:
             self._setup.remote_qp, flags | frames.HAS_TIMESTAMP, psn, header, read(offset, length),
         )  # fmt: skip
         if log.keeps_frames:
-            log.frames += FRAME_RECORD.pack(
+            log.frame(
                 now, records.SENT, records.DATA, self._setup.peer, path.plane, path.ev,
                 psn & frames.PSN_MASK, stamp, len(frame), resend, False, message.number,
             )  # fmt: skip
         return frame
 
-    def on_sack(self, sack: Sack, path: Path, now: float) -> None:
+    def on_sack(self, sack: Sack, path: Path, now: int) -> None:
         """`path` carried the packet that caused this SACK."""
         if self.failure is not None:
             return
@@ -197,13 +197,13 @@ class Sender:
         if path is self._requested_on:
             self._requested_on = None
         if sack.mark == mrc.MARK_ALWAYS_SKIP:
-            self.selector.on_complaint(path, now)
-        rtt = mrc.elapsed(sack.timestamp, now, self._config.tick)
-        self.selector.on_ack(path, rtt, sack.mark != mrc.MARK_NONE, len(acked), now)
+            self.selector.on_complaint(path, microseconds(now))
+        rtt = microseconds(mrc.elapsed(sack.timestamp, now, self._config.ps.tick))
+        self.selector.on_ack(path, rtt, sack.mark != mrc.MARK_NONE, len(acked), microseconds(now))
         if not sack.answers_probe:
             self._tell_congestion(sack, rtt, now)
 
-    def _tell_congestion(self, sack: Sack, rtt: float, now: float) -> None:
+    def _tell_congestion(self, sack: Sack, rtt: float, now: int) -> None:
         # The byte count wraps as PSNs do, and runs backwards in a SACK that was overtaken.
         units = max(
             self._received_units, frames.unwrap_psn(sack.received_units, self._received_units)
@@ -217,25 +217,25 @@ class Sender:
                 restore=sack.restore_window,
                 size=size,
                 in_flight=in_flight,
-                now=now,
+                now=microseconds(now),
             )
         self.congestion.on_packets_acked(
             size=size,
             rtt=rtt,
             marked=sack.mark != mrc.MARK_NONE,
             in_flight=in_flight,
-            now=now,
+            now=microseconds(now),
             hold=sack.penalty > 0,
         )
 
-    def _heard(self, sent: Transmission, now: float) -> None:
+    def _heard(self, sent: Transmission, now: int) -> None:
         if sent.serial > sent.path.newest_heard:
             sent.path.newest_heard = sent.serial
-        self.selector.on_delivered(sent.path, now)
+        self.selector.on_delivered(sent.path, microseconds(now))
         if sent.serial > self._flight.newest_delivered:
             self._flight.newest_delivered = sent.serial
 
-    def on_nack(self, nack: Nack, now: float) -> None:
+    def on_nack(self, nack: Nack, now: int) -> None:
         if nack.reason == NackReason.UNEXP_EVENT:
             self.fail(Failure.UNEXPECTED_EVENT, now)
             return
@@ -246,31 +246,35 @@ class Sender:
             sent is None
             or not sent.in_flight
             or (nack.ev, nack.timestamp)
-            != (sent.path.ev, mrc.timestamp(sent.sent_at, self._config.tick))
+            != (sent.path.ev, mrc.timestamp(sent.sent_at, self._config.ps.tick))
         ):
             return
         sent.path.newest_heard = max(sent.path.newest_heard, sent.serial)
-        self.selector.on_delivered(sent.path, now)
+        self.selector.on_delivered(sent.path, microseconds(now))
         self._flight.land(sent)
         self.to_resend.append(sent)
         sent.rejections += 1
         if nack.reason in (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP):
-            self.selector.on_trim(sent.path, nack.reason == NackReason.TRIMMED_LASTHOP, now)
+            self.selector.on_trim(
+                sent.path, nack.reason == NackReason.TRIMMED_LASTHOP, microseconds(now)
+            )
             self._on_trimmed(sent, now)
         if sent.rejections > _MAX_REJECTIONS:
             self.fail(Failure.RETRIES_EXHAUSTED, now)
 
-    def _on_trimmed(self, sent: Transmission, now: float) -> None:
+    def _on_trimmed(self, sent: Transmission, now: int) -> None:
         self._flight.on_trimmed(sent, now)
         had_least = self.congestion.window <= self._full_size
-        self.congestion.on_packet_trimmed(size=sent.size, in_flight=self._flight.bytes, now=now)
+        self.congestion.on_packet_trimmed(
+            size=sent.size, in_flight=self._flight.bytes, now=microseconds(now)
+        )
         if had_least and not self._flight.bytes:
             # More senders than the path holds packets. The window can shrink no further, so wait.
             rtts = min(1 << sent.rejections, _LONGEST_PAUSE_RTTS)
             self._paused = True
-            self._paused_until = now + self._rng.random() * rtts * self._config.base_rtt
+            self._paused_until = now + int(self._rng.random() * rtts * self._config.ps.base_rtt)
 
-    def on_ack(self, ack: Ack, psn: int, now: float) -> None:
+    def on_ack(self, ack: Ack, psn: int, now: int) -> None:
         if not self.unfinished:
             return
         cack = frames.unwrap_psn(psn, self._flight.cack)
@@ -286,54 +290,61 @@ class Sender:
         while unfinished and unfinished[0].number < finished and unfinished[0].last_psn <= cack:
             message = unfinished.popleft()
             self._immediates_finished += message.write.immediate is not None
-            self._ack_due, self._ack_requests, self._must_request_ack = math.inf, 0, False
+            self._ack_due, self._ack_requests, self._must_request_ack = NEVER, 0, False
             self._requested_on = None
             self._complete(WriteDone(self._setup.peer, message.number))
         self._await_ack(now)
         if ack.syndrome != Syndrome.ACK:
             self.fail(NAK_FAILURES[ack.syndrome], now)
 
-    def _await_ack(self, now: float) -> None:
+    def _await_ack(self, now: int) -> None:
         arrived = self.unfinished and self.unfinished[0].last_psn <= self._flight.cack
-        if arrived and self._ack_due == math.inf:
+        if arrived and self._ack_due == NEVER:
             # The ACK left with the SACK that told us so, and cannot be far behind.
-            self._ack_due = now + self._config.base_rtt
+            self._ack_due = now + self._config.ps.base_rtt
 
-    def deadline(self) -> float:
+    def deadline(self) -> int:
         return min(self._ack_due, self._paused_until, self._flight.deadline())
 
-    def wants_tail_probe(self, now: float) -> bool:
+    def wants_tail_probe(self, now: int) -> bool:
         return self._flight.take_tail_probe(now, self._serial)
 
     def on_tail_probe_answered(self) -> None:
         self._flight.on_tail_probe_answered()
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: int) -> None:
         if now >= self._paused_until:
-            self._paused, self._paused_until = False, math.inf
+            self._paused, self._paused_until = False, NEVER
         for sent in self._flight.overdue(now):
             sent.losses += 1
             if sent.losses > self._config.retries:
                 self.fail(Failure.RETRIES_EXHAUSTED, now)
                 return
             self._give_up(sent)
-            self.congestion.on_packet_lost(size=sent.size, now=now)
+            self.congestion.on_packet_lost(size=sent.size, now=microseconds(now))
             path = sent.path
-            loss = Event(now, "loss", self._setup.peer, path.plane, path.ev, sent_us=sent.sent_at)
+            loss = Event(
+                microseconds(now),
+                "loss",
+                self._setup.peer,
+                path.plane,
+                path.ev,
+                sent_us=microseconds(sent.sent_at),
+            )
             self._log.events.append(loss)
             self._on_timeout(path, path.newest_heard < sent.serial, now)
         if now >= self._ack_due:
             if self._requested_on and not self._must_request_ack:
                 self._on_timeout(self._requested_on, True, now)
-            self._ack_due = now + self._config.backoff(self._ack_requests)
+            self._ack_due = now + self._config.ps.backoff(self._ack_requests)
             self._ack_requests += 1
             self._must_request_ack = True
             if self._ack_requests > self._config.retries + 1:
                 self.fail(Failure.RETRIES_EXHAUSTED, now)
 
-    def _on_timeout(self, path: Path, silent: bool, now: float) -> None:
+    def _on_timeout(self, path: Path, silent: bool, now: int) -> None:
         was_retired = path.retired
-        self.selector.on_timeout(path, silent, now)
+        self.selector.on_timeout(path, silent, microseconds(now))
         if silent and path.retired and not was_retired:
             self.abandon({path})
 
@@ -348,14 +359,16 @@ class Sender:
         self._flight.land(sent)
         self.to_resend.append(sent)
 
-    def fail(self, failure: Failure, now: float) -> None:
+    def fail(self, failure: Failure, now: int) -> None:
         if self.failure is not None:
             return
         self.failure = failure
-        self._log.events.append(Event(now, "qp_failed", self._setup.peer, detail=failure.value))
+        self._log.events.append(
+            Event(microseconds(now), "qp_failed", self._setup.peer, detail=failure.value)
+        )
         self._flight = Flight(self._config, self._next_psn)
         self._unsent.clear()
         self.to_resend.clear()
-        self._ack_due, self._must_request_ack = math.inf, False
+        self._ack_due, self._must_request_ack = NEVER, False
         while self.unfinished:
             self._complete(WriteDone(self._setup.peer, self.unfinished.popleft().number, failure))

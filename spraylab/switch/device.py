@@ -8,9 +8,10 @@ from spraylab.switch.errors import RequestError
 from spraylab.switch.pipeline import Pipeline
 from spraylab.switch.program import Packet, Program
 from spraylab.values.entries import Count, Update
+from spraylab.values.time import NEVER, PS_PER_US, wire_time
 
 # When it was queued, and how many were ahead of it.
-Waiting = tuple[float, int, Packet]
+Waiting = tuple[int, int, Packet]
 
 
 class Port:
@@ -18,13 +19,13 @@ class Port:
 
     def __init__(self, bytes_per_us: float) -> None:
         self.bytes_per_us = bytes_per_us
-        self.free_at = float("-inf")
+        self.free_at = -NEVER
         self.backlog = 0
         self.queues: list[deque[Waiting]] = []  # highest priority first, made when first needed
 
 
 class Switch:
-    """Times are microseconds. Queues are strict-priority, non-preemptive and unbounded.
+    """Times are picoseconds. Queues are strict-priority, non-preemptive and unbounded.
 
     `emit(port, frame, start, end)` is called at the start of each frame's slot. `wake(time, port)`
     asks the driver to call `release(port, time)` at that time; a port has one request at most.
@@ -34,8 +35,8 @@ class Switch:
         self,
         program: Program | None,
         rng: random.Random,
-        emit: Callable[[int, bytes, float, float], None],
-        wake: Callable[[float, int], None],
+        emit: Callable[[int, bytes, int, int], None],
+        wake: Callable[[int, int], None],
     ) -> None:
         self._rng = rng
         self._emit = emit
@@ -68,30 +69,30 @@ class Switch:
     def read_counter(self, name: str, index: int) -> Count:
         return self.pipeline.read_counter(name, index)
 
-    def receive(self, frame: bytes, port: int, now: float) -> None:
-        if self._pipeline and (packet := self._pipeline.ingress(frame, port, now)):
+    def receive(self, frame: bytes, port: int, now: int) -> None:
+        if self._pipeline and (packet := self._pipeline.ingress(frame, port, now // PS_PER_US)):
             self._forward(packet, now)
 
-    def resume_drained(self, now: float) -> None:
+    def resume_drained(self, now: int) -> None:
         """Only a lossless switch has paused any neighbour."""
 
-    def _forward(self, packet: Packet, now: float) -> None:
+    def _forward(self, packet: Packet, now: int) -> None:
         number, egress = packet[0], packet[2]
         out = self._ports.get(number)
         if out is None:
             # As in BMv2, egress still runs, so the program's own bookkeeping stays balanced.
-            egress(packet, now, now, 0, 0)
+            egress(packet, now // PS_PER_US, now // PS_PER_US, 0, 0)
         elif out.backlog or out.free_at > now:
             self._enqueue(out, packet, now)
         else:
-            sent = egress(packet, now, now, 0, 0)
+            sent = egress(packet, now // PS_PER_US, now // PS_PER_US, 0, 0)
             if isinstance(sent, bytes):
-                out.free_at = end = now + len(sent) / out.bytes_per_us
+                out.free_at = end = now + wire_time(len(sent), out.bytes_per_us)
                 self._emit(number, sent, now, end)
             else:
-                out.free_at = now + sent / out.bytes_per_us
+                out.free_at = now + wire_time(sent, out.bytes_per_us)
 
-    def release(self, port: int, time: float) -> None:
+    def release(self, port: int, time: int) -> None:
         """Start the next slot of a port, at the time that `wake` named."""
         out = self._ports[port]
         # The request may be from before a restart.
@@ -106,15 +107,15 @@ class Switch:
             return
         queued_at, ahead, packet = queue.popleft()
         out.backlog -= 1
-        sent = packet[2](packet, time, queued_at, ahead, len(queue))
+        sent = packet[2](packet, time // PS_PER_US, queued_at // PS_PER_US, ahead, len(queue))
         length = len(sent) if isinstance(sent, bytes) else sent
-        out.free_at = end = time + length / out.bytes_per_us
+        out.free_at = end = time + wire_time(length, out.bytes_per_us)
         if out.backlog:
             self._wake(end, port)
         if isinstance(sent, bytes):
             self._emit(port, sent, time, end)
 
-    def _enqueue(self, out: Port, packet: Packet, now: float) -> None:
+    def _enqueue(self, out: Port, packet: Packet, now: int) -> None:
         queues, priority = out.queues, packet[1]
         while len(queues) <= priority:
             queues.insert(0, deque())

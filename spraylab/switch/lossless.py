@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from spraylab.switch.device import Switch, Waiting
 from spraylab.switch.program import Packet, Program
+from spraylab.values.time import PS_PER_US
 from spraylab.wire.pause import pause_frame, read_pause
 
 _DATA_PRIORITY = 0
@@ -30,19 +31,20 @@ class LosslessSwitch(Switch):
         self,
         program: Program | None,
         rng: random.Random,
-        emit: Callable[[int, bytes, float, float], None],
-        wake: Callable[[float, int], None],
+        emit: Callable[[int, bytes, int, int], None],
+        wake: Callable[[int, int], None],
         pfc: Pfc,
     ) -> None:
         super().__init__(program, rng, emit, wake)
         self._pfc = pfc
+        self._now = 0
         # By ingress port: the data that waits here, and since when the neighbour has been paused.
         self._held: Counter[int] = Counter()
-        self._pausing: dict[int, float] = {}
+        self._pausing: dict[int, int] = {}
         # By egress port, while its neighbour has paused it: the data queue, out of its sight.
         self._parked: dict[int, deque[Waiting]] = {}
         # The port, start and end of each pause that this switch has asked for and lifted.
-        self.pauses: list[tuple[int, float, float]] = []
+        self.pauses: list[tuple[int, int, int]] = []
 
     def set_program(self, program: Program) -> None:
         """Call `resume_drained` next."""
@@ -51,15 +53,20 @@ class LosslessSwitch(Switch):
         for queue in self._parked.values():
             queue.clear()
 
-    def resume_drained(self, now: float) -> None:
+    def resume_drained(self, now: int) -> None:
         for port in list(self._pausing):
             self._review(port, now)
 
-    def receive(self, frame: bytes, port: int, now: float) -> None:
+    def release(self, port: int, time: int) -> None:
+        self._now = time
+        super().release(port, time)
+
+    def receive(self, frame: bytes, port: int, now: int) -> None:
+        self._now = now
         if (paused := read_pause(frame)) is not None:
             self._obey(port, paused, now)
             return
-        packet = self._pipeline.ingress(frame, port, now) if self._pipeline else None
+        packet = self._pipeline.ingress(frame, port, now // PS_PER_US) if self._pipeline else None
         if packet is None:
             return
         if packet[1] != _DATA_PRIORITY:
@@ -74,13 +81,13 @@ class LosslessSwitch(Switch):
         self._review(port, now)
 
     def _depart(
-        self, packet: Packet, ingress: int, size: int, _: Packet, now: float, *queueing: float
+        self, packet: Packet, ingress: int, size: int, _: Packet, now: int, *queueing: float
     ) -> object:
         self._held[ingress] -= size
-        self._review(ingress, now)
+        self._review(ingress, self._now)
         return packet[2](packet, now, *queueing)
 
-    def _review(self, port: int, now: float) -> None:
+    def _review(self, port: int, now: int) -> None:
         held, was_paused = self._held[port], port in self._pausing
         paused = held > self._pfc.resume if was_paused else held >= self._pfc.pause
         if paused == was_paused:
@@ -92,7 +99,7 @@ class LosslessSwitch(Switch):
         frame = pause_frame(_SOURCE_MAC, paused)
         self._forward((port, _TOP_PRIORITY, lambda *_: frame), now)
 
-    def _obey(self, port: int, paused: bool, now: float) -> None:
+    def _obey(self, port: int, paused: bool, now: int) -> None:
         out = self._ports.get(port)
         if out is None or paused == (port in self._parked):
             return
@@ -112,8 +119,8 @@ class LosslessSwitch(Switch):
 def make_switch(
     program: Program | None,
     rng: random.Random,
-    emit: Callable[[int, bytes, float, float], None],
-    wake: Callable[[float, int], None],
+    emit: Callable[[int, bytes, int, int], None],
+    wake: Callable[[int, int], None],
     pfc: Pfc | None,
 ) -> Switch:
     return (

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
+from spraylab.values.time import microseconds
+
 # A frame's kind and fate are stored as positions in these lists.
 FRAME_KINDS: Final = (
     "data", "sack", "nack", "ack", "probe", "port_status", "ev_probe", "endpoint_response", "cnp",
@@ -123,6 +125,16 @@ class HostLog:
         self.events: list[Event] = []
         self.probes: list[ProbeRecord] = []
         self.counters = HostCounters([0] * ports, [0] * ports, [0] * ports)
+
+    def frame(
+        self, now: int, event: int, kind: int, peer: int, plane: int, ev: int, psn: int,
+        timestamp: int, size: int, retransmission: int, congested: bool, message: int,
+    ) -> None:  # fmt: skip
+        """Add a row to the packet log. `now` is in picoseconds."""
+        self.frames += FRAME_RECORD.pack(
+            microseconds(now), event, kind, peer, plane, ev, psn, timestamp, size, retransmission,
+            congested, message,
+        )  # fmt: skip
 
     def capture(self, frame: bytes, time: float, plane: int, sent: bool) -> None:
         if self.snaps and self.snaps[plane]:

@@ -36,6 +36,7 @@ SACK_BITS: Final = 64
 MPR_UNIT: Final = 128
 RECEIVED_BYTES_UNIT: Final = 256
 TICK_US: Final = 0.128
+TICK_PS: Final = 128_000
 MAX_MESSAGE_BYTES: Final = 2**32 - 1
 
 _WITH_IMMEDIATE: Final = (WRITE_LAST_IMMEDIATE, WRITE_ONLY_IMMEDIATE)
@@ -73,18 +74,18 @@ class Syndrome(IntEnum):
     OPERATIONAL_ERROR = 0x63
 
 
-def timestamp(now: float, tick: float = TICK_US) -> int:
-    return int(now / tick) & 0xFFFF
+def timestamp(now: int, tick: int = TICK_PS) -> int:
+    return now // tick & 0xFFFF
 
 
-def elapsed(stamp: int, now: float, tick: float = TICK_US) -> float:
+def elapsed(stamp: int, now: int, tick: int = TICK_PS) -> int:
     """The time since a timestamp was taken, rounded up by less than a tick."""
-    return (now / tick - stamp) % 0x10000 * tick
+    return (now - stamp * tick) % (0x10000 * tick)
 
 
-def timestamp_format(tick: float) -> int:
+def timestamp_format(tick: int) -> int:
     """The word after a timestamp. `ftype` says it is there, and `tsr` that its unit is ours."""
-    return _TIMESTAMP_PRESENT | (tick != TICK_US) << 15
+    return _TIMESTAMP_PRESENT | (tick != TICK_PS) << 15
 
 
 def last_opcode(*, only: bool, immediate: bool) -> int:

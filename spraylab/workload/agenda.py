@@ -2,10 +2,11 @@
 
 import heapq
 import itertools
-import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+from spraylab.values.time import NEVER
 
 Action = Callable[[], None]
 
@@ -21,12 +22,12 @@ class Agenda:
         self.done: set[int] = set()
         self._waits: dict[int, list[_Wait]] = defaultdict(list)
         self._ready: deque[Action] = deque()
-        self._timers: list[tuple[float, int, Action]] = []
+        self._timers: list[tuple[int, int, int, Action]] = []
         self._order = itertools.count()
 
     @property
-    def next_time(self) -> float:
-        return self._timers[0][0] if self._timers else math.inf
+    def next_time(self) -> int:
+        return self._timers[0][0] if self._timers else NEVER
 
     def when(self, events: Sequence[int], action: Action, needs: int | None = None) -> None:
         """Once `needs` of the events have happened; by default, all."""
@@ -38,8 +39,9 @@ class Agenda:
         for event in pending:
             self._waits[event].append(wait)
 
-    def at(self, time: float, action: Action) -> None:
-        heapq.heappush(self._timers, (time, next(self._order), action))
+    def at(self, time: int, action: Action, sender: int = -1) -> None:
+        """At one instant, the rank's own actions go first, then those of each `sender` in turn."""
+        heapq.heappush(self._timers, (time, sender, next(self._order), action))
 
     def settle(self, event: int) -> None:
         self.done.add(event)
@@ -48,8 +50,8 @@ class Agenda:
             if not wait.missing:
                 self._ready.append(wait.action)
 
-    def take(self, now: float) -> Action | None:
+    def take(self, now: int) -> Action | None:
         """The next action that is due."""
         if self._ready:
             return self._ready.popleft()
-        return heapq.heappop(self._timers)[2] if self.next_time <= now else None
+        return heapq.heappop(self._timers)[3] if self.next_time <= now else None

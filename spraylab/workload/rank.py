@@ -1,6 +1,5 @@
 """Runs one host's program. It advances only on what its own NIC and scale-up link have told it."""
 
-import math
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from spraylab.fabric.topology import Topology, host_name
 from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.values.records import Event, HostLog
+from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.workload import payload
 from spraylab.workload.agenda import Action, Agenda
 from spraylab.workload.payload import CheckedMemory
@@ -57,7 +57,7 @@ class Rank:
         self._unacknowledged: dict[tuple[int, int], Action] = {}
         # The size of each message that has come, until its task has counted it.
         self._sizes: dict[int, int] = {}
-        self._now = self.deadline = 0.0
+        self._now = self.deadline = 0
         self._program = Program()
         self._unfinished = 0
         self.failure: str | None = None
@@ -70,9 +70,9 @@ class Rank:
     def is_waiting(self) -> bool:
         """Whether only another rank can move it on."""
         writing = self._unacknowledged and not self.condition.nic_stalled
-        return self.deadline == math.inf and not writing
+        return self.deadline == NEVER and not writing
 
-    def take(self, program: Program, now: float) -> None:
+    def take(self, program: Program, now: int) -> None:
         """Run whatever this program has beyond the last one."""
         old, self._program, when = self._program, program, self._agenda.when
         for source, number in program.incoming[len(old.incoming) :]:
@@ -81,7 +81,7 @@ class Rank:
         positions = range(len(old.tasks), len(program.tasks))
         for position in positions:
             task = program.tasks[position]
-            self._probe.join(position, task, now)
+            self._probe.join(position, task, microseconds(now))
             when([~earlier for earlier in task.after], partial(self._compute, position, task))
         relays = program.relays[len(old.relays) :]
         for relay in relays:
@@ -90,13 +90,13 @@ class Rank:
         when([~position for position in positions] + [r.number for r in relays], self._finish)
         self.deadline = min(self.deadline, now)
 
-    def set_condition(self, condition: Condition, now: float) -> None:
+    def set_condition(self, condition: Condition, now: int) -> None:
         self.condition = condition
         while self._put_off and not condition.absent:
             self._agenda.at(now, self._put_off.pop(0))
             self.deadline = min(self.deadline, now)
 
-    def advance(self, now: float) -> None:
+    def advance(self, now: int) -> None:
         """Call at `deadline`, and whenever the NIC has completions or polled memory is ready."""
         self._now = now
         while self._memory.ready:
@@ -113,21 +113,21 @@ class Rank:
                 self._on_immediate(completion)
         while not self.failure and (action := self._agenda.take(now)):
             action()
-        self.deadline = math.inf if self.failure else self._agenda.next_time
+        self.deadline = NEVER if self.failure else self._agenda.next_time
 
     def expect(self, copy: Copy) -> None:
         """The engine hands a copy over early; nothing comes of it before it arrives."""
-        self._agenda.at(copy.arrival, partial(self._on_copy_begun, copy))
+        self._agenda.at(copy.arrival, partial(self._on_copy_begun, copy), copy.source)
         self.deadline = min(self.deadline, copy.arrival)
 
     def _compute(self, position: int, task: Task) -> None:
-        gap = task.compute * self.condition.slowdown
-        start = max(self._now, task.not_before) + gap
-        if task.align:
-            start = math.ceil(start / task.align) * task.align
+        gap = picoseconds(task.compute * self.condition.slowdown)
+        start = max(self._now, picoseconds(task.not_before)) + gap
+        if align := picoseconds(task.align):
+            start += -start % align
         self._agenda.at(start, partial(self._enter, position, task, start - gap))
 
-    def _enter(self, position: int, task: Task, computing_since: float) -> None:
+    def _enter(self, position: int, task: Task, computing_since: int) -> None:
         if self.condition.absent:
             self._put_off.append(partial(self._enter, position, task, computing_since))
             return
@@ -139,13 +139,19 @@ class Rank:
                 _ASTRAY,
             )
         self._note("phase_started", phase=task.phase, peer=task.rank)
-        self._probe.enter(position, task, signature, self._now - computing_since, self._now)
+        self._probe.enter(
+            position,
+            task,
+            signature,
+            microseconds(self._now - computing_since),
+            microseconds(self._now),
+        )
         for send in task.sends:
             action: Action = partial(self._send, position, send)
             if send.step:
                 action = partial(self._work, send, action)
             if send.at:
-                action = partial(agenda.at, self._now + send.at, action)
+                action = partial(agenda.at, self._now + picoseconds(send.at), action)
             agenda.when([number | tag for number in send.after], action, send.needs)
         for number in task.receives:
             agenda.when([number | tag], partial(self._count, position, number))
@@ -155,11 +161,11 @@ class Rank:
 
     def _count(self, position: int, number: int) -> None:
         if number in self._sizes:
-            self._probe.received(position, self._sizes.pop(number), self._now)
+            self._probe.received(position, self._sizes.pop(number), microseconds(self._now))
 
     def _leave(self, position: int, task: Task) -> None:
         self._note("phase_finished", phase=task.phase, peer=task.rank)
-        self._probe.leave(position, self._now)
+        self._probe.leave(position, microseconds(self._now))
         self._agenda.settle(~position)
 
     def _finish(self) -> None:
@@ -170,9 +176,11 @@ class Rank:
         cost, milestone, _, consumes = send.step
         if consumes is not None and not self._has_all_of(consumes):
             self._fail("consumed a token before all of it had arrived")
-        end = self._now + cost * self.condition.slowdown
+        end = self._now + picoseconds(cost * self.condition.slowdown)
         if milestone:
-            self._log.events.append(Event(end, "milestone", phase=send.phase, detail=milestone))
+            self._log.events.append(
+                Event(microseconds(end), "milestone", phase=send.phase, detail=milestone)
+            )
         self._agenda.at(end, then)
 
     def _has_all_of(self, number: int) -> bool:
@@ -186,7 +194,7 @@ class Rank:
         if peer == self._host:
             self._agenda.settle(number)
             return
-        self._probe.posted(position, self._now)
+        self._probe.posted(position, microseconds(self._now))
         done = partial(self._on_sent, position, send)
         if send.inside_node:
             self._agenda.at(self.link.send(peer, label, size, self._now), done)
@@ -199,7 +207,7 @@ class Rank:
             self._note("write_posted", peer=peer, message=message, phase=send.phase, size=size)
 
     def _on_sent(self, position: int, send: Send) -> None:
-        self._probe.sent(position, send.size, self._now)
+        self._probe.sent(position, send.size, microseconds(self._now))
         self._agenda.settle(send.number)
 
     def _on_write_done(self, done: WriteDone) -> None:
@@ -242,5 +250,5 @@ class Rank:
         phase: int | None = None,
         size: int | None = None,
     ) -> None:
-        event = Event(self._now, kind, peer, phase=phase, message=message, bytes=size)
+        event = Event(microseconds(self._now), kind, peer, phase=phase, message=message, bytes=size)
         self._log.events.append(event)

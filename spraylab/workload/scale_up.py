@@ -7,6 +7,7 @@ first served. The switch between the GPUs never blocks or loses anything.
 from typing import NamedTuple
 
 from spraylab.fabric.topology import Topology
+from spraylab.values.time import picoseconds, wire_time
 from spraylab.values.units import bytes_per_us
 
 
@@ -16,26 +17,28 @@ class Copy(NamedTuple):
     number: int
     size: int
     # When its first byte reaches the destination.
-    arrival: float
+    arrival: int
 
 
 class ScaleUpLink:
     def __init__(self, host: int, topology: Topology) -> None:
         self._host = host
         self._rate = bytes_per_us(topology.scale_up_rate)
-        self._latency = topology.scale_up_latency
-        self._sent_until = self._received_until = 0.0
+        self._latency = picoseconds(topology.scale_up_latency)
+        self._sent_until = self._received_until = 0
         # For the engine to carry to their destinations.
         self.outbox: list[Copy] = []
 
-    def send(self, peer: int, number: int, size: int, now: float) -> float:
+    def send(self, peer: int, number: int, size: int, now: int) -> int:
         """Returns when the last byte will have left."""
         start = max(now, self._sent_until)
         self.outbox.append(Copy(self._host, peer, number, size, start + self._latency))
-        self._sent_until = start + size / self._rate
+        self._sent_until = start + wire_time(size, self._rate)
         return self._sent_until
 
-    def receive(self, copy: Copy) -> float:
+    def receive(self, copy: Copy) -> int:
         """Call in order of arrival. Returns when the last byte will be in."""
-        self._received_until = max(copy.arrival, self._received_until) + copy.size / self._rate
+        self._received_until = max(copy.arrival, self._received_until) + wire_time(
+            copy.size, self._rate
+        )
         return self._received_until

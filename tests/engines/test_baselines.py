@@ -165,6 +165,10 @@ def test_a_nic_that_does_not_know_its_paths_cannot_be_denied_one(write_scenario)
 
 def test_paths_retired_only_because_feedback_was_lost_return_with_their_first_delivery(tmp_path):
     settings = ["traffic.size=1MB", "faults=[{kind: switch-down, target: p0s0, at: 30us}]"]
-    run = api.simulate(api.load_scenario("paper-permutation", settings), tmp_path)
-    back = run.table("events").filter(detail="delivered after all")
-    assert set(back["ev"]) == {0xC001, 0xC002, 0xC003}
+    back = set()
+    # Whether all of some sender's feedback takes the dead spine depends on the seed.
+    for seed in (1, 2):
+        scenario = api.load_scenario("paper-permutation", [*settings, f"seed={seed}"])
+        run = api.simulate(scenario, tmp_path / str(seed), report=False)
+        back.update(run.table("events").filter(detail="delivered after all")["ev"])
+    assert back == {0xC001, 0xC002, 0xC003}

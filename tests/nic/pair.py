@@ -13,6 +13,7 @@ from spraylab.nic.verbs import ImmediateReceived, Write, WriteDone
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.schema import Scenario
 from spraylab.values.records import HostLog
+from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.wire import frames, mrc
 
 ONE_WAY_US = 4.5
@@ -66,7 +67,7 @@ class Side:
             self.log,
         )
         self.setup = peer_setup(plan, 1 - plan.host)
-        self.nic.connect(self.setup, 0.0)
+        self.nic.connect(self.setup, 0)
         self.posted = []
         self.done = []
         self.immediates = []
@@ -95,10 +96,14 @@ class Pair:
         self.sides = [Side(replace(plans[host], program=[]), seed + host) for host in (0, 1)]
         self.a, self.b = self.sides
         self.channel = channel or (lambda sender, packet, frame, now: [(ONE_WAY_US, frame)])
-        self.now = 0.0
+        self.ps = 0
         self._rng = random.Random(seed)
         self._in_flight = []
         self._order = itertools.count()
+
+    @property
+    def now(self):
+        return microseconds(self.ps)
 
     def write(self, size, sender=0, immediate=True, post_receive=True, key=KEY):
         side, peer = self.sides[sender], 1 - sender
@@ -109,10 +114,10 @@ class Pair:
         write = Write(size, lambda at, n: data[at : at + n], side.next_address, key, value)
         side.posted.append((write, data))
         side.next_address += size
-        side.nic.post_write(peer, write, self.now)
+        side.nic.post_write(peer, write, self.ps)
 
     def inject(self, receiver, frame, plane=0):
-        self.sides[receiver].nic.receive(frame, plane, self.now)
+        self.sides[receiver].nic.receive(frame, plane, self.ps)
 
     def run(self, until=math.inf):
         """Until then, or else until every write has ended."""
@@ -121,24 +126,24 @@ class Pair:
                 self._serve(sender)
             if until == math.inf and all(len(s.done) == len(s.posted) for s in self.sides):
                 return self
-            arrival = self._in_flight[0][0] if self._in_flight else math.inf
+            arrival = self._in_flight[0][0] if self._in_flight else NEVER
             due = min(arrival, self.a.nic.deadline, self.b.nic.deadline)
-            if due > until:
-                self.now = until
+            if due > picoseconds(until):
+                self.ps = picoseconds(until)
                 return self
-            assert due < 1e6, "a write neither finished nor failed"
-            self.now = max(self.now, due)
+            assert due < 1e12, "a write neither finished nor failed"
+            self.ps = max(self.ps, due)
             if due == arrival:
                 _, _, receiver, plane, frame = heapq.heappop(self._in_flight)
                 self.inject(receiver, frame, plane)
 
     def _serve(self, sender):
         side = self.sides[sender]
-        for plane, frame in side.nic.transmit(self.now):
+        for plane, frame in side.nic.transmit(self.ps):
             packet = read(frame)
             side.sent.append((self.now, plane, packet))
             for delay, copy in self.channel(sender, packet, frame, self.now):
-                entry = (self.now + delay, next(self._order), 1 - sender, plane, copy)
+                entry = (self.ps + picoseconds(delay), next(self._order), 1 - sender, plane, copy)
                 heapq.heappush(self._in_flight, entry)
         while side.nic.completions:
             self._check(sender, side.nic.completions.popleft())

@@ -115,10 +115,10 @@ def test_carrier_loss_stops_a_plane_at_both_ends_until_it_returns():
     pair.write(3_500_000, sender=1)
     pair.run(until=20)
     down.append(1)
-    pair.a.nic.set_carrier(1, False, pair.now)
+    pair.a.nic.set_carrier(1, False, pair.ps)
     pair.run(until=50)
     down.clear()
-    pair.a.nic.set_carrier(1, True, pair.now)
+    pair.a.nic.set_carrier(1, True, pair.ps)
     pair.run()
     [told], [relieved] = pair.b.events("peer_port_down"), pair.b.events("peer_port_up")
     assert told.time_us == pytest.approx(20 + ONE_WAY_US, abs=0.4)
@@ -143,7 +143,7 @@ def test_port_status_is_repeated_until_answered_and_old_news_is_ignored():
     pair.run(until=100)
     assert len(pair.b.events("peer_port_down")) == 1
     assert len(pair.a.sent) == 2 * 3
-    pair.a.nic.set_carrier(0, True, pair.now)
+    pair.a.nic.set_carrier(0, True, pair.ps)
     pair.run(until=200).inject(1, late[0])
     assert [event.kind for event in pair.b.log.events] == ["peer_port_down", "peer_port_up"]
 
@@ -155,7 +155,7 @@ def test_losing_every_port_is_survived_only_for_a_while(returns_at, outcome):
         pair.a.nic.set_carrier(plane, False, 0)
     pair.write(10_000)
     pair.run(until=returns_at)
-    pair.a.nic.set_carrier(1, True, pair.now)
+    pair.a.nic.set_carrier(1, True, pair.ps)
     assert pair.run().a.done == [outcome]
 
 
@@ -171,7 +171,7 @@ def test_a_denied_path_carries_nothing_until_it_is_allowed():
     pair.a.nic.set_denied(1, {DEAD}, 0)
     pair.write(2_000_000)
     pair.write(2_000_000, sender=1)
-    pair.run(until=20).a.nic.set_denied(1, set(), pair.now)
+    pair.run(until=20).a.nic.set_denied(1, set(), pair.ps)
     assert min(time for time, _, packet in pair.run().a.sent if packet.ev == DEAD) >= 20
 
 
@@ -179,5 +179,5 @@ def test_being_cut_off_while_idle_costs_no_patience():
     pair = Pair()
     pair.a.nic.set_denied(1, {route.ev for route in pair.a.setup.routes}, 0)
     pair.run(until=20_000).write(100)
-    pair.run(until=20_001).a.nic.set_denied(1, set(), pair.now)
+    pair.run(until=20_001).a.nic.set_denied(1, set(), pair.ps)
     assert pair.run().a.done == [None]

@@ -87,7 +87,7 @@ def test_a_dead_path_exhausts_the_retries():
     link.write(10)
     link.run()
     assert link.a.done == [Failure.RETRIES_EXHAUSTED]
-    assert link.now == pytest.approx(link.config.patience)
+    assert link.ps == link.config.ps.patience
 
 
 def test_a_refused_access_fails_the_write():
@@ -100,7 +100,7 @@ def test_losing_any_one_port_fails_the_connection():
     link = pair(planes=4)
     link.write(10**6)
     link.run(5)
-    link.a.nic.set_carrier(2, False, link.now)
+    link.a.nic.set_carrier(2, False, link.ps)
     link.write(10)
     assert link.run().a.done == [Failure.LINK_DOWN] * 2
 

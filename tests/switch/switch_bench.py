@@ -14,6 +14,7 @@ from scapy.layers.l2 import Ether
 from spraylab.switch.device import Switch
 from spraylab.switch.server import serve
 from spraylab.values.entries import Prefix, TableEntry, Ternary, Update
+from spraylab.values.time import microseconds, picoseconds
 
 PORTS = range(8)
 DEVICE_ID = 7
@@ -36,7 +37,9 @@ class Bench:
         self.switch = Switch(
             program,
             random.Random(seed),
-            lambda *sent: self.sent.append(Sent(*sent)),
+            lambda port, frame, *slot: self.sent.append(
+                Sent(port, frame, *map(microseconds, slot))
+            ),
             lambda *wake: heapq.heappush(self.wakes, wake),
         )
         for port in PORTS:
@@ -46,6 +49,9 @@ class Bench:
     def insert(self, *entries):
         for entry in entries:
             self.switch.apply(Update("insert", entry))
+
+    def receive(self, frame, port, now_us):
+        self.switch.receive(frame, port, picoseconds(now_us))
 
     def drain(self):
         while self.wakes:
@@ -58,7 +64,7 @@ class Bench:
         """What comes of frames that reach an idle switch together."""
         self.now += 1e7
         for frame in frames:
-            self.switch.receive(frame, port, self.now)
+            self.receive(frame, port, self.now)
         return self.drain()
 
     def send(self, frame, port=0):

@@ -121,12 +121,12 @@ def test_probe_and_write_headers():
     write = mrc.WriteBody(1, 2, 9, 2**40, 3, 4, 5, b"data")
     layout = f"rqmsn:16 msn:16 {TSETH} va:64 key:32 length:32 immediate:32"
     header = bits(layout, rqmsn=1, msn=2, stamp=9, ftype=1, va=2**40, key=3, length=4, immediate=5)
-    assert mrc.write_header(1, 2, 9, mrc.timestamp_format(0.128), 2**40, 3, 4, 5) == header
+    assert mrc.write_header(1, 2, 9, mrc.timestamp_format(mrc.TICK_PS), 2**40, 3, 4, 5) == header
     assert mrc.WriteBody.unpack(header + b"data", 0xCB, timed=True) == write
     untimed = header[:4] + header[8:] + b"data"
     assert mrc.WriteBody.unpack(untimed, 0xCB, timed=False) == replace(write, timestamp=0)
 
 
 def test_an_rtt_survives_the_timestamps_wrap():
-    wrap = 2**16 * 0.128
-    assert mrc.elapsed(mrc.timestamp(wrap - 4), wrap + 6) == pytest.approx(10, abs=0.128)
+    wrap = 2**16 * 128_000
+    assert mrc.elapsed(mrc.timestamp(wrap - 4 * 128_000 + 7), wrap + 6) == 4 * 128_000 + 6

@@ -16,6 +16,7 @@ from spraylab.engines.host import Host
 from spraylab.fabric.topology import Role
 from spraylab.runs.spool import Spool
 from spraylab.values.plugins import PluginError, blaming_plugins
+from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
 
@@ -45,7 +46,7 @@ class Agent:
         # Inputs that are not yet due: a frame, or a carrier's new state.
         self._held: list[tuple[float, int, int, bytes | bool]] = []
         self._order = itertools.count()
-        self._now = 0.0
+        self._now = 0
         self._silent = False
         self._lags = new_lag_log()
         self._departures: list[tuple[bytes, float]] = []
@@ -82,9 +83,9 @@ class Agent:
                 self._host.expect(copy)
         elif isinstance(order, messages.SetCondition):
             if order.host == self._plan.host:
-                self._host.set_condition(order.condition, now)
+                self._host.set_condition(order.condition, picoseconds(now))
         elif isinstance(order, messages.Extend):
-            self._host.take(order.program, now)
+            self._host.take(order.program, picoseconds(now))
             self._answer(messages.Ready())
         elif isinstance(order, messages.ListPaths):
             self._answer(messages.PathList(self._host.nic.path_states()))
@@ -110,7 +111,8 @@ class Agent:
             self._host.nic.set_rate(sender.plane, bytes_per_us(order.rate))
 
     def _next_due(self) -> float:
-        deadline = math.inf if self._silent else self._host.deadline
+        idle = self._silent or self._host.deadline >= NEVER
+        deadline = math.inf if idle else microseconds(self._host.deadline)
         return min(deadline, self._held[0][0]) if self._held else deadline
 
     def _read(self, plane: int, clock: FabricClock) -> None:
@@ -135,7 +137,7 @@ class Agent:
 
     def _handle(self, due: float) -> None:
         host = self._host
-        now = self._now = max(self._now, due)
+        now = self._now = max(self._now, picoseconds(due))
         if self._held and self._held[0][0] <= due:
             _, _, plane, item = heapq.heappop(self._held)
             if isinstance(item, bytes):

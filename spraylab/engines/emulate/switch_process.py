@@ -22,10 +22,11 @@ _THREAD_SLICE_SECONDS = 0.0005
 
 
 class SwitchProcess:
-    """The switches run on wall microseconds. Dilation reaches them as slow port rates."""
+    """The switches run on the wall clock. Dilation reaches them as slow port rates."""
 
     def __init__(self, order: messages.HostSwitches, conductor: Connection) -> None:
         self._conductor = conductor
+        self._epoch = time.monotonic()
         self._lock = threading.Lock()
         self._poller = Poller()
         self._poller.watch(conductor.fileno())
@@ -33,8 +34,8 @@ class SwitchProcess:
         self._inlets: dict[int, tuple[Switch, int, RawPort]] = {}
         self._by_interface: dict[str, tuple[Switch, int, RawPort]] = {}
         # The interfaces that we have just sent a frame to, and when.
-        self._expected: deque[tuple[str, float]] = deque()
-        self._releases: list[tuple[float, str, int]] = []
+        self._expected: deque[tuple[str, int]] = deque()
+        self._releases: list[tuple[int, str, int]] = []
         self._lags = new_lag_log()
         self._servers = [
             serve(self._add(plan, order), plan.address, plan.device_id, self._lock)
@@ -44,14 +45,14 @@ class SwitchProcess:
     def _add(self, plan: messages.SwitchPlan, order: messages.HostSwitches) -> Switch:
         ports = {number: RawPort(interface) for number, interface in plan.interfaces.items()}
 
-        def emit(port: int, frame: bytes, start: float, _end: float) -> None:
+        def emit(port: int, frame: bytes, start: int, _end: int) -> None:
             ports[port].send(frame)
             now = time.monotonic()
-            self._lags.append(now - start / 1e6)
+            self._lags.append(now - self._epoch - start / 1e12)
             if port in plan.far_interfaces:
-                self._expected.append((plan.far_interfaces[port], now * 1e6))
+                self._expected.append((plan.far_interfaces[port], self._time(now)))
 
-        def wake(when: float, port: int) -> None:
+        def wake(when: int, port: int) -> None:
             heapq.heappush(self._releases, (when, plan.name, port))
 
         rng = random.Random(f"{order.seed} switch {plan.name}")
@@ -64,10 +65,15 @@ class SwitchProcess:
             self._poller.watch(port.fileno())
         return switch
 
+    def _time(self, monotonic: float) -> int:
+        return int((monotonic - self._epoch) * 1e12)
+
     def run(self) -> None:
         wait, inlets, releases = self._poller.wait, self._inlets, self._releases
         while True:
-            ready = wait(releases[0][0] / 1e6 - time.monotonic() if releases else math.inf)
+            ready = wait(
+                self._epoch + releases[0][0] / 1e12 - time.monotonic() if releases else math.inf
+            )
             if len(ready) == 1 and ready[0] in inlets:
                 self._take_one(*inlets[ready[0]])
             else:
@@ -76,7 +82,7 @@ class SwitchProcess:
     def _take_one(self, switch: Switch, number: int, port: RawPort) -> None:
         """With one port ready, its first frame is the oldest, and seldom has another behind it."""
         if arrival := port.read_one():
-            frame, now = arrival[0], arrival[1] * 1e6
+            frame, now = arrival[0], self._time(arrival[1])
             with self._lock:
                 if self._releases:
                     self._release(now)
@@ -90,14 +96,14 @@ class SwitchProcess:
                 self._obey(self._conductor.recv())
                 continue
             switch, number, port = self._inlets[descriptor]
-            arrivals += [(at * 1e6, switch, number, frame) for frame, at in port.read()]
+            arrivals += [(self._time(at), switch, number, frame) for frame, at in port.read()]
         # In the order of arrival, or ports read first would win every race for a queue.
         arrivals.sort(key=itemgetter(0))
         with self._lock:
             for now, switch, number, frame in arrivals:
                 self._release(now)
                 switch.receive(frame, number, now)
-            self._release(time.monotonic() * 1e6)
+            self._release(self._time(time.monotonic()))
             self._follow()
 
     def _follow(self) -> None:
@@ -110,7 +116,7 @@ class SwitchProcess:
                     self._release(now)
                 switch.receive(frame, number, now)
 
-    def _release(self, now: float) -> None:
+    def _release(self, now: int) -> None:
         while self._releases and self._releases[0][0] <= now:
             when, name, port = heapq.heappop(self._releases)
             self._switches[name].release(port, when)
@@ -125,7 +131,7 @@ class SwitchProcess:
                 self._switches[name].add_port(port, rate)
             # A switch gets its rates again after a reboot, which emptied its queues.
             with self._lock:
-                self._switches[name].resume_drained(time.monotonic() * 1e6)
+                self._switches[name].resume_drained(self._time(time.monotonic()))
         self._conductor.send(messages.Ready())
 
 

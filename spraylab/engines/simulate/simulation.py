@@ -20,6 +20,7 @@ from spraylab.switch.errors import RequestError
 from spraylab.switch.program import load_program
 from spraylab.values.entries import Update
 from spraylab.values.errors import SpraylabError
+from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.values.units import bytes_per_us
 
 _SPOOL_BYTES = 1 << 16
@@ -46,6 +47,8 @@ class _Simulation:
         self._on_progress = on_progress
         self._stopped: str | None = None
         self._frozen_at = 0.0
+        self._end, self._last_ended = NEVER, 0
+        self._failures: list[tuple[int, str]] = []
         self._offered = max(1, experiment.offered_bytes)
         wiring, topology = experiment.wiring, experiment.topology
         agenda = self._agenda = Agenda(topology)
@@ -76,7 +79,7 @@ class _Simulation:
         # Hosts fall silent, and what is in the network drains so that it can be accounted for.
         for host in self._hosts.values():
             host.silent = True
-        self._agenda.limit = math.inf
+        self._agenda.limit = NEVER
         self._agenda.run()
         for number, host in self._hosts.items():
             self._spool.add_host(number, host.host.log)
@@ -91,50 +94,61 @@ class _Simulation:
 
     def _play(self, interrupted: Callable[[], bool]) -> None:
         agenda, experiment = self._agenda, self._experiment
-        changes = self._changes
-        time_limit = experiment.scenario.time_limit or math.inf
-        sample_at = interval = experiment.settings.sample_interval
+        time_limit = picoseconds(experiment.scenario.time_limit or math.inf)
+        sample_at = interval = picoseconds(experiment.settings.sample_interval)
         while True:
-            now = agenda.limit = min(
-                sample_at, time_limit, changes[0].time if changes else math.inf
-            )
+            now = agenda.limit = min(sample_at, time_limit, self._next_change())
             agenda.run()
-            if self._stopped or not self._unfinished:
+            if self._end != NEVER:
+                agenda.limit = min(self._end, time_limit)
+                agenda.run()
                 return
-            while changes and changes[0].time == now:
-                self._inject(changes.popleft())
-            self._frozen_at = now
+            while self._next_change() == now:
+                self._inject(self._changes.popleft(), now)
+            self._frozen_at = microseconds(now)
             if now == sample_at:
                 # A long computation is skipped over, not sampled.
-                idle_until = min(agenda.next_time(), changes[0].time if changes else math.inf)
+                idle_until = min(agenda.next_time(), self._next_change())
                 sample_at = (now if self._sample(now) else max(now, idle_until)) + interval
             if now == time_limit or interrupted():
-                self._stopped = time_limit_reached(now) if now == time_limit else INTERRUPTED
+                timed_out = now == time_limit
+                self._stopped = time_limit_reached(microseconds(now)) if timed_out else INTERRUPTED
                 return
-            if not changes and (sample_at == math.inf or self._all_waiting()):
+            if self._next_change() == NEVER and (sample_at >= NEVER or self._all_waiting()):
                 self._stopped = DEADLOCK
                 return
+
+    def _next_change(self) -> int:
+        return picoseconds(self._changes[0].time) if self._changes else NEVER
 
     def _all_waiting(self) -> bool:
         return all(driver.host.rank.is_waiting for driver in self._hosts.values())
 
-    def _rank_ended(self, failure: str | None) -> None:
+    def _rank_ended(self, failure: str | None, now: int) -> None:
+        """Some nodes have already run a lookahead further, so all of them do."""
         self._unfinished -= 1
-        self._stopped = self._stopped or failure
-        if failure or not self._unfinished:
-            self._agenda.limit = 0.0
+        self._last_ended = max(self._last_ended, now)
+        if failure:
+            self._failures.append((now, failure))
+            ended, self._stopped = min(self._failures)
+        elif not self._unfinished and not self._failures:
+            ended = self._last_ended
+        else:
+            return
+        self._end = ended + self._agenda.lookahead
+        self._agenda.limit = min(self._agenda.limit, self._end)
 
-    def _inject(self, change: Change) -> None:
+    def _inject(self, change: Change, now: int) -> None:
         if isinstance(change, CarrierChange):
-            self._hosts[change.port.number].set_carrier(change.port.plane, change.up, change.time)
+            self._hosts[change.port.number].set_carrier(change.port.plane, change.up, now)
         elif isinstance(change, HostChange):
-            self._hosts[change.host].set_condition(change.condition, change.time)
+            self._hosts[change.host].set_condition(change.condition, now)
         elif isinstance(change, TableChange):
             self._write(change.switch, change.updates)
         elif isinstance(change, RateChange):
             self._set_rate(change.link, change.rate)
         else:
-            self._switches[change.switch].reboot(change.time)
+            self._switches[change.switch].reboot(now)
 
     def _write(self, switch: Node, updates: Sequence[Update]) -> None:
         for verb, entry in updates:
@@ -145,7 +159,7 @@ class _Simulation:
                     f"switch {switch} cannot {verb} {dict(entry.match)} in {entry.table}: {error}"
                 ) from None
 
-    def _sample(self, now: float) -> bool:
+    def _sample(self, now: int) -> bool:
         """Returns whether any switch had something to do."""
         busy = [switch for switch in self._switches.values() if switch.stirred or switch.events]
         for switch in busy:
@@ -156,5 +170,5 @@ class _Simulation:
             delivered += log.counters.bytes_delivered
             if len(log.frames) + len(log.captures) > _SPOOL_BYTES:
                 self._spool.add_host(number, log)
-        self._on_progress(Progress("simulating", delivered / self._offered, now))
+        self._on_progress(Progress("simulating", delivered / self._offered, microseconds(now)))
         return bool(busy)

@@ -4,7 +4,6 @@ Stripes go to the queue pairs in turn, and only a message's last has its immedia
 finds each message whole by taking finished WRITEs in the same turn.
 """
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from spraylab.nic.roce.requester import Stripe
 from spraylab.nic.verbs import Failure, ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.values import records
 from spraylab.values.records import Event
+from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import roce
 from spraylab.wire.frames import PSN_MASK, QP_MASK, BadFrameError, Packet
 
@@ -28,7 +28,7 @@ class RoceConnection:
         setups = _split(setup, len(nic.ports), nic.config.queue_pairs)
         self._pairs = [QueuePair(own, nic, self._arm, self._on_stripe_done) for own in setups]
         self._by_number = {own.local_qp: qp for own, qp in zip(setups, self._pairs, strict=True)}
-        self._timer_at = self._cut_off_at = math.inf
+        self._timer_at = self._cut_off_at = NEVER
         self._failure: Failure | None = None
 
         self._send_turn = self._posted = self._finished = 0
@@ -42,7 +42,7 @@ class RoceConnection:
     def post_receive(self) -> None:
         self._receives += 1
 
-    def post(self, write: Write, now: float) -> int:
+    def post(self, write: Write, now: int) -> int:
         if write.immediate is None:
             raise ValueError("a striped message needs an immediate, to mark its end")
         number = self._posted
@@ -70,7 +70,7 @@ class RoceConnection:
             self._nic.complete(WriteDone(self.peer, self._finished))
             self._finished += 1
 
-    def receive(self, packet: Packet, now: float) -> tuple[int, int, int]:
+    def receive(self, packet: Packet, now: int) -> tuple[int, int, int]:
         pair = self._by_number.get(packet.qp)
         if pair is None:
             raise BadFrameError("unknown queue pair")
@@ -88,7 +88,7 @@ class RoceConnection:
         self.stirred = True
         return records.RECEIVED, kind, 0
 
-    def _collect(self, now: float) -> None:
+    def _collect(self, now: int) -> None:
         while finished := (pair := self._pairs[self._receive_turn]).responder.finished:
             size, immediate = finished.popleft()
             self._receive_turn = (self._receive_turn + 1) % len(self._pairs)
@@ -104,15 +104,15 @@ class RoceConnection:
             )
             self._received, self._received_bytes = self._received + 1, 0
 
-    def set_local_ports(self, ports: int, now: float) -> None:
+    def set_local_ports(self, ports: int, now: int) -> None:
         for pair in self._pairs:
             pair.paths.set_planes(ports)
             if not ports >> pair.port.plane & 1:
                 self._fail(Failure.LINK_DOWN, pair, now)
 
-    def set_denied(self, evs: Collection[int], now: float) -> None:
+    def set_denied(self, evs: Collection[int], now: int) -> None:
         for pair in self._pairs:
-            pair.paths.set_denied(evs, now)
+            pair.paths.set_denied(evs, microseconds(now))
             pair.schedule(now)
         self._watch_denials(now)
 
@@ -122,21 +122,21 @@ class RoceConnection:
             (p for p in self._pairs if p.requester.posted and not any(p.paths.active)), None
         )
 
-    def _watch_denials(self, now: float) -> None:
-        limit = now + self._nic.config.patience
-        self._cut_off_at = min(self._cut_off_at, limit) if self._stranded() else math.inf
+    def _watch_denials(self, now: int) -> None:
+        limit = now + self._nic.config.ps.patience
+        self._cut_off_at = min(self._cut_off_at, limit) if self._stranded() else NEVER
         self._arm(self._cut_off_at)
 
-    def _arm(self, deadline: float) -> None:
+    def _arm(self, deadline: int) -> None:
         if deadline < self._timer_at:
             self._timer_at = deadline
             self._nic.set_timer(deadline, self.peer)
             self.stirred = True
 
-    def expire(self, due: float, now: float) -> None:
+    def expire(self, due: int, now: int) -> None:
         if due != self._timer_at or self._failure:
             return
-        self._timer_at = math.inf
+        self._timer_at = NEVER
         for pair in self._pairs:
             pair.expire(now)
             if pair.failure:
@@ -144,15 +144,17 @@ class RoceConnection:
                 return
         if now >= self._cut_off_at and (stranded := self._stranded()):
             self._fail(Failure.NO_USABLE_PATH, stranded, now)
-        elif self._cut_off_at != math.inf:
+        elif self._cut_off_at != NEVER:
             self._watch_denials(now)
 
-    def _fail(self, failure: Failure, cause: QueuePair, now: float) -> None:
+    def _fail(self, failure: Failure, cause: QueuePair, now: int) -> None:
         """One queue pair's error ends them all, since every message needs each."""
         if self._failure is not None:
             return
         self._failure = failure
-        event = Event(now, "qp_failed", self.peer, cause.port.plane, detail=failure.value)
+        event = Event(
+            microseconds(now), "qp_failed", self.peer, cause.port.plane, detail=failure.value
+        )
         self._nic.log.events.append(event)
         for pair in self._pairs:
             pair.failure = failure

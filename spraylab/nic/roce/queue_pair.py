@@ -1,10 +1,9 @@
 """One RoCE queue pair. It is bound to one port, and has its own selector and rate."""
 
-import math
 from collections.abc import Callable
 
 from spraylab.nic.config import PeerSetup
-from spraylab.nic.congestion import Line, RateController, expire_if_due
+from spraylab.nic.congestion import Line, RateController, expire_if_due, rate_deadline
 from spraylab.nic.nic import Services
 from spraylab.nic.paths import Paths
 from spraylab.nic.roce.requester import Requester
@@ -12,6 +11,7 @@ from spraylab.nic.roce.responder import Responder
 from spraylab.nic.selector import Chooser, Selector
 from spraylab.nic.verbs import NAK_FAILURES, Failure
 from spraylab.values import records
+from spraylab.values.time import NEVER, microseconds, wire_time
 from spraylab.wire import frames, roce
 from spraylab.wire.frames import BadFrameError, Packet
 from spraylab.wire.mrc import Ack, Syndrome
@@ -22,7 +22,7 @@ class QueuePair:
         self,
         setup: PeerSetup,
         nic: Services,
-        arm: Callable[[float], None],
+        arm: Callable[[int], None],
         on_done: Callable[[int], None],
     ) -> None:
         """All of `setup.routes` are in one plane. `arm` asks for `expire` at a time."""
@@ -53,7 +53,7 @@ class QueuePair:
         self.enlisted = 0
         self._ready = False
 
-    def schedule(self, now: float) -> None:
+    def schedule(self, now: int) -> None:
         """After any change: join the port's rotation if a packet may go, and set the timer."""
         requester = self.requester
         wanted = requester.has_unsent and self.failure is None
@@ -62,29 +62,29 @@ class QueuePair:
             self.enlisted = 1 << self.port.plane
             self.port.sources.append(self)
         if requester.posted and self.failure is None:
-            paced_until = requester.send_at if wanted and not self._ready else math.inf
-            self._arm(min(paced_until, requester.timeout_at(), self._congestion.deadline))
+            paced_until = requester.send_at if wanted and not self._ready else NEVER
+            self._arm(min(paced_until, requester.timeout_at(), rate_deadline(self._congestion)))
 
     def has_data(self, plane: int) -> bool:
         return self._ready and bool(self.paths.active[plane])
 
-    def next_frame(self, plane: int, now: float) -> bytes | None:
-        path = self._chooser.choose(plane, now, None)
+    def next_frame(self, plane: int, now: int) -> bytes | None:
+        path = self._chooser.choose(plane, microseconds(now), None)
         if path is None:
             return None
         frame = self.requester.send(path, now)
         # The port is busy until then, so a sender at line rate needs no timer.
-        self.schedule(now + len(frame) / self.port.rate)
+        self.schedule(now + wire_time(len(frame), self.port.rate))
         return frame
 
-    def _reply(self, kind: int, opcode: int, psn: int, body: bytes, now: float) -> None:
+    def _reply(self, kind: int, opcode: int, psn: int, body: bytes, now: int) -> None:
         if active := self.paths.active[self.port.plane]:
-            path = self._chooser.choose(self.port.plane, now, None) or active[0]
+            path = self._chooser.choose(self.port.plane, microseconds(now), None) or active[0]
             setup = self._setup
             frame = path.envelope.seal(frames.DSCP_CONTROL, opcode, setup.remote_qp, 0, psn, body)
             self.port.control.append((frame, kind, setup.peer, path.ev, psn & frames.PSN_MASK))
 
-    def on_feedback(self, packet: Packet, now: float) -> int:
+    def on_feedback(self, packet: Packet, now: int) -> int:
         """Returns its kind, for the log."""
         if packet.opcode == roce.CNP:
             self.requester.on_notified(now)
@@ -103,7 +103,7 @@ class QueuePair:
             raise BadFrameError("unknown syndrome")
         return records.NACK
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: int) -> None:
         requester = self.requester
         if not requester.posted or self.failure is not None:
             return

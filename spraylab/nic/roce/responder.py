@@ -1,17 +1,17 @@
 """The receiving half of a RoCE queue pair. It takes packets in order, and discards the rest."""
 
-import math
 from collections import deque
 from collections.abc import Callable
 
 from spraylab.nic.nic import Services
 from spraylab.values import records
+from spraylab.values.time import NEVER
 from spraylab.wire import frames, roce
 from spraylab.wire.frames import Packet
 from spraylab.wire.mrc import Ack, Syndrome
 
 # Sends feedback: its kind in the log, then opcode, PSN and body, and the time.
-Reply = Callable[[int, int, int, bytes, float], None]
+Reply = Callable[[int, int, int, bytes, int], None]
 
 
 class Responder:
@@ -28,14 +28,14 @@ class Responder:
         # The size and immediate of each finished WRITE, for the connection to take.
         self.finished: deque[tuple[int, int | None]] = deque()
         self._error: Syndrome | None = None
-        self._nak_after = self._cnp_after = -math.inf
+        self._nak_after = self._cnp_after = -NEVER
 
-    def on_write(self, packet: Packet, now: float) -> int:
+    def on_write(self, packet: Packet, now: int) -> int:
         """Returns what became of the packet, as the log names it."""
         write = roce.read_write(packet.opcode, packet.body)
         self._counters.data_received += 1
         if packet.congested and now >= self._cnp_after:
-            self._cnp_after = now + self._config.cnp_interval
+            self._cnp_after = now + self._config.ps.cnp_interval
             self._reply(records.CNP, roce.CNP, 0, roce.CNP_BODY, now)
         ahead = frames.unwrap_psn(packet.psn, self._expected) - self._expected
         if self._error is None and ahead > 0:
@@ -50,11 +50,11 @@ class Responder:
             self._answer(records.ACK, Syndrome.ACK, self._expected - 1, now)
         return records.DUPLICATE if ahead else records.PLACED
 
-    def _discard(self, now: float) -> None:
+    def _discard(self, now: int) -> None:
         self._counters.data_discarded += 1
         if now >= self._nak_after:
             # InfiniBand sends one NAK for a gap. Repeating it spares a timeout if that is lost.
-            self._nak_after = now + self._config.loss_delay
+            self._nak_after = now + self._config.ps.loss_delay
             self._answer(records.NACK, roce.SEQUENCE_ERROR, self._expected, now)
 
     def _place(
@@ -71,12 +71,12 @@ class Responder:
         self._size = target.size if target else self._size
         self._rest = None if last else roce.Target(rest.address + size, rest.key, rest.size - size)
         self._expected += 1
-        self._nak_after = -math.inf
+        self._nak_after = -NEVER
         self._counters.reordering[0] = self._counters.reordering.get(0, 0) + 1
         if last:
             self._count += 1
             self.finished.append((self._size, immediate))
         return None
 
-    def _answer(self, kind: int, syndrome: int, psn: int, now: float) -> None:
+    def _answer(self, kind: int, syndrome: int, psn: int, now: int) -> None:
         self._reply(kind, roce.ACKNOWLEDGE, psn, Ack(syndrome, self._count).pack(), now)
