@@ -1,1 +1,1 @@
-"""The embedded switch: p4c's BMv2 JSON, run in Python."""
+"""The embedded switch: a P4 pipeline, its tables and queues, and a P4Runtime server."""

@@ -1,11 +1,8 @@
 """A program together with one switch's entries, counters and registers."""
 
-import mmap
 import random
-from typing import NamedTuple
 
 from spraylab.switch.errors import RequestError, Status
-from spraylab.switch.p4.splitmix import SplitMix64
 from spraylab.switch.profiles import Profile
 from spraylab.switch.program import Program
 from spraylab.switch.schema import find
@@ -13,17 +10,9 @@ from spraylab.switch.tables import Table
 from spraylab.values.entries import Count, Update
 
 
-class Native(NamedTuple):
-    """What compiled code needs to call a pipeline, as `p4/abi.h` describes."""
-
-    ingress: int
-    egress: int
-    switch: int
-    state_bytes: int
-    growth: int
-
-
 class Pipeline:
+    """Python calls `ingress`. Compiled code calls the addresses in `native`, if it has any."""
+
     def __init__(self, program: Program, rng: random.Random) -> None:
         self.schema = schema = program.schema
         self.profiles = {name: Profile(name, size) for name, size in schema.profiles.items()}
@@ -33,18 +22,14 @@ class Pipeline:
             self.tables[name] = Table(table, profile.expand if profile else None)
             if profile:
                 profile.tables.append(self.tables[name])
-        # A page takes memory only once it is written, so thousands of switches stay small.
-        size = 16 * sum(counter.size for counter in schema.counters.values())
-        cells = memoryview(mmap.mmap(-1, size + 8, mmap.MAP_PRIVATE)).cast("q")
-        self._counters: dict[str, memoryview] = {}
-        for name, counter in schema.counters.items():
-            self._counters[name], cells = cells[: 2 * counter.size], cells[2 * counter.size :]
-        registers: list[dict[int, int]] = [{} for _ in schema.registers]
-        draw = SplitMix64(rng.getrandbits(64)).draw
-        self.native: Native | None = None
-        self.ingress = program.bind(
-            list(self.tables.values()), list(self._counters.values()), registers, draw
-        )
+        self._instance = program.instantiate(list(self.tables.values()), rng.getrandbits(64))
+        self._counters = dict(zip(schema.counters, self._instance.counters, strict=True))
+        self.ingress = self._instance.ingress
+        self.native = self._instance.native
+
+    def failure(self) -> BaseException:
+        """What to raise when a native call has given P4_ERROR."""
+        return self._instance.error or RuntimeError("a native P4 call was refused or interrupted")
 
     def apply(self, update: Update) -> None:
         verb, entry = update
@@ -73,6 +58,13 @@ class Pipeline:
     def write_counter(self, name: str, index: int, count: Count) -> None:
         self.check_cell(name, index)
         self._counters[name][2 * index], self._counters[name][2 * index + 1] = count
+
+    def read_register(self, name: str, index: int) -> int:
+        """One cell of a register."""
+        register = find(self.schema.registers, name, "a register", "NOT_FOUND")
+        if not 0 <= index < register.size:
+            raise RequestError(f"{name} has cells 0 to {register.size - 1}, not {index}")
+        return self._instance.read_register(register, index)
 
     def check_cell(self, name: str, index: int) -> None:
         size = find(self.schema.counters, name, "a counter", "NOT_FOUND").size

@@ -1,38 +1,67 @@
 """A compiled P4 program, translated once and shared by any number of switches."""
 
 import json
-from collections.abc import Callable
+import os
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Literal
 
 from spraylab.switch.errors import ProgramError, RequestError, UnsupportedFeatureError
-from spraylab.switch.patterns import pattern_of
+from spraylab.switch.p4.instance import Ingress, Instantiate, Packet
 from spraylab.switch.schema import Schema
-from spraylab.switch.translate.assemble import refuse_unsupported_sections, translate
 from spraylab.values import bundle
 
-# The egress port, the priority, the egress function, then whatever else that needs. It takes the
-# packet, when its slot starts, when it was queued, and how many packets its queue held then and
-# holds now. It gives the frame, or only its length if it was dropped.
-Packet = tuple[Any, ...]
+if TYPE_CHECKING:
+    from spraylab.switch.p4.form import Form
 
-# Frame, port and time; None for a drop.
-Ingress = Callable[[bytes, int, float], Packet | None]
+__all__ = ["Backend", "Ingress", "Packet", "Program", "bundled_program", "load_program"]
+
+Backend = Literal["c", "python"]
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """A program as one of the back ends runs it."""
+
     schema: Schema
-    source: str = field(repr=False)  # the generated Python
-    bind: Callable[..., Ingress]
+    backend: Backend
+    source: str = field(repr=False)  # the generated C or Python
+    instantiate: Instantiate = field(repr=False)
+    reads_payload: bool  # whether every frame must come whole, as for a payload checksum
+    fallback: str | None = None  # why it runs as Python, if that was not asked for
+    state_bytes: int = 0  # these two are C's, as `p4/abi.h` describes
+    growth: int = 0
 
 
-@lru_cache(maxsize=8)
-def load_program(json_text: str | bytes) -> Program:
-    """Translate p4c's BMv2 JSON, or raise ProgramError."""
+def load_program(json_text: str | bytes, backend: Backend | None = None) -> Program:
+    """Translate p4c's BMv2 JSON, or raise ProgramError.
+
+    By default the program runs as C, unless it cannot or SPRAYLAB_CORE is `python`. Asking for
+    `"c"` makes it an error that it cannot.
+    """
+    if backend is None and os.environ.get("SPRAYLAB_CORE") == "python":
+        backend = "python"
+    program = _load(json_text, backend != "python")
+    if backend == "c" and program.fallback:
+        raise ProgramError(f"the P4 program cannot run as C: {program.fallback}")
+    return program
+
+
+def bundled_program(backend: Backend | None = None) -> Program:
+    """The program in `p4src/`."""
+    return load_program(bundle.P4_JSON.read_bytes(), backend)
+
+
+# The translator is imported only when it is used, and so is each back end.
+
+
+@lru_cache(maxsize=16)
+def _load(json_text: str | bytes, tries_c: bool) -> Program:
+    from spraylab.switch.p4.frontend.stages import read_form
+
     try:
-        return _translate(json.loads(json_text))
+        form = read_form(json.loads(json_text))
+        return _as_c(form) if tries_c else _as_python(form, None)
     except (RecursionError, IndentationError, MemoryError):
         raise UnsupportedFeatureError("a program nested this deeply") from None
     except (AttributeError, LookupError, RequestError, SyntaxError, TypeError, ValueError) as error:
@@ -40,18 +69,28 @@ def load_program(json_text: str | bytes) -> Program:
         raise ProgramError(f"this is not BMv2 JSON as p4c-bm2-ss writes it: {problem}") from error
 
 
-@cache
-def bundled_program() -> Program:
-    return load_program(bundle.P4_JSON.read_bytes())
+def _as_c(form: "Form") -> Program:
+    from spraylab.switch.p4.c import assemble, layout, library, running
+
+    try:
+        translation = assemble.translate(form)
+        compiled = running.CompiledProgram(
+            library.load(translation.source), translation, form.schema
+        )
+    except layout.UnavailableError as reason:
+        return _as_python(form, str(reason))
+    return Program(
+        form.schema,
+        "c",
+        translation.source,
+        partial(running.CompiledInstance, compiled),
+        form.reads_payload(),
+        state_bytes=translation.state_bytes,
+        growth=translation.growth,
+    )
 
 
-def _translate(document: Any) -> Program:
-    refuse_unsupported_sections(document)
-    schema = Schema(document)
-    for table in schema.tables.values():
-        for entry in table.constant_entries:
-            pattern_of(table, entry.match, entry.priority)
-    source, namespace = translate(document, schema)
-    scope: dict[str, Any] = dict(namespace)
-    exec(compile(source, "<P4 program>", "exec"), scope)
-    return Program(schema, source, scope["bind"])
+def _as_python(form: "Form", fallback: str | None) -> Program:
+    from spraylab.switch.p4.python.assemble import translate
+
+    return Program(form.schema, "python", *translate(form), form.reads_payload(), fallback)

@@ -8,8 +8,8 @@ from spraylab.switch.codec import Codec
 from spraylab.switch.errors import RequestError
 from spraylab.switch.patterns import pattern_of
 from spraylab.switch.pipeline import Pipeline
-from spraylab.switch.schema import to_count
 from spraylab.switch.tables import Entry, Table
+from spraylab.values.entries import Count
 
 
 class Reader:
@@ -76,7 +76,7 @@ class Reader:
             message.action.CopyFrom(self._codec.encode_target(table.schema, entry.target))
             message.is_const = bool(table.schema.constant_entries)
             if table.schema.counter and query.HasField("counter_data"):
-                _fill(message.counter_data, entry.tally)
+                _fill(message.counter_data, entry.count)
             self._add(table_entry=message)
 
     def _defaults(self, query: p4r.TableEntry) -> None:
@@ -94,7 +94,7 @@ class Reader:
             if table.schema.counter:
                 cell = self._add().direct_counter_entry
                 cell.table_entry.CopyFrom(key)
-                _fill(cell.data, entry.tally)
+                _fill(cell.data, entry.count)
 
     def _members(self, query: p4r.ActionProfileMember) -> None:
         for name in self._codec.profiles.select(query.action_profile_id):
@@ -115,5 +115,5 @@ class Reader:
                         group.members.add(member_id=member_id, weight=weight)
 
 
-def _fill(data: p4r.CounterData, tally: int) -> None:
-    data.packet_count, data.byte_count = to_count(tally)
+def _fill(data: p4r.CounterData, count: Count) -> None:
+    data.packet_count, data.byte_count = count

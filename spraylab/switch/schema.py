@@ -6,25 +6,14 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from spraylab.switch.errors import RequestError, Status, UnsupportedFeatureError
-from spraylab.switch.translate.source import MAX_WIDTH, Json, natural
-from spraylab.values.entries import Count, Match, Prefix, Ternary
+from spraylab.switch.p4.document import MAX_WIDTH, Json, by_name, natural
+from spraylab.values.entries import Match, Prefix, Ternary
 from spraylab.values.errors import suggest
 
-NO_ACTION = -1  # the position of the action that does nothing, where a table has no default
-
-# A counter's cell is one number, so that counting is one addition: bytes above, packets below.
-BYTES_SHIFT = 44
-_MOST_PACKETS = (1 << BYTES_SHIFT) - 1
+# The position of the action that does nothing, where a table has no default.
+NO_ACTION = (1 << 32) - 1
 
 _T = TypeVar("_T")
-
-
-def to_count(tally: int) -> Count:
-    return Count(tally & _MOST_PACKETS, tally >> BYTES_SHIFT)
-
-
-def to_tally(count: Count) -> int:
-    return count.bytes << BYTES_SHIFT | count.packets & _MOST_PACKETS
 
 
 def find(known: Mapping[str, _T], name: str, what: str, status: Status = "INVALID_ARGUMENT") -> _T:
@@ -117,19 +106,19 @@ class Schema:
         for pipeline in program["pipelines"]:
             for spec in pipeline.get("action_profiles", []):
                 self.profiles[spec["name"]] = natural(spec["max_size"])
-            for spec in pipeline["tables"]:
-                if not _is_fixed_call(spec):
-                    self.tables[spec["name"]] = _table(program, spec, len(self.tables))
+        for name, spec in by_name(t for p in program["pipelines"] for t in p["tables"]).items():
+            if not _is_fixed_call(spec):
+                self.tables[name] = _table(program, spec, len(self.tables))
         indexed = [spec for spec in program.get("counter_arrays", []) if not spec["is_direct"]]
         self.counters = {
             spec["name"]: ArraySchema(number, natural(spec["size"]))
-            for number, spec in enumerate(indexed)
+            for number, spec in enumerate(by_name(indexed).values())
         }
         self.registers = {
             spec["name"]: ArraySchema(
                 number, natural(spec["size"]), natural(spec["bitwidth"], MAX_WIDTH)
             )
-            for number, spec in enumerate(program.get("register_arrays", []))
+            for number, spec in enumerate(by_name(program.get("register_arrays", [])).values())
         }
 
 

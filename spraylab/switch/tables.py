@@ -1,5 +1,6 @@
 """One switch's entries for one table."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from spraylab.switch.errors import RequestError
 from spraylab.switch.patterns import Pattern, pattern_of
 from spraylab.switch.schema import NO_ACTION, Call, Matches, TableSchema
+from spraylab.values.entries import Count
 
 # The action's position, whether an entry matched, that entry, then the action's arguments. In a
 # table with an action profile, the decisions to choose among take the place of the arguments.
@@ -39,12 +41,24 @@ Target = Call | Member | Group | ActionSet
 class Entry:
     match: Matches
     target: Target
-    tally: int = 0  # its direct counter
+    cell: "array[int] | None"  # its direct counter: packets, then bytes
+
+    @property
+    def count(self) -> Count:
+        """What its direct counter holds."""
+        return Count(*memoryview(self.cell).cast("B").cast("q")) if self.cell else Count(0, 0)
+
+    @count.setter
+    def count(self, count: Count) -> None:
+        if self.cell:
+            self.cell[0], self.cell[1] = count
 
 
 class Table:
-    """Generated code masks a key with `relevant_bits`, tries `decisions`, then calls `decide`.
+    """The entries, and the order in which they are tried: `ranked()`, or else by `masks`.
 
+    The C back end searches a copy of them, and learns from `on_next_write` when that is stale.
+    Generated Python masks a key with `relevant_bits`, tries `decisions`, then calls `decide`.
     Remembering decisions makes every kind of match cost one dictionary lookup. Masking first
     keeps them few: addresses that differ only beyond the longest prefix share one. While no bit
     matters, as in an empty table, `sole_decision` saves even the lookup.
@@ -52,11 +66,12 @@ class Table:
 
     __slots__ = (
         "_expand",
-        "_masks",
         "_ranked",
         "decisions",
         "default",
         "entries",
+        "masks",
+        "on_next_write",
         "relevant_bits",
         "schema",
         "sole_decision",
@@ -72,11 +87,12 @@ class Table:
         self.decisions: dict[int, Decision] = {}
         self.sole_decision: Decision | None = None
         self.relevant_bits = 0
+        self.on_next_write: Callable[[], None] | None = None
         self._expand = expand
-        self._masks: list[int] = []  # longest prefix first
+        self.masks: list[int] = []  # longest prefix first
         self._ranked: list[Pattern] = []  # highest priority first; made on demand
         for match, priority, call in schema.constant_entries:
-            self._add(pattern_of(schema, match, priority), Entry(match, call))
+            self._add(pattern_of(schema, match, priority), match, call)
 
     def insert(self, match: Matches, priority: int, target: Target) -> Entry:
         self._check_writable()
@@ -87,9 +103,7 @@ class Table:
         if len(self.entries) >= self.schema.size:
             message = f"{self.schema.name} is full at {self.schema.size} entries"
             raise RequestError(message, "UNKNOWN")
-        entry = Entry(dict(match), target)
-        self._add(pattern, entry)
-        return entry
+        return self._add(pattern, dict(match), target)
 
     def modify(self, match: Matches, priority: int, target: Target) -> Entry:
         self._check_writable()
@@ -121,15 +135,26 @@ class Table:
         self.decisions.clear()
         self.sole_decision = None
         self._ranked.clear()
+        if self.on_next_write:
+            self.on_next_write()
+            self.on_next_write = None
+
+    def ranked(self) -> list[Pattern]:
+        """The highest priority first, and among equals the oldest."""
+        self._ranked = self._ranked or sorted(self.entries, key=lambda p: -p.priority)
+        return self._ranked
+
+    def choices(self, target: Target | None) -> list[Call | None]:
+        """The calls that a hash chooses among, or only None if there are none."""
+        return [*(self._expand(target) if self._expand and target else ())] or [None]
 
     def decide(self, bits: int) -> Decision:
         entry = self._search(bits)
         target = entry.target if entry else self.default
         decision: Decision
         if self._expand:
-            calls = self._expand(target) if target else ()
-            choices = [self._decision(call, entry) for call in calls]
-            decision = (NO_ACTION, bool(entry), entry, *(choices or [self._decision(None, entry)]))
+            choices = [self._decision(call, entry) for call in self.choices(target)]
+            decision = (NO_ACTION, bool(entry), entry, *choices)
         else:
             decision = self._decision(target, entry)
         if len(self.decisions) >= _MAX_REMEMBERED:
@@ -146,21 +171,22 @@ class Table:
 
     def _search(self, bits: int) -> Entry | None:
         if self.schema.has_priorities:
-            self._ranked = self._ranked or sorted(self.entries, key=lambda p: -p.priority)
-            return next((self.entries[p] for p in self._ranked if p.accepts(bits)), None)
-        for mask in self._masks:
+            return next((self.entries[p] for p in self.ranked() if p.accepts(bits)), None)
+        for mask in self.masks:
             if entry := self.entries.get(Pattern(bits & mask, mask, (), 0)):
                 return entry
         return None
 
-    def _add(self, pattern: Pattern, entry: Entry) -> None:
-        self.entries[pattern] = entry
+    def _add(self, pattern: Pattern, match: Matches, target: Target) -> Entry:
+        cell = array("Q", (0, 0)) if self.schema.counter else None
+        self.entries[pattern] = entry = Entry(match, target, cell)
         self.relevant_bits |= pattern.mask
         for span in pattern.spans:
             self.relevant_bits |= span.mask
-        if not self.schema.has_priorities and pattern.mask not in self._masks:
-            self._masks = sorted([*self._masks, pattern.mask], reverse=True)
+        if not self.schema.has_priorities and pattern.mask not in self.masks:
+            self.masks = sorted([*self.masks, pattern.mask], reverse=True)
         self.forget_decisions()
+        return entry
 
     def _check_writable(self) -> None:
         if self.schema.constant_entries:

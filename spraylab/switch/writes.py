@@ -9,7 +9,6 @@ from spraylab.switch.codec import Codec
 from spraylab.switch.errors import RequestError
 from spraylab.switch.pipeline import Pipeline
 from spraylab.switch.profiles import Profile
-from spraylab.switch.schema import to_tally
 from spraylab.switch.tables import ActionSet, Group, Member, Table, Target
 from spraylab.values.entries import Count
 
@@ -117,13 +116,13 @@ class Writer:
         return partial(self._pipeline.write_counter, name, message.index.index, count)
 
     def _direct_counter(self, key: p4r.TableEntry, data: p4r.CounterData) -> Change:
-        table, tally = self._table(key), to_tally(_count(data))
+        table, count = self._table(key), _count(data)
         if not table.schema.counter:
             raise RequestError(f"{table.schema.name} has no direct counter")
         match = self._codec.decode_match(table.schema, key.match)
 
         def change() -> None:
-            table.entries[table.locate(match, key.priority)].tally = tally
+            table.entries[table.locate(match, key.priority)].count = count
 
         return change
 

@@ -1,16 +1,23 @@
 """The small P4 programs in programs/. Run this file to compile them again; that needs p4c."""
 
 import json
+import os
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import finsy
+import pytest
 
 from spraylab.switch.compiler import COMPILER
 from spraylab.switch.program import load_program
 from spraylab.values import bundle
 
 FOLDER = Path(__file__).parent / "programs"
+
+CC = shlex.split(os.environ.get("CC") or "cc")
+needs_compiler = pytest.mark.skipif(not shutil.which(CC[0]), reason="there is no C compiler")
 
 
 def json_path(name):
@@ -21,8 +28,10 @@ def p4info_path(name):
     return json_path(name).with_suffix(".p4info.txtpb")
 
 
-def program(name):
-    return load_program(json_path(name).read_bytes())
+def program(name, backend=None):
+    loaded = load_program(json_path(name).read_bytes(), backend)
+    assert not loaded.fallback or not shutil.which(CC[0]), loaded.fallback
+    return loaded
 
 
 def document(name):

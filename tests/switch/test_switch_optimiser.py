@@ -5,8 +5,8 @@ import ast
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spraylab.switch.translate.optimiser import Propagator, prune
-from spraylab.switch.translate.source import block, breakable, first_of
+from spraylab.switch.p4.python.optimiser import Propagator, prune
+from spraylab.switch.p4.python.source import block, breakable, first_of
 
 variables = st.sampled_from("abc")
 constants = st.sampled_from("012")

@@ -8,6 +8,8 @@ from switch_bench import ALWAYS, FORWARDING, Bench, destination, fault, ipv6_fra
 from spraylab.switch.program import bundled_program
 from spraylab.values.entries import Update
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 SEGMENTS = [f"fcbb:bb00:20{port}::" for port in range(1, 7)]
 DROPS = ["fault_in", "malformed", "hop_limit", "bad_segment", "no_route", "fault_out", "queue_full"]
 

@@ -17,6 +17,8 @@ from spraylab.switch.server import serve
 from spraylab.values.entries import TableEntry, Update
 from spraylab.values.errors import SpraylabError
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 
 @pytest.fixture
 def bench():

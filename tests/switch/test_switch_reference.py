@@ -9,6 +9,8 @@ from switch_dialogue import converse
 from switch_programs import program
 from switch_recording import RECORDING, ask_bmv2, in_sandbox
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 
 @pytest.fixture(scope="module", params=["recorded", pytest.param("live", marks=pytest.mark.bmv2)])
 def bmv2(request):

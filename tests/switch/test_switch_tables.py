@@ -6,8 +6,10 @@ from switch_corpus import mark
 from switch_programs import program
 
 from spraylab.switch.errors import RequestError
-from spraylab.switch.schema import Range, to_count
+from spraylab.switch.schema import Range
 from spraylab.values.entries import Prefix, TableEntry, Ternary, Update
+
+pytestmark = pytest.mark.usefixtures("backend")
 
 EXACT, PREFIX, PRIORITY = range(3)
 
@@ -58,7 +60,7 @@ def test_remembered_decisions_stay_bounded_and_right(bench):
 def test_a_direct_counter_counts_only_hits(bench):
     assert [result(bench, EXACT, a=a) for a in (1, 9, 1)] == [11, 0xEE, 11]
     (entry,) = bench.switch.pipeline.tables["In.by_exact"].entries.values()
-    assert to_count(entry.tally) == (2, 38)
+    assert entry.count == (2, 38)
 
 
 def test_switches_that_share_a_program_share_no_state(bench):

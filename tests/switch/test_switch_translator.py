@@ -10,9 +10,11 @@ from switch_bench import Bench
 from switch_programs import document, program
 
 from spraylab.switch.errors import ProgramError, UnsupportedFeatureError
-from spraylab.switch.hashes import ALGORITHMS
+from spraylab.switch.p4.hashes import ALGORITHMS
 from spraylab.switch.p4.splitmix import SplitMix64
 from spraylab.switch.program import load_program
+
+pytestmark = pytest.mark.usefixtures("backend")
 
 ETHERNET = bytes(14)
 

@@ -22,8 +22,9 @@ typedef struct {
 enum { P4_ERROR = -1, P4_DROP = 0, P4_FORWARD = 1, P4_NEEDS_PAYLOAD = 2 };
 
 /* P4_NEEDS_PAYLOAD means that the program would look between `size` and `length`. Nothing has
- * changed: fill the payload in and call again. After P4_FORWARD, `data` may already hold some of
- * the program's changes, and must reach egress as it is. */
+ * changed: fill the payload in and call again. After P4_FORWARD or P4_DROP, `data` may already
+ * hold some of the program's changes; it must reach egress as it is. After P4_ERROR, from either
+ * function, raise `Pipeline.failure()`. `egress_port` is below 511, and `priority` below 8. */
 typedef int (*p4_ingress)(void *sw, p4_packet *, int64_t port, int64_t now_us);
 
 /* `ahead` is how many packets the queue held when this one joined it, and `behind` how many it

@@ -7,7 +7,7 @@ They understand only what the translator writes: assignments, `if`, `while True`
 import ast
 from collections.abc import Iterable, Mapping
 
-from spraylab.switch.translate.folding import Facts, Folder, number
+from spraylab.switch.p4.python.folding import Facts, Folder, number
 
 Body = list[ast.stmt]
 

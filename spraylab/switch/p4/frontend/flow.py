@@ -1,45 +1,59 @@
-"""Turns a graph of jumps back into nested `if` statements."""
+"""Turns a graph of jumps back into nested `If` statements."""
 
 from collections.abc import Hashable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from spraylab.switch.errors import UnsupportedFeatureError
-from spraylab.switch.translate.source import Code, first_of
+from spraylab.switch.p4.expressions import ONE, Expression, nodes_in
+from spraylab.switch.p4.form import Body, first_of, walk
 
 # A step that two branches share before they rejoin is written out in both.
-_MAX_LINES = 200_000
+_MAX_NODES = 500_000
 
 
 class Branch(NamedTuple):
-    condition: str  # not tested for a step's last branch
-    code: Code
+    """One way out of a step."""
+
+    condition: Expression  # not tested for a step's last branch
+    body: Body
     target: Hashable  # None ends the graph
 
 
 class Step(NamedTuple):
-    code: Code
+    """A table, a condition or a primitive."""
+
+    body: Body
     branches: list[Branch]
 
 
-def then(code: Code, target: Hashable) -> Step:
-    return Step(code, [Branch("1", [], target)])
+def then(body: Body, target: Hashable) -> Step:
+    """A step with one way out."""
+    return Step(body, [Branch(ONE, [], target)])
 
 
-def structure(steps: Mapping[Hashable, Step], start: Hashable) -> Code:
+def structure(steps: Mapping[Hashable, Step], start: Hashable) -> Body:
+    """The statements that follow the graph from `start`."""
     rejoins = _rejoin_points(steps)
+    nodes = 0
 
-    def between(here: Hashable, stop: Hashable) -> Code:
-        code: Code = []
+    def between(here: Hashable, stop: Hashable) -> Body:
+        nonlocal nodes
+        body: Body = []
         while here != stop:
             step, here = steps[here], rejoins[here]
-            code += step.code
-            code += first_of(
-                [(b.condition, b.code + between(b.target, here)) for b in step.branches]
-            )
-            if len(code) > _MAX_LINES:
+            nodes += sum(nodes_in(branch.condition) for branch in step.branches)
+            for statement in walk(step.body, *(branch.body for branch in step.branches)):
+                nodes += 1 + sum(map(nodes_in, statement.reads))
+                if nodes > _MAX_NODES:
+                    break
+            if nodes > _MAX_NODES:
                 raise UnsupportedFeatureError("control flow this large")
-        return code
+            body += step.body
+            body += first_of(
+                [(b.condition, b.body + between(b.target, here)) for b in step.branches]
+            )
+        return body
 
     return between(start, None)
 

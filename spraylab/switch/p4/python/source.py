@@ -1,30 +1,19 @@
 """Pieces of generated source, and the names that it may use."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-Json = Any
+from spraylab.switch.p4.expressions import ones
+
 Code = list[str]
-
-MAX_WIDTH = 8192  # bits
-
-
-def natural(value: Json, limit: int = 1 << 32) -> int:
-    """A count or width from the JSON. Checked, because it is about to be written into source."""
-    if type(value) is not int or not 0 <= value <= limit:
-        raise ValueError(f"{value!r} is not a whole number from 0 to {limit}")
-    return value
-
-
-def ones(width: int) -> int:
-    return (1 << width) - 1
 
 
 def block(opening: str, body: Iterable[str]) -> Code:
+    """A compound statement."""
     return [f"{opening}:", *(f" {line}" for line in list(body) or ["pass"])]
 
 
 def when(condition: str, body: Iterable[str]) -> Code:
+    """An `if` with no `else`."""
     return block(f"if {condition}", body)
 
 
@@ -44,14 +33,6 @@ def breakable(body: Code) -> Code:
     return block("while True", [*body, "break"])
 
 
-def concatenate(parts: Iterable[tuple[str, int]]) -> str:
-    """One number from (value, width) pairs, the first one highest."""
-    result = "0"
-    for value, width in parts:
-        result = f"({result} << {width} | {value})"
-    return result
-
-
 class Names:
     """Hands out the generated code's variables and globals."""
 
@@ -69,6 +50,7 @@ class Names:
         return name
 
     def constant(self, value: object) -> str:
+        """A global that holds the value."""
         name = f"g{len(self.globals)}"
         self.globals[name] = value
         return name

@@ -1,0 +1,1 @@
+"""The C back end. `assemble` writes the source, `library` compiles it, and `running` calls it."""
