@@ -46,7 +46,7 @@ def on_small_disk(options):
 
 
 @pytest.mark.parametrize(
-    ("engine", "size"), [("simulate", "20k"), ("simulate", "200k"), ("emulate", "40k")]
+    ("engine", "size"), [("simulate", "20k"), ("simulate", "100k"), ("emulate", "40k")]
 )
 def test_a_full_disk_is_named_and_the_folder_is_visibly_partial(
     write_scenario, tmp_path, engine, size

@@ -36,7 +36,7 @@ def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.Data
 
 
 def _about_faults(run: Run, summary: Summary, losses: pl.DataFrame) -> Iterator[str]:
-    logged = run.scenario.packet_log
+    logged = run.packet_log != "off"
     for fault in summary.faults:
         if not has_begun(run, fault.at_us):
             yield f"{fault.kind} {fault.target} never happened: the run had ended"

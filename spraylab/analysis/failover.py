@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from spraylab.analysis import tallies
 from spraylab.analysis.goodput import goodputs
 from spraylab.analysis.journeys import journeys
 from spraylab.analysis.statistics import spread
@@ -20,7 +21,7 @@ from spraylab.values.summary import Evidence, FaultReport, Goodput, OutageReport
 
 Row = dict[str, Any]
 
-_ROUTE = ["source", "destination", "ev"]
+_ROUTE = tallies.ROUTE
 
 
 def fault_reports(run: Run, experiment: Experiment, losses: pl.DataFrame) -> list[FaultReport]:
@@ -30,9 +31,11 @@ def fault_reports(run: Run, experiment: Experiment, losses: pl.DataFrame) -> lis
         )
         for fault in experiment.scenario.faults
     ]
-    if experiment.scenario.packet_log:
+    if reports and run.packet_log != "off":
+        routes = tallies.routes(run)
         for index, report in enumerate(reports):
-            _Story(run, experiment, index, losses.filter(fault=index).to_dicts()).tell(report)
+            own = losses.filter(fault=index).to_dicts()
+            _Story(run, experiment, routes, index, own).tell(report)
     return reports
 
 
@@ -44,15 +47,17 @@ def has_begun(run: Run, start: float) -> bool:
 class _Story:
     """Of one fault."""
 
-    def __init__(self, run: Run, experiment: Experiment, fault: int, losses: list[Row]) -> None:
+    def __init__(
+        self, run: Run, experiment: Experiment, routes: pl.DataFrame, fault: int, losses: list[Row]
+    ) -> None:
         self._run = run
         self._experiment = experiment
         self._losses = losses
         self._outages = [outage for outage in experiment.outages if outage.fault == fault]
         self._first, self._last = self._outages[0], self._outages[-1]
         self._events = run.table("events")
-        sent = run.scan("packets").filter(kind="data", event="sent")
-        routes = sent.select(source="host", destination="peer", ev="ev").unique().collect()
+        self._ended = routes.select(pl.max_horizontal("sent_us", "arrived_us").max()).item() or 0.0
+        routes = routes.filter(pl.col("data_sent") > 0).select(_ROUTE)
         crosses = [self._crosses(*route) for route in routes.iter_rows()]
         self._crossing = routes.filter(pl.Series(crosses, dtype=pl.Boolean))
 
@@ -64,7 +69,7 @@ class _Story:
         losses, evidence = self._losses, report.evidence
         report.packets_lost = len(losses)
         report.connections_hit = len({(row["source"], row["destination"]) for row in losses})
-        report.packets_unrepaired = sum(row["placed_us"] is None for row in losses)
+        report.packets_unrepaired = sum(not row["repaired"] for row in losses)
         if losses:
             evidence.first_loss, evidence.last_loss = _sent(losses[0]), _sent(losses[-1])
             report.first_loss_us, report.last_loss_us = losses[0]["sent_us"], losses[-1]["sent_us"]
@@ -82,8 +87,8 @@ class _Story:
         self._tell_failovers(report)
         # A flap lasts until its `until`, even if its last outage is over by then.
         edges = [0, self._first.start, max(self._last.end, report.until_us or 0), math.inf]
-        pairs = set(self._crossing.select("source", "destination").iter_rows())
-        rates = goodputs(self._run, self._experiment, pairs, list(pairwise(edges)))
+        pairs = self._crossing.select("source", "destination").unique()
+        rates = goodputs(self._run, self._experiment, pairs, list(pairwise(edges)), self._ended)
         report.goodput_gbps = Goodput(*rates)
 
     def _tell_failovers(self, report: FaultReport) -> None:
@@ -95,7 +100,7 @@ class _Story:
             losses = by_outage[index]
             if not (losses or has_begun(self._run, outage.start)):
                 break
-            repaired = all(row["placed_us"] is not None for row in losses)
+            repaired = all(row["repaired"] for row in losses)
             times = _per_connection(losses) if repaired and report.kind != "link-loss" else []
             every_time += times
             until = outage.end if math.isfinite(outage.end) else None
@@ -135,7 +140,7 @@ class _Story:
         """The port status that reached the last peer to hear, in the first outage that all did."""
         news = self._carrier_events("peer_port_down", "peer")
         topology = self._experiment.topology
-        pairs = self._run.table("flows").select("source", "destination").unique().rows()
+        pairs = self._run.scan("flows").select("source", "destination").unique().collect().rows()
         listeners = {
             (peer, host)
             for pair in pairs
@@ -149,7 +154,7 @@ class _Story:
                 continue
             last = events[-1]
             where = {key: last[key] for key in ("host", "peer", "time_us")}
-            frames = self._run.scan("packets").filter(kind="port_status", event="received", **where)
+            frames = self._run.kept_packets().filter(kind="port_status", event="received", **where)
             for row in frames.head(1).collect().iter_rows(named=True):
                 return Proof(**{field.name: row[field.name] for field in fields(Proof)})
         return None

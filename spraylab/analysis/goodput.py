@@ -1,29 +1,31 @@
 """The rate of some connections in a window of time, counted only while they had work."""
 
-from collections import defaultdict
-from collections.abc import Collection
-
 import polars as pl
 
+from spraylab.analysis.tallies import placements
 from spraylab.runs.folder import Run
+from spraylab.runs.packet_log.tallies import FRAMES_A_BIN
 from spraylab.scenario.experiment import Experiment
 
-Connection = tuple[int, int]
-
 _BINS = 120
-_FRAMES_A_BIN = 12
+_ENDS = ["source", "destination"]
 
 
 def goodputs(
     run: Run,
     experiment: Experiment,
-    connections: Collection[Connection],
+    connections: pl.DataFrame,
     windows: list[tuple[float, float]],
+    ended: float,
 ) -> list[float | None]:
-    """For each window, payload placed over time spent busy, in Gb/s for one connection."""
+    """For each window, payload placed over time spent busy, in Gb/s for one connection.
+
+    A window must begin and end where a fault or the run does. The last frame was logged at `ended`.
+    """
     payload, time = pl.col("payload"), pl.col("time_us")
     placed = (
-        _placed(run, experiment, connections)
+        placements(run, experiment.settings)
+        .join(connections.lazy(), _ENDS, how="semi")
         .select(
             (payload * time.is_between(*window, closed="left")).sum().alias(str(index))
             for index, window in enumerate(windows)
@@ -31,78 +33,87 @@ def goodputs(
         .collect(engine="streaming")
         .row(0)
     )
-    spans = _busy_spans(run, experiment, connections)
-    first, last = min((s[0] for s in spans), default=0), max((s[1] for s in spans), default=0)
+    spans = _busy_spans(run, experiment, connections, ended)
+    since, until = pl.col("since"), pl.col("until")
+    first, last = spans.select(since.min(), until.max()).fill_null(0).row(0)
     lengths = [min(last, end) - max(first, start) for start, end in windows]
     # A sliver at the traffic's edge would show only where a few frames' edges fell.
-    shortest = min(_FRAMES_A_BIN * experiment.settings.nic.slot, max(lengths))
+    shortest = min(FRAMES_A_BIN * experiment.settings.nic.slot, max(lengths))
     rates = []
     for size, length, (start, end) in zip(placed, lengths, windows, strict=True):
-        busy = sum(max(0.0, min(until, end) - max(since, start)) for since, until in spans)
+        overlap = until.clip(upper_bound=end) - since.clip(lower_bound=start)
+        busy = spans.select(overlap.clip(lower_bound=0).sum()).item()
         rates.append(size * 8 / busy / 1e3 if busy and length >= shortest else None)
     return rates
 
 
 def goodput_by_plane(run: Run, experiment: Experiment) -> pl.DataFrame:
     """`time_us`, `plane` and `gbps`, summed over the hosts, in about a hundred bins of time."""
-    ended = run.scan("packets").filter(event="placed").select(pl.max("time_us")).collect().item()
+    is_partial = run.packet_log == "partial"
+    placed = run.scan("routes") if is_partial else run.kept_packets().filter(event="placed")
+    ended = placed.select(pl.max("placed_us" if is_partial else "time_us")).collect().item()
     if not ended:
         return pl.DataFrame(schema={"time_us": pl.Float64, "plane": pl.Int64, "gbps": pl.Float64})
-    # A bin of a few frames would show only where their edges fell.
-    count = max(1, min(_BINS, int(ended / (_FRAMES_A_BIN * experiment.settings.nic.slot))))
-    width = ended / count
-    connections = run.table("flows").select("source", "destination").unique().rows()
-    number = (pl.col("time_us") // width).cast(pl.Int64).clip(0, count - 1)
-    sizes = (
-        _placed(run, experiment, connections).group_by("plane", bin=number).agg(pl.sum("payload"))
-    )
-    planes = pl.LazyFrame({"plane": range(experiment.topology.planes)})
+    bins = _merged_bins(run, ended) if is_partial else _equal_bins(run, experiment, ended)
+    start, end = pl.col("start_us"), pl.col("end_us")
     return (
-        pl.LazyFrame({"bin": range(count)})
-        .join(planes, how="cross")
-        .join(sizes, ["bin", "plane"], how="left")
-        .sort("bin", "plane")
+        bins.sort("start_us", "plane")
         .select(
-            time_us=(pl.col("bin") + 0.5) * width,
-            plane="plane",
-            gbps=pl.col("payload").fill_null(0) * 8e-3 / width,
+            time_us=(start + end) / 2, plane="plane", gbps=pl.col("payload") * 8e-3 / (end - start)
         )
         .collect(engine="streaming")
     )
 
 
-def _placed(run: Run, experiment: Experiment, connections: Collection[Connection]) -> pl.LazyFrame:
-    framing, topology = experiment.settings.framing, experiment.topology
-    overheads = pl.LazyFrame(
-        [(*pair, framing.overhead(topology.path_links(*pair))) for pair in connections],
-        schema=dict.fromkeys(("peer", "host", "overhead"), pl.Int64),
-        orient="row",
+def _equal_bins(run: Run, experiment: Experiment, ended: float) -> pl.LazyFrame:
+    count = max(1, min(_BINS, int(ended / (FRAMES_A_BIN * experiment.settings.nic.slot))))
+    width = ended / count
+    number = (pl.col("time_us") // width).cast(pl.Int64).clip(0, count - 1)
+    sizes = placements(run, experiment.settings).group_by("plane", bin=number)
+    planes = pl.LazyFrame({"plane": range(experiment.topology.planes)})
+    return (
+        pl.LazyFrame({"bin": range(count)})
+        .join(planes, how="cross")
+        .join(sizes.agg(pl.sum("payload")), ["bin", "plane"], how="left")
+        .fill_null(0)
+        .with_columns(start_us=pl.col("bin") * width, end_us=(pl.col("bin") + 1) * width)
     )
-    placed = run.scan("packets").filter(event="placed").join(overheads, ["peer", "host"])
-    return placed.with_columns(payload=pl.col("bytes") - pl.col("overhead"))
+
+
+def _merged_bins(run: Run, ended: float) -> pl.LazyFrame:
+    """From a partial log's finer bins. The last one takes what is left over."""
+    fine = run.table("timeline").filter(pl.col("start_us") <= ended)
+    count = fine["start_us"].n_unique()
+    each = -(-count // _BINS)
+    number = (pl.int_range(pl.len()).over("plane") // each).clip(0, max(0, (count - 1) // each - 1))
+    return (
+        fine.lazy()
+        .with_columns(bin=number)
+        .group_by("plane", "bin")
+        .agg(pl.min("start_us"), pl.max("end_us").clip(upper_bound=ended), pl.sum("payload"))
+    )
 
 
 def _busy_spans(
-    run: Run, experiment: Experiment, connections: Collection[Connection]
-) -> list[tuple[float, float]]:
+    run: Run, experiment: Experiment, connections: pl.DataFrame, ended: float
+) -> pl.DataFrame:
     """From when a message's first bit could arrive until it had all arrived, without overlaps."""
     topology, slot = experiment.topology, experiment.settings.nic.slot
-    ended = run.scan("packets").select(pl.col("time_us").max()).collect().item() or 0.0
-    flows = (
-        run.table("flows")
+    lengths = [topology.path_links(*pair) for pair in connections.select(_ENDS).iter_rows()]
+    links, posted, until = pl.col("links"), pl.col("posted_us"), pl.col("until")
+    earliest = posted + links * topology.link_delay
+    first_bit = earliest + (links - 1) * slot
+    # A message shorter than a full frame arrives sooner than that.
+    start = pl.when(first_bit < until).then(first_bit).otherwise(earliest)
+    return (
+        run.scan("flows")
         .filter(pl.col("bytes") > 0)
-        .with_columns(pl.col("delivered_us").fill_null(ended))
+        .join(
+            connections.with_columns(links=pl.Series(lengths, dtype=pl.Int64)).lazy(),
+            _ENDS,
+            maintain_order="left",
+        )
+        .with_columns(until=pl.col("delivered_us").fill_null(ended))
+        .select("until", since=pl.max_horizontal(start, until.shift().over(_ENDS)))
+        .collect()
     )
-    covered: dict[Connection, float] = defaultdict(float)
-    spans = []
-    columns = flows.select("source", "destination", "posted_us", "delivered_us")
-    for source, destination, posted, delivered in columns.iter_rows():
-        if (source, destination) in connections:
-            links = len(topology.trunks(source, destination))
-            fastest = links * topology.link_delay
-            first_bit = posted + fastest + (links - 1) * slot
-            # A message shorter than a full frame arrives sooner than that.
-            start = first_bit if first_bit < delivered else posted + fastest
-            spans.append((max(start, covered[source, destination]), delivered))
-            covered[source, destination] = delivered
-    return spans

@@ -1,11 +1,11 @@
 """Each phase's span, its hottest port, and how fast it could possibly have been."""
 
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 
 import polars as pl
 
-from spraylab.analysis.statistics import jain_fairness, spread
+from spraylab.analysis.queues import hot_ports
+from spraylab.analysis.statistics import jain_fairness, spread_of_column
 from spraylab.fabric.names import find_link
 from spraylab.fabric.topology import Trunk
 from spraylab.runs.folder import Run
@@ -14,6 +14,7 @@ from spraylab.values.summary import PhaseReport, Spread
 from spraylab.values.units import bytes_per_us
 from spraylab.workload.collectives import bus_factor
 
+_FLOW_KEYS = ("source", "destination", "bytes")
 _FLOW_TIME = pl.col("delivered_us") - pl.col("posted_us")
 
 
@@ -21,7 +22,7 @@ def phase_reports(run: Run, experiment: Experiment) -> list[PhaseReport]:
     flows, topology = run.table("flows"), experiment.topology
     by_phase = flows.partition_by("phase", as_dict=True)
     ranks = run.table("collectives").partition_by("phase", as_dict=True)
-    hot_ports = _hot_ports(queues_by_phase(run.table("ports"), flows, experiment))
+    hottest = hot_ports(run, experiment)
     copies = run.table("copies").partition_by("phase", as_dict=True)
     reports = []
     for index, phase in enumerate(run.facts["phases"]):
@@ -31,12 +32,13 @@ def phase_reports(run: Run, experiment: Experiment) -> list[PhaseReport]:
         reports.append(report)
         if (members := ranks.get((index,))) is None:
             continue
-        posted = [*own["posted_us"], *copies.get((index,), own.clear())["posted_us"]]
+        # Both tables are in order of posting.
+        posted = [t[index,]["posted_us"][0] for t in (by_phase, copies) if (index,) in t]
         report.start_us = min(posted or members["start_us"])
         if members["end_us"].count() == phase["members"]:
             _add_end(report, max(members["end_us"]), own, experiment)
-        if index in hot_ports:
-            report.hot_port, report.peak_queue = hot_ports[index]
+        if index in hottest:
+            report.hot_port, report.peak_queue = hottest[index]
             trunk = topology.trunk(find_link(topology, report.hot_port))
             pairs = own.select("source", "destination").unique().iter_rows()
             report.fan_in = len({pair[0] for pair in pairs if trunk in topology.trunks(*pair)})
@@ -57,66 +59,18 @@ def _add_end(report: PhaseReport, end: float, flows: pl.DataFrame, experiment: E
 
 
 def completion_times(flows: pl.DataFrame) -> Spread:
-    return spread(flows.select(_FLOW_TIME).drop_nulls().to_series())
-
-
-def queues_by_phase(
-    samples: pl.DataFrame, flows: pl.DataFrame, experiment: Experiment
-) -> pl.DataFrame:
-    """Ranks change phase at different times. A queue belongs to the oldest phase using it."""
-    topology = experiment.topology
-    numbers: dict[Trunk, int] = {}
-    last_use: dict[tuple[int, int], float] = defaultdict(float)
-    columns = flows.select(
-        "phase", "source", "destination", pl.col("delivered_us").fill_null(math.inf)
-    )
-    for phase, source, destination, delivered in columns.iter_rows():
-        for trunk in topology.trunks(source, destination):
-            key = numbers.setdefault(trunk, len(numbers)), phase
-            last_use[key] = max(last_use[key], delivered)
-    uses = pl.DataFrame(
-        [(*key, until) for key, until in sorted(last_use.items())],
-        schema={"trunk": pl.Int64, "phase": pl.Int64, "until": pl.Float64},
-        orient="row",
-    )
-    # A phase that ends under the cover of an older one never owns the queue.
-    uses = uses.filter(
-        pl.col("until") > pl.col("until").cum_max().shift(fill_value=-1).over("trunk")
-    )
-    queued = samples.filter(pl.col("queue_bytes") > 0)
-    ports = queued["port"].unique()
-    trunks = [numbers.get(topology.trunk(find_link(topology, port))) for port in ports]
-    return (
-        queued.join(pl.DataFrame([ports, pl.Series("trunk", trunks, pl.Int64)]), "port")
-        .sort("time_us")
-        .join_asof(
-            uses.sort("until"),
-            left_on="time_us",
-            right_on="until",
-            by="trunk",
-            strategy="forward",
-            check_sortedness=False,
-        )
-        .drop_nulls("phase")
-    )
-
-
-def _hot_ports(queues: pl.DataFrame) -> dict[int, tuple[str, int]]:
-    """For each phase in which anything queued, the port whose data queue was deepest on average."""
-    depths = (
-        queues.group_by("phase", "port")
-        .agg(total=pl.col("queue_bytes").sum(), peak=pl.col("queue_bytes").max())
-        .sort("total", "port", descending=[True, False])
-        .unique("phase", keep="first")
-    )
-    return {phase: (port, peak) for phase, port, _, peak in depths.iter_rows()}
+    """The spread of the times of those messages that were delivered."""
+    return spread_of_column(flows["delivered_us"] - flows["posted_us"])
 
 
 def wire_bound(flows: pl.DataFrame, experiment: Experiment) -> float:
     """The busiest link's wire time if each flow were spread evenly over all its paths."""
     topology, framing = experiment.topology, experiment.settings.framing
     load: Counter[Trunk] = Counter()
-    for source, destination, size in flows.select("source", "destination", "bytes").iter_rows():
+    alike = Counter(zip(*(flows[key].to_list() for key in _FLOW_KEYS), strict=True))
+    for (source, destination, size), count in alike.items():
         trunks = topology.trunks(source, destination)
-        load.update(dict.fromkeys(trunks, framing.message(size, len(trunks))))
+        wire_bytes = count * framing.message(size, len(trunks))
+        for trunk in trunks:
+            load[trunk] += wire_bytes
     return max(size / bytes_per_us(topology.trunk_rate(trunk)) for trunk, size in load.items())

@@ -1,13 +1,13 @@
 """Each concurrent job's own figures, and how much slower than on an idle fabric its flows were."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
 
 import polars as pl
 
 from spraylab.analysis.incast import completion_times
-from spraylab.analysis.statistics import spread
+from spraylab.analysis.statistics import spread_of_column
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.summary import JobReport, PhaseReport, Slowdown
@@ -42,15 +42,21 @@ def job_reports(run: Run, experiment: Experiment, phases: Sequence[PhaseReport])
 
 
 def _slowdowns(flows: pl.DataFrame, experiment: Experiment) -> list[Slowdown]:
-    classes: list[list[float]] = [[] for _ in range(len(_SIZE_CLASSES) + 1)]
-    columns = "source", "destination", "bytes", pl.col("delivered_us") - pl.col("posted_us")
-    for source, destination, size, time in flows.select(columns).drop_nulls().iter_rows():
-        ideal = ideal_time(experiment, source, destination, size)
-        classes[bisect_left(_SIZE_CLASSES, size)].append(time / ideal)
-    return [
-        Slowdown(**vars(spread(own)), mean=fmean(own) if own else None, up_to_bytes=limit)
-        for limit, own in zip((*_SIZE_CLASSES, None), classes, strict=True)
-    ]
+    key = ["source", "destination", "bytes"]
+    kinds = flows.select(key).unique()
+    ideals = pl.Series(
+        [ideal_time(experiment, *row) for row in kinds.iter_rows()], dtype=pl.Float64
+    )
+    ratios = flows.join(kinds.with_columns(ideal=ideals), key, maintain_order="left").select(
+        "bytes", ratio=(pl.col("delivered_us") - pl.col("posted_us")) / pl.col("ideal")
+    )
+    slowdowns = []
+    for least, most in pairwise((-1, *_SIZE_CLASSES, None)):
+        sizes = ratios["bytes"]
+        own = ratios["ratio"].filter((sizes > least) & (most is None or sizes <= most)).drop_nulls()
+        mean = fmean(own.to_list()) if len(own) else None
+        slowdowns.append(Slowdown(**vars(spread_of_column(own)), mean=mean, up_to_bytes=most))
+    return slowdowns
 
 
 def ideal_time(experiment: Experiment, source: int, destination: int, size: int) -> float:

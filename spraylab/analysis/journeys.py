@@ -11,9 +11,10 @@ _IDENTITY = ["source", "destination", "psn", "ev", "timestamp"]
 def journeys(run: Run, *hosts: int) -> pl.LazyFrame:
     """A row for each transmission. `fate` is what its receiver logged, or `lost` if nothing.
 
-    Given a source and a destination, it follows that connection alone.
+    Given a source and a destination, it follows that connection alone. A partial log has every
+    transmission of the packets that were lost, trimmed, discarded or sent again, and few others.
     """
-    data = run.scan("packets").filter(kind="data")
+    data = run.kept_packets().filter(kind="data")
     if hosts:
         is_source = pl.col("host") == hosts[0]
         data = data.filter(

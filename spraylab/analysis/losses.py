@@ -17,18 +17,25 @@ _PACKET = ["source", "destination", "message", "psn"]
 
 
 def lost_packets(run: Run, experiment: Experiment, drops: Drops, any_lost: bool) -> pl.DataFrame:
-    """`outage` counts within its `fault`. Both may be null."""
+    """The `losses` table, and whether each was `repaired`. `outage` counts within its `fault`."""
     # Following every packet is the costliest part of analysis, and a healthy run can do without.
     everything = journeys(run) if any_lost else journeys(run).clear()
-    placed = everything.filter(fate="placed").select(
+    unlucky = everything.filter(fate="lost").select(_PACKET)
+    copies = everything.join(unlucky, _PACKET, how="semi").collect(engine="streaming")
+    placed = copies.filter(fate="placed").select(
         *_PACKET, placed_us="arrived_us", placed_plane="plane", placed_ev="ev"
     )
+    # A partial log drops a first transmission only once it has been placed.
+    firsts = copies.group_by(_PACKET).agg(dropped=pl.all("retransmission"))
+    was_dropped = pl.col("dropped") & (run.packet_log == "partial")
     lost = (
-        everything.filter(fate="lost")
+        copies.filter(fate="lost")
         .select(*_PACKET, "plane", "ev", "retransmission", "sent_us")
         .join(placed, _PACKET, how="left")
-        .sort("sent_us", *_PACKET)
-        .collect(engine="streaming")
+        .join(firsts, _PACKET)
+        .with_columns(repaired=pl.col("placed_us").is_not_null() | was_dropped)
+        .drop("dropped")
+        .sort("sent_us", *_PACKET, "plane")
     )
     blame = _Blame(run, experiment)
     rows = lost.select("source", "destination", "ev", "sent_us").iter_rows()

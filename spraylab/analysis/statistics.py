@@ -8,13 +8,22 @@ from functools import cache
 from itertools import accumulate
 from statistics import fmean, stdev
 
-import numpy as np
+import polars as pl
 
 from spraylab.values.summary import Spread
 
 
 def spread(values: Iterable[float]) -> Spread:
     return spread_of_counts(Counter(values))
+
+
+def spread_of_column(column: pl.Series) -> Spread:
+    """As `spread`, of those values that are not null."""
+    values = column.drop_nulls().sort()
+    if not (count := len(values)):
+        return Spread(0)
+    p50, p90, p99 = (values[math.ceil(p * count / 100) - 1] for p in (50, 90, 99))
+    return Spread(count, values[0], p50, p90, p99, values[-1])
 
 
 def spread_of_counts(counts: Mapping[float, int]) -> Spread:
@@ -43,6 +52,8 @@ def mean_and_interval(values: Sequence[float]) -> tuple[float | None, float | No
 
 @cache
 def _t_quantile(freedom: int) -> float:
+    import numpy as np
+
     # With t = sqrt(freedom) * tan(angle), the density is a power of the angle's cosine.
     angles = np.linspace(0, math.pi / 2, 100_001)
     density = np.cos(angles) ** (freedom - 1)

@@ -15,6 +15,7 @@ from spraylab.analysis.failover import fault_reports
 from spraylab.analysis.incast import completion_times, phase_reports
 from spraylab.analysis.jobs import job_reports
 from spraylab.analysis.losses import lost_packets
+from spraylab.analysis.queues import widest_interval
 from spraylab.analysis.statistics import spread_of_counts
 from spraylab.fabric.topology import host_name
 from spraylab.runs.folder import Run
@@ -50,6 +51,8 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         trusted=not doubts,
         warnings=list(doubts),
         base_rtt_us=experiment.settings.nic.base_rtt,
+        packet_log=run.packet_log,
+        sample_interval_us=widest_interval(run, experiment),
         bytes=Bytes(
             offered=sum(phase.bytes for phase in phases),
             delivered=hosts["bytes_delivered"],
@@ -85,7 +88,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     # Checked as it will be written, so that the file never contradicts its own verdicts.
     summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
     summary.warnings += cautions(run, experiment, summary, losses)
-    return _rounded(asdict(summary)), losses
+    return _rounded(asdict(summary)), losses.drop("repaired")
 
 
 def _traffic(run: Run, jobs: list[JobReport]) -> list[TrafficReport]:
@@ -115,7 +118,7 @@ def _through_spines(run: Run) -> int:
 
 def _unfinished(run: Run) -> list[str]:
     """The connections with a message that was posted and never acknowledged."""
-    flows = run.table("flows").filter(pl.col("acknowledged_us").is_null())
+    flows = run.scan("flows").filter(pl.col("acknowledged_us").is_null()).collect()
     pairs = flows.select("source", "destination").unique().sort("source", "destination")
     return [f"{host_name(source)}>{host_name(peer)}" for source, peer in pairs.iter_rows()]
 

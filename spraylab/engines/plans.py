@@ -25,7 +25,7 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
             start_psn=scenario.nic.start_psn,
             carrier_delay=scenario.nic.carrier_delay,
             denials=experiment.denials,
-            packet_log=scenario.packet_log,
+            packet_log=bool(scenario.packet_log),
             snaps=[
                 scenario.pcap_snap * (scenario.pcap or Node(Role.HOST, plane, host) in tapped)
                 for plane in range(experiment.topology.planes)

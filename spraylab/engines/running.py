@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def run_experiment(
         writer.write_analysis(*analyse(run))
     except (OSError, PolarsError) as error:
         # Polars passes on what the system said only as text.
-        if not isinstance(error, OSError) and "os error" not in str(error):
+        if not isinstance(error, OSError) and not re.search("(os|transport) error", str(error)):
             raise
         reason = getattr(error, "strerror", None) or error
         raise SpraylabError(f"{writer.path} is left unfinished: {reason}") from None

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 from spraylab.fabric.topology import Node, link_name
 from spraylab.fabric.wiring import Wiring
-from spraylab.runs.spool import Spool
+from spraylab.runs.spool import SAMPLE_RECORD, Spool
 from spraylab.values.entries import Count
 from spraylab.values.records import PORT_COUNTERS
-from spraylab.values.time import microseconds
+from spraylab.values.time import microseconds, picoseconds
 
 Cells = list[tuple[str, int]]
 
@@ -28,6 +28,7 @@ class SwitchTelemetry:
         self.ports = {
             port: link_name((switch, far)) for far, port in wiring.switches[switch].items()
         }
+        self._ids = {port: spool.port_id(name) for port, name in self.ports.items()}
         # What to add to each reading so that it counts from the start of the run.
         self._offsets: dict[tuple[str, int], Count] = {}
         self._last: dict[int, tuple[int, ...]] = {}
@@ -74,7 +75,7 @@ class SwitchTelemetry:
                 queued.append(port)
             if depth or row != self._last.get(port, _IDLE):
                 self._last[port] = row
-                self._spool.add_sample(now, self.ports[port], row)
+                self._spool.add_samples(SAMPLE_RECORD.pack(picoseconds(now), self._ids[port], *row))
         return queued
 
     def finish(self, totals: Sequence[Count]) -> None:

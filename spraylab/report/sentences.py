@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from spraylab.report.captures import departures
+from spraylab.runs.folder import Run
 from spraylab.values.units import format_size
 
 Summary = Mapping[str, Any]
@@ -83,6 +84,21 @@ def method(summary: Summary) -> str:
         clock += f", dilation {summary['dilation']:,.0f}"
     trust = "timing trusted" if summary["trusted"] else "timing NOT trusted"
     return f"Ran on {summary['switch']} switches ({clock}) in {summary['wall_s']:.0f} s; {trust}."
+
+
+def record_notes(run: Run) -> Iterator[str]:
+    """What a large run left out of its records."""
+    if run.packet_log == "partial":
+        yield (
+            "The packet log is partial: it has what failover figures and diagnosis need. "
+            "For every packet, use --set packet_log=true."
+        )
+    if run.facts.get("sample_doublings_us"):
+        yield (
+            f"Queues were sampled every {run.scenario.sample_interval:,.1f} µs at first and every "
+            f"{run.summary['sample_interval_us']:,.1f} µs at the end, so a peak may have fallen "
+            "between samples. To keep the first interval, use --set widen_samples=false."
+        )
 
 
 def replay_notes(summary: Summary) -> Iterator[str]:

@@ -13,6 +13,7 @@ def print_run(run: Run, console: Console) -> None:
         console.print(render(listing))
     lines = [
         *(plain(line, "dim") for line in sentences.replay_notes(summary)),
+        *(plain(line, "dim") for line in sentences.record_notes(run)),
         *map(plain, sentences.crossovers(summary)),
         plain(
             f"{sentences.outcome(summary)}.", "bold green" if summary["completed"] else "bold red"

@@ -30,6 +30,8 @@ class EngineFacts:
     calibrated_dilation: float | None = None
     # How late each part of the testbed acted: its `p99_us` and `max_us`, in fabric time.
     lag: dict[str, dict[str, float]] = field(default_factory=dict)
+    # After the port sample at each of these times, the interval between samples doubled.
+    sample_doublings_us: list[float] = field(default_factory=list)
 
     def describe_switch(self) -> str:
         return f"{self.switch} ({self.switch_note})" if self.switch_note else self.switch

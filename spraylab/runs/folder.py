@@ -4,20 +4,23 @@ import hashlib
 import itertools
 import shutil
 import time
+import warnings
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 import yaml
 
 from spraylab.runs.facts import EngineFacts
 from spraylab.runs.files import check_name, read_json, scan_table, write_json
+from spraylab.runs.packet_log import tallies
+from spraylab.runs.packet_log.auto import AutoLog
 from spraylab.runs.pcap import write_captures
 from spraylab.runs.spool import Spool
-from spraylab.runs.tables import TABLES, write_tables
+from spraylab.runs.tables import TABLES, write_table, write_tables
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.loading import dump_scenario
 from spraylab.scenario.schema import Scenario
@@ -26,8 +29,11 @@ from spraylab.values import run_files
 from spraylab.values.errors import SpraylabError, suggest
 from spraylab.workload.captures.reading import capture_files
 
-FORMAT = 1
+# Format 2 may have a partial packet log, and port samples at widening intervals.
+FORMAT = 2
 REPORT = "report.html"
+
+PacketLog = Literal["full", "partial", "off"]
 
 
 class RunWriter:
@@ -36,7 +42,8 @@ class RunWriter:
         # Before there is a folder, since laying the job out may yet refuse it.
         self._phases = experiment.layout.phases
         self.path = _claim(out) if out else _claim_new(label)
-        self.spool = Spool(self.path / "partial")
+        self._auto_log = AutoLog(experiment) if experiment.scenario.packet_log == "auto" else None
+        self.spool = Spool(self.path / "partial", self._auto_log)
         self._scenario_path = self.path / run_files.SCENARIO
         self.describe(experiment)
 
@@ -57,8 +64,9 @@ class RunWriter:
     def finish(self, facts: EngineFacts) -> "Run":
         """Write everything that analysis needs."""
         experiment = self._experiment
+        packet_log = self._finish_packet_log()
         self.spool.flush()
-        write_tables(self.spool, self.path, experiment)
+        write_tables(self.spool, self.path, experiment, packet_log == "partial")
         write_captures(self.spool, self.path, experiment)
         self._copy_plugins()
         record = {
@@ -66,6 +74,7 @@ class RunWriter:
             "spraylab": version("spraylab"),
             "wall_s": round(time.monotonic() - self._started, 2),
             **asdict(facts),
+            "packet_log": packet_log,
             "sha256": self._hashes,
             "phases": [asdict(phase) for phase in self._phases],
             "traffic": [asdict(report) for report in experiment.job.reports],
@@ -74,8 +83,16 @@ class RunWriter:
         shutil.rmtree(self.spool.folder)
         return Run(self.path)
 
+    def _finish_packet_log(self) -> PacketLog:
+        if log := self._auto_log:
+            self.spool.add_frames(log.finish())
+            if log.is_partial:
+                log.write_tallies(self.path)
+                return "partial"
+        return "full" if self._experiment.scenario.packet_log else "off"
+
     def write_analysis(self, summary: dict[str, Any], losses: pl.DataFrame) -> None:
-        losses.write_parquet(self.path / "losses.parquet")
+        write_table(self.path / "losses.parquet", losses)
         write_json(self.path / run_files.SUMMARY, summary)
 
     def _copy_plugins(self) -> None:
@@ -99,10 +116,10 @@ class Run:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.facts = self._read_json(run_files.FACTS)
-        if self.facts.get("format") != FORMAT:
+        if self.facts.get("format") not in range(1, FORMAT + 1):
             raise SpraylabError(
-                f"{path} has format {self.facts.get('format')!r} and this spraylab reads {FORMAT}; "
-                "upgrade spraylab"
+                f"{path} has format {self.facts.get('format')!r} and this spraylab reads up to "
+                f"{FORMAT}; upgrade spraylab"
             )
 
     @cached_property
@@ -117,14 +134,38 @@ class Run:
         except (OSError, ValueError, yaml.YAMLError):
             raise SpraylabError(f"{path} is missing or damaged") from None
 
+    @property
+    def packet_log(self) -> PacketLog:
+        """How much of its packet log the run kept."""
+        # Format 1 did not say, and kept all or nothing.
+        return self.facts.get("packet_log") or ("full" if self.scenario.packet_log else "off")
+
     def scan(self, name: str) -> pl.LazyFrame:
         """A table, unread, for queries on runs too large for memory."""
-        if name not in TABLES:
-            raise SpraylabError(f"no table {name!r}; {suggest(name, TABLES)}")
-        return scan_table(self.path / f"{name}.parquet")
+        return self._scan(name)
 
     def table(self, name: str) -> pl.DataFrame:
-        return self.scan(name).collect()
+        """A table, read whole. Asking for `packets` warns if the log is partial."""
+        return self._scan(name).collect()
+
+    def kept_packets(self) -> pl.LazyFrame:
+        """`packets`, with no warning, for queries that allow for a partial log."""
+        return scan_table(self.path / "packets.parquet").cast({pl.Int32: pl.Int64})
+
+    def _scan(self, name: str) -> pl.LazyFrame:
+        if name in tallies.COLUMNS and self.packet_log != "partial":
+            raise SpraylabError(f"only a run with a partial packet log has the table {name!r}")
+        if name not in (*TABLES, *tallies.COLUMNS):
+            raise SpraylabError(f"no table {name!r}; {suggest(name, TABLES)}")
+        if name != "packets":
+            return scan_table(self.path / f"{name}.parquet")
+        if self.packet_log == "partial":
+            warnings.warn(
+                f"{self.path} is a large run, so its 'packets' table lacks most packets that were "
+                "sent once and placed; for all of them, run it with packet_log: true",
+                stacklevel=3,
+            )
+        return self.kept_packets()
 
     def _read_json(self, name: str) -> dict[str, Any]:
         data = read_json(self.path / name)

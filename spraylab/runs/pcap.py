@@ -31,13 +31,13 @@ def write_captures(spool: Spool, folder: Path, experiment: Experiment) -> None:
     if scenario.pcap:
         planes = range(topology.planes)
         ports = {
-            spool.host_file(host, "capture"): {plane: port_name(host, plane) for plane in planes}
+            spool.capture_file(host): {plane: port_name(host, plane) for plane in planes}
             for host in spool.hosts()
         }
         _write(folder / "capture.pcapng", ports)
     for link in experiment.captured_links:
         if link[0].role is Role.HOST:
-            ports = {spool.host_file(link[0].number, "capture"): {link[0].plane: link_name(link)}}
+            ports = {spool.capture_file(link[0].number): {link[0].plane: link_name(link)}}
         else:
             ports = {spool.tap_file(name): {0: name} for name in map(link_name, (link, link[::-1]))}
         _write(folder / f"{link_name(link)}.pcapng", ports)

@@ -1,18 +1,29 @@
 """Turns a run's spool into its Parquet tables."""
 
+import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from spraylab.fabric.topology import Node, Role, Topology, link_name
-from spraylab.runs.spool import PROBE_COLUMNS, SAMPLE_COLUMNS, TOTAL_COLUMNS, Spool
+from spraylab.runs.packed import unpack
+from spraylab.runs.spool import (
+    PROBE_COLUMNS,
+    SAMPLE_COLUMNS,
+    TOTAL_COLUMNS,
+    Chunk,
+    Kind,
+    Spool,
+    read_chunks,
+)
 from spraylab.scenario.experiment import Experiment
 from spraylab.values import records
 from spraylab.values.records import Event
+from spraylab.values.time import PS_PER_US
 
 TABLES = (
     "packets",
@@ -31,128 +42,175 @@ TABLES = (
     "losses",
 )
 
-_FRAME_TYPE = np.dtype([(name, "<" + code) for name, code in records.FRAME_COLUMNS.items()])
-_ROWS_AT_ONCE = 1 << 15
+# How much of the spool is converted at once, so that a long run needs no more than a short one.
+_BATCH_BYTES = 1 << 23
 _EVENT_SCHEMA = pl.Schema(
-    {"host": pl.Int64}
-    | dict.fromkeys(Event._fields, pl.Int64)
-    | {
-        "time_us": pl.Float64,
-        "kind": pl.String,
-        "detail": pl.String,
-        "sent_us": pl.Float64,
-        "value": pl.Float64,
-    }
+    dict.fromkeys(Event._fields, pl.Int64)
+    | dict.fromkeys(("time_us", "sent_us", "value"), pl.Float64)
+    | dict.fromkeys(("kind", "detail"), pl.String)
 )
-_SAMPLE_SCHEMA = pl.Schema(
-    {"time_us": pl.Float64, "port": pl.String} | dict.fromkeys(SAMPLE_COLUMNS, pl.Int64)
+_PROBE_SCHEMA = pl.Schema(
+    {name: pl.Float64 if name.endswith("_us") else pl.Int64 for name in PROBE_COLUMNS}
+    | dict.fromkeys(("communicator", "signature"), pl.String)
 )
+_SAMPLE_CODES = dict.fromkeys(("time_us", "port", *SAMPLE_COLUMNS), "q")
 _TOTAL_SCHEMA = pl.Schema({"port": pl.String} | dict.fromkeys(TOTAL_COLUMNS, pl.Int64))
 _PAUSE_SCHEMA = pl.Schema({"port": pl.String, "start_us": pl.Float64, "end_us": pl.Float64})
 _HOST_COUNTERS = (
     "data_sent", "data_resent", "data_received", "trims_received", "data_discarded",
     "bytes_delivered", "bytes_corrupt", "bytes_placed_twice", "pauses_received",
 )  # fmt: skip
+# The events that come with each message, and the columns that they fill.
+_STEPS = {
+    "posted": ("phase", "bytes"),
+    "received": (),
+    "acknowledged": (),
+}
+
+_STEP_KEY = ("host", "peer", "message")
+
+_Counters = Mapping[int, Mapping[str, Any]]
 
 
-def write_tables(spool: Spool, folder: Path, experiment: Experiment) -> None:
-    hosts = spool.hosts()
-    counters = {host: json.loads(spool.host_file(host, "counters").read_text()) for host in hosts}
-    events = pl.DataFrame(
-        [[host, *row] for host in hosts for row in _lines(spool.host_file(host, "events"))],
-        schema=_EVENT_SCHEMA,
-        orient="row",
-    ).sort("time_us", maintain_order=True)
-    tables = {
-        "packets": _packets(spool, hosts),
-        "events": events.filter(
-            ~pl.col("kind").str.contains("^(write_|copy_|phase_|series|milestone)")
-        )
-        .drop("phase", "message", "bytes", "value")
-        .lazy(),
-        "series": events.filter(kind="series")
-        .select("host", "time_us", "peer", "plane", "ev", pl.col("detail").alias("name"), "value")
-        .lazy(),
-        "flows": _messages(events, "write").lazy(),
-        "copies": _messages(events, "copy").drop("message", "acknowledged_us").lazy(),
-        "collectives": _collectives(events, [p.name for p in experiment.layout.phases]).lazy(),
-        "probes": _probes(spool, counters).lazy(),
-        "milestones": events.filter(kind="milestone")
-        .select("host", "phase", "time_us", name="detail")
-        .lazy(),
-        "ports": _scan_csv(spool.samples, _SAMPLE_SCHEMA),
-        "pauses": _scan_csv(spool.pauses, _PAUSE_SCHEMA).sort("start_us", "port"),
-        "links": _links(spool, counters, experiment.topology),
-        "reordering": _reordering(counters).lazy(),
-        "hosts": _hosts(counters).lazy(),
+def write_tables(spool: Spool, folder: Path, experiment: Experiment, is_partial: bool) -> None:
+    """Write every table but `losses`, which is analysis's. `is_partial` is of the packet log."""
+    chunks = spool.chunks()
+    latest = {chunk.host: chunk for chunk in chunks[Kind.COUNTERS]}
+    counters = {host: json.loads(data) for host, data in read_chunks(sorted(latest.values()))}
+    by_host = sorted(chunks[Kind.FRAMES], key=lambda chunk: chunk.host)
+    # A partial log's rows come in the order in which they were chosen, so each host's are sorted.
+    packets: Iterator[pl.DataFrame] = map(_packets, _batches(by_host, whole_hosts=is_partial))
+    if is_partial:
+        packets = (piece.sort("host", "time_us", maintain_order=True) for piece in packets)
+    _write_pieces(folder / "packets.parquet", packets)
+    names = _table(chunks[Kind.PORT_NAMES], pl.Schema({"port": pl.String}))["port"]
+    samples = (_samples(batch, names) for batch in _batches(chunks[Kind.SAMPLES]))
+    _write_pieces(folder / "ports.parquet", samples)
+    tables = _event_tables(chunks[Kind.EVENTS], [p.name for p in experiment.layout.phases]) | {
+        "probes": _probes(chunks[Kind.PROBES], counters),
+        "pauses": _table(chunks[Kind.PAUSES], _PAUSE_SCHEMA).drop("host").sort("start_us", "port"),
+        "links": _links(chunks[Kind.TOTALS], counters, experiment.topology),
+        "reordering": _reordering(counters),
+        "hosts": _hosts(counters),
     }
     for name, table in tables.items():
-        table.sink_parquet(folder / f"{name}.parquet", compression_level=1)
+        write_table(folder / f"{name}.parquet", table)
 
 
-def _lines(path: Path) -> Iterator[Any]:
-    if path.exists():
-        with path.open() as file:
-            # A process that was killed may have left half a line.
-            yield from (json.loads(line) for line in file if line.endswith("\n"))
+def write_table(path: Path, table: pl.DataFrame) -> None:
+    """With light compression, since writing is part of every run's time."""
+    # By way of memory, since Polars does not always say why it could not write a file.
+    encoded = io.BytesIO()
+    table.write_parquet(encoded, compression_level=1)
+    path.write_bytes(encoded.getbuffer())
 
 
-def _packets(spool: Spool, hosts: Sequence[int]) -> pl.LazyFrame:
-    """Converted a piece at a time, so that a long run needs no more memory than a short one."""
-    parts: list[Path] = []
-    batch = [_frame_rows(0, b"")]
+def _write_pieces(path: Path, pieces: Iterator[pl.DataFrame]) -> None:
+    """Write a table of which only a few pieces at a time are in memory."""
+    first, second = next(pieces), next(pieces, None)
+    if second is None:
+        write_table(path, first)
+        return
+    from polars.io.plugins import register_io_source
 
-    def save() -> None:
-        parts.append(spool.folder / f"packets-{len(parts)}.parquet")
-        pl.concat(batch).write_parquet(parts[-1], compression="lz4")
-        del batch[1:]
+    whole = chain([first, second], pieces)
+    source = register_io_source(lambda *_: whole, schema=first.schema)
+    source.sink_parquet(path, compression_level=1)
 
-    rows = 0
-    for host in hosts:
-        path = spool.host_file(host, "frames")
-        if not path.exists():
-            continue
-        with path.open("rb") as file:
-            while data := file.read(_ROWS_AT_ONCE * _FRAME_TYPE.itemsize):
-                batch.append(_frame_rows(host, data))
-                rows += batch[-1].height
-                if rows >= _ROWS_AT_ONCE:
-                    save()
-                    rows = 0
-    save()
-    sent_data = (pl.col("event") == "sent") & (pl.col("kind") == "data")
-    return pl.scan_parquet(parts, glob=False).with_columns(
-        message=pl.when(sent_data).then("message"),
-        timestamp=pl.when(pl.col("kind") == "data").then("timestamp"),
+
+def _batches(chunks: Iterable[Chunk], whole_hosts: bool = False) -> Iterator[list[Chunk]]:
+    """At least one, which may be empty."""
+    batch: list[Chunk] = []
+    size = 0
+    for chunk in chunks:
+        if size >= _BATCH_BYTES and not (whole_hosts and chunk.host == batch[-1].host):
+            yield batch
+            batch, size = [], 0
+        batch.append(chunk)
+        size += chunk.length
+    yield batch
+
+
+def _repeated(hosts: Sequence[int], counts: Sequence[int]) -> pl.Series:
+    runs = pl.DataFrame([hosts, counts], dict.fromkeys(("host", "count"), pl.Int64), orient="col")
+    return runs.select(pl.col("host").repeat_by("count").explode().drop_nulls()).to_series()
+
+
+def _packets(chunks: Sequence[Chunk]) -> pl.DataFrame:
+    """Integers are stored in 32 bits, and widened again when the table is read."""
+    rows = unpack(b"".join(data for _, data in read_chunks(chunks)), records.FRAME_COLUMNS)
+    counts = [chunk.length // records.FRAME_RECORD.size for chunk in chunks]
+    hosts = _repeated([chunk.host for chunk in chunks], counts)
+    is_data, is_sent = pl.col("kind") == records.DATA, pl.col("event") == records.SENT
+    return rows.insert_column(0, hosts).with_columns(
+        pl.col("host", "peer", "plane", "ev", "psn", "bytes").cast(pl.Int32),
+        *(
+            pl.lit(pl.Series(labels, dtype=pl.Enum(labels))).gather(pl.col(name)).alias(name)
+            for name, labels in (("event", records.FRAME_EVENTS), ("kind", records.FRAME_KINDS))
+        ),
+        message=pl.when(is_data & is_sent).then(pl.col("message").cast(pl.Int32)),
+        timestamp=pl.when(is_data).then(pl.col("timestamp").cast(pl.Int32)),
     )
 
 
-def _frame_rows(host: int, data: bytes) -> pl.DataFrame:
-    rows = np.frombuffer(data, _FRAME_TYPE, len(data) // _FRAME_TYPE.itemsize)
-    columns = {name: pl.Series(rows[name].copy()) for name in records.FRAME_COLUMNS}
-    for name, labels in (("event", records.FRAME_EVENTS), ("kind", records.FRAME_KINDS)):
-        columns[name] = pl.Series(labels, dtype=pl.Enum(labels)).gather(columns[name])
-    table = pl.DataFrame({"host": np.full(len(rows), host), **columns})
-    return table.with_columns(pl.col(pl.UInt8, pl.UInt16, pl.UInt32).cast(pl.Int64))
+def _samples(chunks: Sequence[Chunk], names: pl.Series) -> pl.DataFrame:
+    rows = unpack(b"".join(data for _, data in read_chunks(chunks)), _SAMPLE_CODES)
+    return rows.with_columns(pl.col("time_us") / PS_PER_US, names.gather(rows["port"]))
 
 
-def _messages(events: pl.DataFrame, verb: str) -> pl.DataFrame:
+def _table(chunks: Iterable[Chunk], schema: pl.Schema) -> pl.DataFrame:
+    """The rows of some JSON chunks, after a column that says whose they are."""
+    columns: list[list[Any]] = [[] for _ in schema]
+    hosts, counts = [], []
+    for host, data in read_chunks(chunks):
+        parts = json.loads(data)
+        hosts.append(host)
+        counts.append(len(parts[0]))
+        for column, part in zip(columns, parts, strict=True):
+            column += part
+    table = pl.DataFrame(columns, schema, orient="col")
+    return table.insert_column(0, _repeated(hosts, counts))
+
+
+def _event_tables(chunks: Sequence[Chunk], phases: Sequence[str]) -> dict[str, pl.DataFrame]:
+    # Nearly all events are steps of messages, so those are cut down to their own columns at once.
+    kinds = {f"{verb}_{step}": own for verb in ("write", "copy") for step, own in _STEPS.items()}
+    pieces: dict[str, list[pl.DataFrame]] = {kind: [] for kind in (*kinds, "other")}
+    for batch in _batches(chunks):
+        table = _table(batch, _EVENT_SCHEMA)
+        pieces["other"].append(table.filter(~pl.col("kind").is_in(list(kinds))))
+        for kind, own in kinds.items():
+            pieces[kind].append(table.filter(kind=kind).select(*_STEP_KEY, *own, "time_us"))
+    steps = {kind: pl.concat(own) for kind, own in pieces.items()}
+    events = steps.pop("other").sort("time_us", "host", maintain_order=True)
+    return {
+        "events": events.filter(
+            ~pl.col("kind").is_in(["phase_started", "phase_finished", "series", "milestone"])
+        ).drop("phase", "message", "bytes", "value"),
+        "series": events.filter(kind="series").select(
+            "host", "time_us", "peer", "plane", "ev", pl.col("detail").alias("name"), "value"
+        ),
+        "flows": _messages(steps, "write"),
+        "copies": _messages(steps, "copy").drop("message", "acknowledged_us"),
+        "collectives": _collectives(events, phases),
+        "milestones": events.filter(kind="milestone").select(
+            "host", "phase", "time_us", name="detail"
+        ),
+    }
+
+
+def _messages(steps: Mapping[str, pl.DataFrame], verb: str) -> pl.DataFrame:
     key = ["source", "destination", "message"]
 
-    def of(kind: str, time: str, *extra: str, at_source: bool = True) -> pl.DataFrame:
+    def of(step: str, time: str, at_source: bool = True) -> pl.DataFrame:
         source, destination = ("host", "peer") if at_source else ("peer", "host")
-        return events.filter(kind=kind).select(
-            pl.col(source).alias("source"),
-            pl.col(destination).alias("destination"),
-            "message",
-            *extra,
-            pl.col("time_us").alias(time),
-        )
+        names = {source: "source", destination: "destination", "time_us": time}
+        return steps[f"{verb}_{step}"].rename(names)
 
     return (
-        of(f"{verb}_posted", "posted_us", "phase", "bytes")
-        .join(of(f"{verb}_received", "delivered_us", at_source=False), key, how="left")
-        .join(of(f"{verb}_acknowledged", "acknowledged_us"), key, how="left")
+        of("posted", "posted_us")
+        .join(of("received", "delivered_us", at_source=False), key, how="left")
+        .join(of("acknowledged", "acknowledged_us"), key, how="left")
         .sort("posted_us", *key)
     )
 
@@ -166,31 +224,21 @@ def _collectives(events: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return table.insert_column(3, pl.Series("name", names).gather(table["phase"]))
 
 
-def _probes(spool: Spool, hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:
-    rows = [[host, *row] for host in hosts for row in _lines(spool.host_file(host, "probes"))]
-    rows += [[host, *row.values()] for host in hosts for row in hosts[host]["open_probes"].values()]
-    types = {"communicator": pl.String, "signature": pl.String}
-    schema = {
-        name: pl.Float64 if name.endswith("_us") else types.get(name, pl.Int64)
-        for name in ("host", *PROBE_COLUMNS)
-    }
+def _probes(chunks: Sequence[Chunk], hosts: _Counters) -> pl.DataFrame:
+    closed = pl.concat(_table(batch, _PROBE_SCHEMA) for batch in _batches(chunks))
+    rows = [[host, *row.values()] for host in hosts for row in hosts[host]["open_probes"].values()]
+    still_open = pl.DataFrame(rows, schema=closed.schema, orient="row")
 
     def rate(size: str, time: pl.Expr) -> pl.Expr:
         return pl.when(time > 0).then(pl.col(size) * 8e-3 / time)
 
-    return pl.DataFrame(rows, schema=schema, orient="row").with_columns(
+    return pl.concat([closed.sort("host", maintain_order=True), still_open]).with_columns(
         send_gbps=rate("bytes_sent", pl.col("sending_us")),
         receive_gbps=rate("bytes_received", pl.col("progress_us") - pl.col("entered_us")),
     )
 
 
-def _scan_csv(path: Path, schema: pl.Schema) -> pl.LazyFrame:
-    if not path.exists():
-        return pl.LazyFrame(schema=schema)
-    return pl.scan_csv(path, has_header=False, schema=schema, glob=False)
-
-
-def _links(spool: Spool, hosts: dict[int, dict[str, Any]], topology: Topology) -> pl.LazyFrame:
+def _links(chunks: Sequence[Chunk], hosts: _Counters, topology: Topology) -> pl.DataFrame:
     """A row for each end of each link. A host's end has only the counters that a NIC has."""
     rows = []
     for host, counters in hosts.items():
@@ -200,11 +248,11 @@ def _links(spool: Spool, hosts: dict[int, dict[str, Any]], topology: Topology) -
             rows.append(
                 {"port": name, "rx": received, "tx": sent - refused, "drop_fault_out": refused}
             )
-    both = [_scan_csv(spool.totals, _TOTAL_SCHEMA), pl.LazyFrame(rows, schema=_TOTAL_SCHEMA)]
+    both = [_table(chunks, _TOTAL_SCHEMA).drop("host"), pl.DataFrame(rows, schema=_TOTAL_SCHEMA)]
     return pl.concat(both).with_columns(pl.col("rebooted").fill_null(0) > 0).sort("port")
 
 
-def _reordering(hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:
+def _reordering(hosts: _Counters) -> pl.DataFrame:
     rows = [
         (host, int(depth), packets)
         for host, counters in hosts.items()
@@ -214,7 +262,7 @@ def _reordering(hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=schema, orient="row").sort("host", "depth")
 
 
-def _hosts(hosts: dict[int, dict[str, Any]]) -> pl.DataFrame:
+def _hosts(hosts: _Counters) -> pl.DataFrame:
     rows = [
         [host, *(counters[name] for name in _HOST_COUNTERS), sum(counters["garbage"].values())]
         for host, counters in hosts.items()

@@ -30,6 +30,7 @@ class Settings:
     framing: Framing
     full_frame: int
     sample_interval: float
+    widen_samples: bool
 
 
 def _slowest_rate(topology: Topology) -> float:
@@ -63,6 +64,7 @@ def derive(scenario: Scenario) -> Settings:
         framing,
         full_frame,
         scenario.sample_interval or _interval(base_rtt / 4),
+        not scenario.sample_interval if scenario.widen_samples is None else scenario.widen_samples,
     )
 
 
@@ -149,5 +151,6 @@ def resolve(scenario: Scenario) -> Scenario:
                 update={"nscc": nscc} | {key: getattr(nic, key) for key in timers}
             ),
             "sample_interval": settings.sample_interval,
+            "widen_samples": settings.widen_samples,
         }
     )

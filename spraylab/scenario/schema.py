@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
 from spraylab.control.app import Forwarding
 from spraylab.scenario import expectations
@@ -17,6 +17,7 @@ from spraylab.scenario.fields import (
     Size,
     Time,
     Word,
+    normal_word,
 )
 from spraylab.scenario.topology_schema import TopologySpec
 from spraylab.scenario.traffic_schema import TrafficSpec
@@ -123,6 +124,15 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _flag_or_auto(value: object) -> object:
+    if isinstance(value, str) and normal_word(value) == "auto":
+        return "auto"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError(f"should be auto, true or false, not {repr(value)[:60]}") from None
+
+
 class Scenario(Section):
     description: str = ""
     topology: TopologySpec
@@ -146,7 +156,8 @@ class Scenario(Section):
     seed: Annotated[Int, Field(ge=0, lt=2**63)] = 1
     time_limit: Interval | None = None
     sample_interval: Interval | None = None
-    packet_log: bool = True
+    widen_samples: bool | None = None
+    packet_log: Annotated[bool | Literal["auto"], BeforeValidator(_flag_or_auto)] = "auto"
     pcap: bool = False
     pcap_links: Annotated[list[Annotated[str, Word]], BeforeValidator(_listed)] = []
     pcap_snap: Annotated[Size, Field(ge=64, le=0xFFFF)] = 0xFFFF

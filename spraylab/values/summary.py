@@ -231,6 +231,8 @@ class Summary:
     warnings: list[str]
     lag: dict[str, dict[str, float]]
     base_rtt_us: float
+    packet_log: str
+    sample_interval_us: float
     bytes: Bytes
     packets: Packets
     drops: Drops

@@ -24,7 +24,7 @@ def is_final(records: Records) -> bool:
 def has_hung(records: Records) -> bool:
     if records.completed:
         return False
-    placed = records.packets.filter(event="placed").select(pl.max("time_us")).collect().item()
+    placed = records.routes.select(pl.max("placed_us")).item()
     moved = max(records.probes.select(pl.max("progress_us")).item() or 0.0, placed or 0.0)
     return is_final(records) or records.ended_us - moved > _QUIET_RTTS * records.base_rtt
 
@@ -82,10 +82,14 @@ def lost_port(records: Records) -> Finding:
 
 def stalled(records: Records) -> Finding:
     """A NIC that logs nothing, though it has writes to make or its peers keep trying."""
-    packets, patience = records.packets, _MUTE_RTTS * records.base_rtt
-    heard = dict(packets.group_by("host").agg(pl.max("time_us")).collect().iter_rows())
-    tried = packets.filter(event="sent", kind="data").group_by("peer").agg(pl.max("time_us"))
-    ignoring = {h for h, t in tried.collect().iter_rows() if t > heard.get(h, 0.0) + patience}
+    routes, patience = records.routes, _MUTE_RTTS * records.base_rtt
+    logged = [
+        routes.select(host="source", time="sent_us"),
+        routes.select(host="destination", time="arrived_us"),
+    ]
+    heard = dict(pl.concat(logged).drop_nulls().group_by("host").max().iter_rows())
+    tried = routes.group_by("destination").agg(pl.max("data_sent_us")).drop_nulls()
+    ignoring = {h for h, t in tried.iter_rows() if t > heard.get(h, 0.0) + patience}
     owing = records.calls.filter(pl.col("sends") < pl.col("sends_posted"))
     # A working NIC with a write outstanding would have timed out, and said so.
     complaining = records.events.filter(kind="loss").group_by("host").agg(pl.max("time_us"))
@@ -115,8 +119,8 @@ def stalled(records: Records) -> Finding:
 
 def _could_be_cut_off(records: Records, host: int, since: float) -> bool:
     """Whether all that was sent to it since then may have met one fault between the leaves."""
-    sent = records.packets.filter(pl.col("time_us") > since, event="sent", peer=host)
-    routes = sent.select("host", "ev").unique().collect().rows()
+    sent = records.routes.filter(pl.col("sent_us") > since, destination=host)
+    routes = sent.select("source", "ev").rows()
     if not records.knows_paths:
         return len(routes) == 1 and records.topology.path_links(routes[0][0], host) > 2
     middles = [set(records.topology.path(h, host, *split_ev(ev))[2:-2]) for h, ev in routes]

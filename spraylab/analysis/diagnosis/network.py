@@ -5,8 +5,6 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
-import polars as pl
-
 from spraylab.analysis.diagnosis.records import Finding, Records
 from spraylab.fabric.addresses import split_ev
 from spraylab.fabric.topology import Role, link_name, lower_first
@@ -76,16 +74,7 @@ def _simplest(tied: list[str]) -> list[str]:
 
 
 def _routes(records: Records) -> list[_Route]:
-    is_sent = pl.col("event") == "sent"
-    counts = (
-        records.packets.group_by(
-            "ev",
-            source=pl.when(is_sent).then("host").otherwise("peer"),
-            destination=pl.when(is_sent).then("peer").otherwise("host"),
-        )
-        .agg(sent=is_sent.sum().cast(pl.Int64), arrived=(~is_sent).sum().cast(pl.Int64))
-        .collect(engine="streaming")
-    )
+    counts = records.routes.select("ev", "source", "destination", "sent", "arrived")
     if (counts["sent"] <= counts["arrived"]).all():
         return []
     routes = []

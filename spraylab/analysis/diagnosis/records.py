@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from spraylab.analysis import tallies
 from spraylab.fabric.topology import Topology
 from spraylab.runs.facts import DEADLOCK
 from spraylab.runs.folder import Run
@@ -15,8 +16,9 @@ ROUND = ["communicator", "counter"]
 @dataclass(frozen=True)
 class Records:
     probes: pl.DataFrame
-    # The NICs' logs. `packets` is empty if the run kept none.
-    packets: pl.LazyFrame
+    # Totals over the NICs' packet logs, which are empty if the run kept none.
+    routes: pl.DataFrame
+    paces: pl.DataFrame
     events: pl.DataFrame
     # What an operator knows of their own fabric.
     topology: Topology
@@ -37,7 +39,8 @@ def read_records(run: Run) -> Records:
     settings, facts = defaults.derive(run.scenario), run.facts
     return Records(
         probes=run.table("probes"),
-        packets=run.scan("packets"),
+        routes=tallies.routes(run),
+        paces=tallies.paces(run, settings.nic.base_rtt),
         events=run.table("events"),
         topology=settings.topology,
         base_rtt=settings.nic.base_rtt,

@@ -10,9 +10,6 @@ _SLOW = 1.5
 _ROUNDS = 2
 # Lateness below this share of the others' time in the collective holds nobody up.
 _MATTERS = 0.1
-_WINDOW_RTTS = 4
-# In a window with fewer frames, a port may never have had two to send in a row.
-_FRAMES = 4
 # With no culprit, rounds this many times as long as the first still deserve a word.
 _UNEXPLAINED = 2.0
 
@@ -78,25 +75,8 @@ def slow_senders(records: Records) -> Finding:
 
 def _slow_ports(records: Records) -> pl.DataFrame:
     port, topology = ["host", "plane"], records.topology
-    gap = pl.col("time_us").diff().shift(-1).over(port)
-    window = (pl.col("time_us") // (_WINDOW_RTTS * records.base_rtt)).alias("window")
-    rates = (
-        records.packets.filter(event="sent")
-        .select(*port, "kind", "congested", window, rate=(pl.col("bytes") * 8e-3 / gap).round(1))
-        # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.
-        .filter(pl.col("kind") == "data", ~pl.col("congested"), pl.col("rate").is_finite())
-        .group_by(*port, "window")
-        # A paced port spaces its frames exactly alike; one that is waiting for a window does not.
-        .agg(pl.max("rate"), alike=(pl.col("rate") == pl.max("rate")).sum())
-        .filter(pl.col("alike") >= _FRAMES - 1)
-        .group_by(*port, "rate")
-        .len()
-        .filter(pl.col("len") >= _ROUNDS)
-        .group_by(port)
-        .agg(pl.min("rate"))
-        .sort(port)
-        .collect()
-    )
+    steady = records.paces.filter(pl.col("windows") >= _ROUNDS)
+    rates = steady.group_by(port).agg(rate=pl.min("gbps")).sort(port)
     usual = [topology.rate(_link(topology, *own)) / 1e9 for own in rates.select(port).iter_rows()]
     rates = rates.with_columns(usual=pl.Series(usual, dtype=pl.Float64))
     return rates.filter(pl.col("rate") * _SLOW < pl.col("usual"))
@@ -156,9 +136,9 @@ def narrow_links(records: Records) -> list[str]:
 def _last_hop_trims(records: Records) -> list[tuple[int, int, int]]:
     """Each host that saw any, how many, and how many peers sent it data. The most come first."""
     hosts = (
-        records.packets.filter(pl.col("kind") == "data", pl.col("event") != "sent")
-        .group_by("host")
-        .agg(trims=(pl.col("event") == "trimmed_last_hop").sum(), senders=pl.n_unique("peer"))
+        records.routes.filter(pl.col("data_arrived") > 0)
+        .group_by("destination")
+        .agg(trims=pl.sum("trimmed_last_hop"), senders=pl.n_unique("source"))
         .filter(pl.col("trims") > 0)
     )
-    return hosts.sort("trims", "host", descending=[True, False]).collect(engine="streaming").rows()
+    return hosts.sort("trims", "destination", descending=[True, False]).rows()

@@ -64,7 +64,7 @@ def _slowdown(records: Records) -> tuple[str, Finding, Finding]:
     doubts += slowdowns.narrow_links(records)
     if not records.completed:
         doubts.append("the run was cut short while it was still moving")
-    if records.packets.head(1).collect().is_empty() and records.calls["bytes_sent"].sum():
+    if records.routes.is_empty() and records.calls["bytes_sent"].sum():
         doubts.append("without the packet log, no NIC or link could be checked")
     return (
         "undetermined" if doubts else "healthy",

@@ -14,6 +14,7 @@ from spraylab.engines.progress import OnProgress, Progress
 from spraylab.engines.simulate.drivers import Agenda, Driver, HostDriver, SwitchDriver
 from spraylab.fabric.topology import Link, Node, Role
 from spraylab.runs.facts import DEADLOCK, INTERRUPTED, EngineFacts, time_limit_reached
+from spraylab.runs.sampling import SampleClock
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.switch.errors import RequestError
@@ -23,7 +24,9 @@ from spraylab.values.errors import SpraylabError
 from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.values.units import bytes_per_us
 
-_SPOOL_BYTES = 1 << 16
+# The hosts' logs go to the spool once they hold this much between them.
+_SPOOL_BYTES = 1 << 20
+_EVENT_BYTES = 100
 
 
 def run(
@@ -62,6 +65,9 @@ class _Simulation:
         for number, plan in host_plans(experiment).items():
             self._hosts[number] = HostDriver(agenda, Host(plan), self._hosts, self._rank_ended)
         self._unfinished = len(self._hosts)
+        self._logs = {number: driver.host.log for number, driver in self._hosts.items()}
+        settings = experiment.settings
+        self._samples = SampleClock(settings.sample_interval, settings.widen_samples, spool)
         for link in wiring.links:
             for near, far in (link, link[::-1]):
                 far_end = self._driver(far), wiring.port(far, near)
@@ -81,8 +87,9 @@ class _Simulation:
             host.silent = True
         self._agenda.limit = NEVER
         self._agenda.run()
-        for number, host in self._hosts.items():
-            self._spool.add_host(number, host.host.log)
+        self._spool.add_logs(self._logs)
+        for number, log in self._logs.items():
+            self._spool.add_host(number, log)
         for switch in self._switches.values():
             switch.finish()
         return EngineFacts(
@@ -90,12 +97,13 @@ class _Simulation:
             switch="embedded",
             stopped=self._stopped,
             faults_frozen_us=self._frozen_at,
+            sample_doublings_us=self._samples.doublings,
         )
 
     def _play(self, interrupted: Callable[[], bool]) -> None:
         agenda, experiment = self._agenda, self._experiment
         time_limit = picoseconds(experiment.scenario.time_limit or math.inf)
-        sample_at = interval = picoseconds(experiment.settings.sample_interval)
+        sample_at = self._samples.interval_ps
         while True:
             now = agenda.limit = min(sample_at, time_limit, self._next_change())
             agenda.run()
@@ -109,7 +117,8 @@ class _Simulation:
             if now == sample_at:
                 # A long computation is skipped over, not sampled.
                 idle_until = min(agenda.next_time(), self._next_change())
-                sample_at = (now if self._sample(now) else max(now, idle_until)) + interval
+                sample_at = now if self._sample(now) else max(now, idle_until)
+                sample_at += self._samples.interval_ps
             if now == time_limit or interrupted():
                 timed_out = now == time_limit
                 self._stopped = time_limit_reached(microseconds(now)) if timed_out else INTERRUPTED
@@ -164,11 +173,12 @@ class _Simulation:
         busy = [switch for switch in self._switches.values() if switch.stirred or switch.events]
         for switch in busy:
             switch.sample(now)
-        delivered = 0
-        for number, host in self._hosts.items():
-            log = host.host.log
+        self._samples.count(now)
+        delivered = held = 0
+        for log in self._logs.values():
             delivered += log.counters.bytes_delivered
-            if len(log.frames) + len(log.captures) > _SPOOL_BYTES:
-                self._spool.add_host(number, log)
+            held += len(log.frames) + len(log.captures) + _EVENT_BYTES * len(log.events)
+        if held > _SPOOL_BYTES:
+            self._spool.add_logs(self._logs)
         self._on_progress(Progress("simulating", delivered / self._offered, microseconds(now)))
         return bool(busy)

@@ -46,12 +46,14 @@ def failover_chart(run: Run, index: int) -> Chart | None:
     if not fault["packets_unrepaired"]:
         marks.append((worst["last"], "repaired"))
     source, destination = (host_name(worst[key]) for key in ends)
+    is_partial = run.packet_log == "partial"
     return Chart(
         f"{fault['kind']} {fault['target']}: packets from {source} to {destination}",
         "The connection that took longest to recover. Each mark is one transmission, when it was "
         "sent; a line joins a lost or trimmed packet to its next copy."
-        + f" Only the first {_MOST_PACKETS:,} are shown."
-        * cut,
+        + f" Only the first {_MOST_PACKETS:,} are shown." * cut
+        + " The packet log is partial, so packets that were sent once and placed are not drawn."
+        * is_partial,
         packets,
         [
             _repairs(packets),
@@ -72,9 +74,13 @@ def _packets(run: Run, connection: dict[str, Any], start: float, end: float) -> 
         .then(pl.lit("resent"))
         .otherwise(pl.lit("sent"))
     )
+    packets = journeys(run, connection["source"], connection["destination"])
+    if run.packet_log == "partial":
+        # The few healthy packets that it has would look like all that were sent.
+        is_healthy = (fate == "placed") & (pl.len().over("message", "psn") == 1)
+        packets = packets.filter(~is_healthy)
     return (
-        journeys(run, connection["source"], connection["destination"])
-        .filter(pl.col("sent_us").is_between(start, end))
+        packets.filter(pl.col("sent_us").is_between(start, end))
         .sort("sent_us", "plane")
         .with_row_index("order")
         .with_columns(pl.col("order").min().over("message", "psn"))

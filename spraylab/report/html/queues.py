@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from spraylab.analysis.incast import queues_by_phase
+from spraylab.analysis.queues import queue_samples, queues_by_phase, widest_interval
 from spraylab.fabric.names import find_link
 from spraylab.report.html.chart import TIME, Chart, Json, axes, label, numbered
 from spraylab.runs.folder import Run
@@ -15,7 +15,7 @@ _LIGHT_TO_DARK = [[0, "#f7f9fb"], [0.25, "#a9cfe6"], [0.6, "#2a7fb8"], [1, "#082
 
 
 def queues_by_phase_chart(run: Run, experiment: Experiment) -> Chart | None:
-    queues = queues_by_phase(run.table("ports"), run.table("flows"), experiment)
+    queues = queues_by_phase(run, experiment)
     phases = run.summary["phases"][:_MOST_PHASES]
     ended = run.facts["faults_frozen_us"]
     # A sample stands for one interval, and an idle port leaves none.
@@ -24,19 +24,14 @@ def queues_by_phase_chart(run: Run, experiment: Experiment) -> Chart | None:
         index: max(1.0, ((phase["end_us"] or ended or 0) - (phase["start_us"] or 0)) / interval)
         for index, phase in enumerate(phases)
     }
-    data = (
-        queues.filter(pl.col("phase") < len(phases))
-        .group_by("port", "phase")
-        .agg(total=pl.sum("queue_bytes"), count=pl.len())
-        .select(
-            "port",
-            "phase",
-            mean_queue_kb=pl.col("total")
-            / 1e3
-            / pl.max_horizontal(
-                "count", pl.col("phase").replace_strict(samples, return_dtype=pl.Float64)
-            ),
-        )
+    data = queues.filter(pl.col("phase") < len(phases)).select(
+        "port",
+        "phase",
+        mean_queue_kb=pl.col("total")
+        / 1e3
+        / pl.max_horizontal(
+            "weight", pl.col("phase").replace_strict(samples, return_dtype=pl.Float64)
+        ),
     )
     if data.is_empty():
         return None
@@ -57,16 +52,19 @@ def queues_by_phase_chart(run: Run, experiment: Experiment) -> Chart | None:
 
 
 def queues_by_time_chart(run: Run, experiment: Experiment) -> Chart | None:
-    queued = run.table("ports").filter(pl.col("queue_bytes") > 0)
+    queued = queue_samples(run)
     if queued.is_empty():
         return None
     interval = experiment.settings.sample_interval
     last = queued.select(pl.max("time_us")).item()
-    per_bin = max(1, round(last / interval / _TIME_BINS))
-    width = per_bin * interval
+    # A bin holds a whole number of samples, even where they are furthest apart.
+    widest = widest_interval(run, experiment)
+    per_bin = max(1, round(last / widest / _TIME_BINS)) * round(widest / interval)
+    width, weight = per_bin * interval, pl.col("weight")
+    total = (pl.col("queue_bytes") * weight).sum()
     data = queued.group_by(
         "port", time_us=((pl.col("time_us") / interval).round() // per_bin) * width
-    ).agg(mean_queue_kb=pl.sum("queue_bytes") / 1e3 / pl.max_horizontal(pl.len(), per_bin))
+    ).agg(mean_queue_kb=total / 1e3 / pl.max_horizontal(weight.sum(), per_bin))
     columns = [number * width for number in range(round(last / interval) // per_bin + 1)]
     chart = _heat_map(data, "time_us", columns, experiment)
     chart.title = "Queues by port and time"

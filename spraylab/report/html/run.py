@@ -27,7 +27,7 @@ def write_run(run: Run, path: Path) -> None:
     page.chart(fabric_chart(run, experiment))
     page.chart(timing.goodput_chart(run, experiment))
     page.paragraphs(sentences.totals(summary))
-    if not run.scenario.packet_log:
+    if run.packet_log == "off":
         page.paragraphs(["The packet log was off, so there are no charts of goodput or packets."])
     if tables := list(listings.failovers(summary, side_by_side=5)):
         page.heading("Failover")
@@ -54,6 +54,7 @@ def write_run(run: Run, path: Path) -> None:
         page.table(listing)
     page.heading("How the run was made")
     page.paragraphs([sentences.method(summary), *sentences.replay_notes(summary)])
+    page.paragraphs(sentences.record_notes(run))
     page.table(_provenance(run))
     page.source(SCENARIO, (run.path / SCENARIO).read_text(encoding="utf-8"))
     page.write(path)
