@@ -12,11 +12,14 @@ Notify = Callable[[int, bool], None]
 
 
 class Arbiter:
+    """The election among one switch's clients."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._ids: dict[Notify, int] = {}
 
     def bid(self, client: Notify, election_id: int) -> None:
+        """Record a client's election id, and tell those whom it affects."""
         with self._lock:
             if any(other != client and id_ == election_id for other, id_ in self._ids.items()):
                 raise RequestError("Election id already exists")  # clients look for these words
@@ -27,6 +30,7 @@ class Arbiter:
             self._announce([client] if self._primary() == before else list(self._ids))
 
     def leave(self, client: Notify) -> None:
+        """Forget a client, and announce the new primary if it was the old one."""
         with self._lock:
             was_primary = self._primary() == client
             self._ids.pop(client, None)

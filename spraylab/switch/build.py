@@ -11,6 +11,8 @@ _INFO_SUFFIXES = (".p4info.txtpb", ".p4info.txt", ".p4.p4info.txtpb", ".p4.p4inf
 
 
 class Build(NamedTuple):
+    """Where a program's BMv2 JSON and P4Info are."""
+
     json: Path
     p4info: Path
 

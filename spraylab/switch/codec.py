@@ -23,6 +23,7 @@ class Ids:
         self.of = {name: id_ for id_, name in names.items()}
 
     def name(self, id_: int) -> str:
+        """The name behind an id, or a RequestError."""
         if id_ not in self._names:
             raise RequestError(f"{id_} is not the id of {self._what}")
         return self._names[id_]
@@ -37,6 +38,8 @@ def _top_level(what: str, preambles: Iterable[p4i.Preamble]) -> Ids:
 
 
 class Codec:
+    """Converts between one program's P4Runtime messages and plain values."""
+
     def __init__(self, p4info: p4i.P4Info, schema: Schema) -> None:
         self.schema = schema
         self.tables = _top_level("a table", (t.preamble for t in p4info.tables))
@@ -81,12 +84,14 @@ class Codec:
             raise ProgramError(f"the P4Info and the JSON disagree on {', '.join(sorted(unknown))}")
 
     def table(self, id_: int) -> TableSchema:
+        """The table with an id."""
         name = self.tables.name(id_)
         if name not in self.schema.tables:
             raise RequestError(f"{name} has no key and a constant action", "PERMISSION_DENIED")
         return self.schema.tables[name]
 
     def decode_match(self, table: TableSchema, fields: Iterable[p4r.FieldMatch]) -> Matches:
+        """An entry's keys, by name."""
         names = self._keys[table.name]
         named = [(names.name(field.field_id), field) for field in fields]
         return _unique([(name, _decode_key(name, self._key(table, name), f)) for name, f in named])
@@ -102,17 +107,20 @@ class Codec:
         return entry
 
     def decode_call(self, table: TableSchema, action: p4r.Action) -> Call:
+        """An action and its checked arguments."""
         name = self._actions.name(action.action_id)
         params = [(self._params[name].name(p.param_id), _number(p.value)) for p in action.params]
         return table.call(name, _unique(params))
 
     def encode_call(self, table: TableSchema, call: Call) -> p4r.Action:
+        """An action as a message."""
         action = p4r.Action(action_id=self._actions.of[call.action])
         for name, value in zip(table.actions[call.action].params, call.arguments, strict=True):
             action.params.add(param_id=self._params[call.action].of[name], value=_bytes(value))
         return action
 
     def decode_target(self, table: TableSchema, entry: p4r.TableEntry) -> Target:
+        """What an entry does: a call, or part of an action profile."""
         action, kind = entry.action, entry.action.WhichOneof("type")
         if kind is None:
             raise RequestError(f"an entry of {table.name} needs an action")
@@ -138,6 +146,7 @@ class Codec:
             raise RequestError(message, "PERMISSION_DENIED")
 
     def encode_target(self, table: TableSchema, target: Target) -> p4r.TableAction:
+        """What an entry does, as a message."""
         if isinstance(target, Call):
             return p4r.TableAction(action=self.encode_call(table, target))
         if isinstance(target, Member):

@@ -56,6 +56,7 @@ def _shorten_aliases(p4info: Path) -> None:
 
 
 def main() -> None:
+    """Compile every bundled program, and record their fingerprint."""
     try:
         compile_program(bundle.P4_JSON.parent)
         for source in bundle.P4_EXAMPLES.glob("*.p4"):

@@ -26,12 +26,14 @@ class Pattern(NamedTuple):
     priority: int
 
     def accepts(self, bits: int) -> bool:
+        """Whether the joined keys match."""
         return bits & self.mask == self.value and all(
             low <= bits & mask <= high for mask, low, high in self.spans
         )
 
 
 def pattern_of(table: TableSchema, match: Matches, priority: int) -> Pattern:
+    """The pattern for an entry, or a RequestError that says what is wrong with it."""
     if not table.keys:
         raise RequestError(f"{table.name} has no key, so it has only a default action")
     if table.has_priorities and not 0 < priority <= _MAX_PRIORITY:
@@ -70,6 +72,7 @@ def _span(name: str, key: Key, given: Match | Range, shift: int) -> list[Span]:
 
 
 def ternary_of(name: str, key: Key, given: Match | Range) -> Ternary:
+    """One key's exact, prefix or ternary match as a value and a mask."""
     return Ternary(*_value_and_mask(name, key, given))
 
 
@@ -87,8 +90,8 @@ def _value_and_mask(name: str, key: Key, given: Match | Range) -> tuple[int, int
         check_width(mask, key.width, name)
     else:
         raise _wrong_kind(name, key, given)
-    check_width(value, key.width, name)
-    if value & ~mask:
+    if not isinstance(value, int) or value & ~mask:
+        check_width(value, key.width, name)
         raise RequestError(f"{value:#x} has bits that the mask or prefix of {name} leaves out")
     return value, mask
 

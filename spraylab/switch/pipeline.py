@@ -32,6 +32,7 @@ class Pipeline:
         return self._instance.error or RuntimeError("a native P4 call was refused or interrupted")
 
     def apply(self, update: Update) -> None:
+        """Insert, modify or delete an entry, or raise RequestError and change nothing."""
         verb, entry = update
         table = find(self.tables, entry.table, "a table", "NOT_FOUND")
         if verb == "delete":
@@ -47,6 +48,7 @@ class Pipeline:
         return find(self._counters, name, "a counter", "NOT_FOUND")
 
     def read_counter(self, name: str, index: int) -> Count:
+        """One cell of a counter."""
         self.check_cell(name, index)
         cells = self._counters[name]
         return Count(cells[2 * index], cells[2 * index + 1])
@@ -56,6 +58,7 @@ class Pipeline:
         return {name: memoryview(bytes(cells)).cast("q") for name, cells in self._counters.items()}
 
     def write_counter(self, name: str, index: int, count: Count) -> None:
+        """Set one cell of a counter."""
         self.check_cell(name, index)
         self._counters[name][2 * index], self._counters[name][2 * index + 1] = count
 
@@ -67,6 +70,7 @@ class Pipeline:
         return self._instance.read_register(register, index)
 
     def check_cell(self, name: str, index: int) -> None:
+        """Raise RequestError unless there is such a counter with such a cell."""
         size = find(self.schema.counters, name, "a counter", "NOT_FOUND").size
         if not 0 <= index < size:
             status: Status = "INVALID_ARGUMENT" if index < 0 else "UNKNOWN"

@@ -8,6 +8,8 @@ from spraylab.switch.tables import ActionSet, Group, Member, Table, Target
 
 
 class Profile:
+    """The calls that entries may share, singly or in weighted groups."""
+
     def __init__(self, name: str, size: int) -> None:
         self.name = name
         self.tables: list[Table] = []
@@ -28,6 +30,7 @@ class Profile:
         return [target]
 
     def set_member(self, id_: int, call: Call, is_new: bool) -> None:
+        """Insert or modify a member."""
         self._check_write(Member(id_), is_new)
         if is_new and len(self.members) >= self._size:
             raise RequestError(f"{self.name} is full at {self._size} members", "RESOURCE_EXHAUSTED")
@@ -35,6 +38,7 @@ class Profile:
         self._changed()
 
     def set_group(self, id_: int, weights: Mapping[int, int], is_new: bool) -> None:
+        """Insert or modify a group, given its members' weights."""
         self._check_write(Group(id_), is_new)
         for member in weights:
             self.check_exists(Member(member))
@@ -43,6 +47,7 @@ class Profile:
         self._changed()
 
     def delete(self, target: Member | Group) -> None:
+        """Remove a member or group that nothing uses."""
         self.check_exists(target)
         users = [entry.target for table in self.tables for entry in table.entries.values()]
         users += [table.default for table in self.tables if table.default]
@@ -52,10 +57,12 @@ class Profile:
         del (self.members if isinstance(target, Member) else self.groups)[target.id]
 
     def check_exists(self, target: Target, status: Status = "NOT_FOUND") -> None:
+        """Raise RequestError for a member or group that is not here."""
         if isinstance(target, Member | Group) and not self._has(target):
             raise RequestError(f"{self.name} has no {target}", status)
 
     def check_weights(self, weights: list[int]) -> None:
+        """Raise RequestError unless the weights could make a group."""
         if any(weight < 1 for weight in weights):
             raise RequestError("a weight must be at least 1")
         if sum(weights) > self._size:

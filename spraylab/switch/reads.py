@@ -23,6 +23,7 @@ class Reader:
         self._tallies = tallies
 
     def read(self, entity: p4r.Entity) -> None:
+        """Add all that one query asks for to the response."""
         match entity.WhichOneof("entity"):
             case "counter_entry":
                 self._counters(entity.counter_entry)

@@ -17,6 +17,7 @@ _T = TypeVar("_T")
 
 
 def find(known: Mapping[str, _T], name: str, what: str, status: Status = "INVALID_ARGUMENT") -> _T:
+    """What a name refers to, or a RequestError that suggests the nearest name."""
     if name not in known:
         hint = suggest(name, known) if known else "there is none"
         raise RequestError(f"{name!r} is not {what}; {hint}", status)
@@ -24,6 +25,8 @@ def find(known: Mapping[str, _T], name: str, what: str, status: Status = "INVALI
 
 
 class Range(NamedTuple):
+    """A range match, with both ends included."""
+
     low: int
     high: int
 
@@ -32,6 +35,8 @@ Matches = Mapping[str, Match | Range]
 
 
 class Call(NamedTuple):
+    """An action, and its arguments in the order of its parameters."""
+
     action: str
     arguments: tuple[int, ...]
 
@@ -41,11 +46,15 @@ _shared_call = lru_cache(maxsize=4096)(Call)
 
 
 class Key(NamedTuple):
+    """One of a table's keys: its match kind and its bits."""
+
     kind: str
     width: int
 
 
 class ActionSchema(NamedTuple):
+    """One action of one table."""
+
     name: str
     id: int
     position: int  # among its table's actions
@@ -53,12 +62,16 @@ class ActionSchema(NamedTuple):
 
 
 class ArraySchema(NamedTuple):
+    """A counter or register. Only a register has a width."""
+
     number: int
     size: int
     width: int = 0
 
 
 class ConstantEntry(NamedTuple):
+    """An entry written in the P4 source."""
+
     match: Matches
     priority: int
     call: Call
@@ -66,6 +79,8 @@ class ConstantEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class TableSchema:
+    """A table's keys, actions and limits."""
+
     name: str
     number: int
     size: int
@@ -80,6 +95,7 @@ class TableSchema:
     has_priorities: bool
 
     def call(self, action: str, params: Mapping[str, int]) -> Call:
+        """A call of one of its actions, with checked arguments."""
         known = self.actions.get(action) or find(self.actions, action, f"an action of {self.name}")
         widths = known.params
         if params.keys() != widths.keys():
@@ -89,17 +105,22 @@ class TableSchema:
             raise RequestError(f"{action} needs a value for {', '.join(missing)}")
         arguments = []
         for name, width in widths.items():
-            check_width(params[name], width, name)
-            arguments.append(params[name])
+            value = params[name]
+            if type(value) is not int or value >> width:  # spares most values a call
+                check_width(value, width, name)
+            arguments.append(value)
         return _shared_call(known.name, tuple(arguments))
 
 
 def check_width(value: int, width: int, name: str) -> None:
+    """Raise RequestError unless the value is unsigned and fits."""
     if not isinstance(value, int) or value < 0 or value >> width:
         raise RequestError(f"{value!r} does not fit the {width} bits of {name}")
 
 
 class Schema:
+    """A program's tables, profiles, counters and registers, by name."""
+
     def __init__(self, program: Json) -> None:
         self.tables: dict[str, TableSchema] = {}
         self.profiles: dict[str, int] = {}  # sizes
@@ -139,6 +160,7 @@ def _table(program: Json, spec: Json, number: int) -> TableSchema:
         actions[name] = ActionSchema(name, id_, position, params)
 
     def call(entry: Json) -> Call:
+        """A call of one of its actions, with checked arguments."""
         action = actions[by_id[entry["action_id"]]["name"]]
         values = zip(entry["action_data"], action.params.values(), strict=True)
         return Call(action.name, tuple(int(digits, 16) % (1 << width) for digits, width in values))

@@ -19,11 +19,15 @@ _MAX_REMEMBERED = 4096
 
 @dataclass(frozen=True)
 class Member:
+    """One member of an action profile."""
+
     id: int
 
 
 @dataclass(frozen=True)
 class Group:
+    """A group of an action selector's members."""
+
     id: int
 
 
@@ -39,6 +43,8 @@ Target = Call | Member | Group | ActionSet
 
 @dataclass(slots=True)
 class Entry:
+    """What one entry matches and does."""
+
     match: Matches
     target: Target
     cell: "array[int] | None"  # its direct counter: packets, then bytes
@@ -95,6 +101,7 @@ class Table:
             self._add(pattern_of(schema, match, priority), match, call)
 
     def insert(self, match: Matches, priority: int, target: Target) -> Entry:
+        """Add an entry that is not there yet."""
         self._check_writable()
         pattern = pattern_of(self.schema, match, priority)
         if pattern in self.entries:
@@ -106,6 +113,7 @@ class Table:
         return self._add(pattern, dict(match), target)
 
     def modify(self, match: Matches, priority: int, target: Target) -> Entry:
+        """Change what an entry does, and keep its direct counter."""
         self._check_writable()
         entry = self.entries[self.locate(match, priority)]
         entry.target = target
@@ -113,6 +121,7 @@ class Table:
         return entry
 
     def delete(self, match: Matches, priority: int) -> None:
+        """Remove an entry."""
         self._check_writable()
         del self.entries[self.locate(match, priority)]
         self.forget_decisions()
@@ -126,12 +135,14 @@ class Table:
         self.forget_decisions()
 
     def locate(self, match: Matches, priority: int) -> Pattern:
+        """The key in `entries` of an entry that must exist."""
         pattern = pattern_of(self.schema, match, priority)
         if pattern not in self.entries:
             raise RequestError(f"{self.schema.name} has no entry for {dict(match)}", "NOT_FOUND")
         return pattern
 
     def forget_decisions(self) -> None:
+        """Make both back ends see a write."""
         self.decisions.clear()
         self.sole_decision = None
         self._ranked.clear()
@@ -149,6 +160,7 @@ class Table:
         return [*(self._expand(target) if self._expand and target else ())] or [None]
 
     def decide(self, bits: int) -> Decision:
+        """Search for the joined keys, and remember the answer."""
         entry = self._search(bits)
         target = entry.target if entry else self.default
         decision: Decision

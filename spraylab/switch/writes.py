@@ -18,11 +18,14 @@ _INSERT, _MODIFY, _DELETE = p4r.Update.INSERT, p4r.Update.MODIFY, p4r.Update.DEL
 
 
 class Writer:
+    """Turns updates into changes to one pipeline."""
+
     def __init__(self, codec: Codec, pipeline: Pipeline) -> None:
         self._codec = codec
         self._pipeline = pipeline
 
     def prepare(self, update: p4r.Update) -> Change:
+        """Decode and check an update. Calling the result carries it out."""
         verb, entity = update.type, update.entity
         if verb not in (_INSERT, _MODIFY, _DELETE):
             raise RequestError("an update is an insert, a modify or a delete")

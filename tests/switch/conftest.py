@@ -14,3 +14,10 @@ def backend(request, monkeypatch):
         monkeypatch.setenv("SPRAYLAB_CORE", "python")
     assert bundled_program().backend == request.param, bundled_program().fallback
     return request.param
+
+
+@pytest.fixture
+def own_cache(tmp_path_factory, monkeypatch):
+    """Keeps the libraries of made-up programs out of the user's cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.delenv("SPRAYLAB_CORE", raising=False)

@@ -14,7 +14,7 @@ from spraylab.switch.p4.hashes import ALGORITHMS
 from spraylab.switch.p4.splitmix import SplitMix64
 from spraylab.switch.program import load_program
 
-pytestmark = pytest.mark.usefixtures("backend")
+pytestmark = pytest.mark.usefixtures("own_cache", "backend")
 
 ETHERNET = bytes(14)
 
@@ -130,6 +130,14 @@ def test_an_unsupported_feature_is_refused_by_name(change, named):
         load_program(json.dumps(changed))
 
 
+@pytest.mark.parametrize("section", ["counter_arrays", "register_arrays"])
+def test_two_arrays_of_one_name_are_refused(section):
+    changed = document("computing")
+    changed[section] *= 2
+    with pytest.raises(ProgramError, match="used twice"):
+        load_program(json.dumps(changed))
+
+
 @pytest.mark.parametrize("text", ["", "[]", "{}", b"\xff", '{"headers": 3}', "[" * 100_000])
 def test_what_is_no_program_is_refused(text):
     with pytest.raises(ProgramError):
@@ -140,7 +148,7 @@ HOSTILE = "'\"\\\n)\nraise SystemExit #{0}"
 
 
 @pytest.mark.parametrize("name", ["spraylab", "parsing", "matching", "computing"])
-def test_names_never_reach_the_generated_code(name):
+def test_names_never_reach_the_generated_code(name, backend):
     original = document(name)
     own = ["headers", "header_types", "header_stacks", "actions", "counter_arrays", "calculations"]
     things = [thing for section in [*own, "register_arrays"] for thing in original[section]]
@@ -156,6 +164,7 @@ def test_names_never_reach_the_generated_code(name):
     renamed = re.sub(r'"((?:[^"\\]|\\.)*)"', rename, json.dumps(original))
     assert renamed.count("SystemExit") > len(names)
     assert load_program(renamed).source == program(name).source
+    assert load_program(renamed).backend == backend
 
 
 @pytest.mark.parametrize(

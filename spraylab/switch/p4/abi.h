@@ -14,7 +14,7 @@ typedef struct {
     int64_t capacity;    /* of data; the caller keeps it >= size + Program.growth */
     int64_t size;        /* bytes present */
     int64_t length;      /* bytes on the wire, >= size; the rest is payload that was left out */
-    uint8_t *state;      /* Program.state_bytes of scratch, 8-aligned, kept from ingress to egress */
+    uint8_t *state;      /* Program.state_bytes of scratch, 8-aligned, kept until egress */
     int64_t egress_port; /* out of ingress */
     int64_t priority;    /* out of ingress */
 } p4_packet;

@@ -56,6 +56,7 @@ class _Use(Statement):
 
     @property
     def reads(self) -> Sequence[Expression]:
+        """What it evaluates."""
         return (self.value,)
 
 
@@ -74,6 +75,7 @@ class If(Statement):
 
     @property
     def reads(self) -> Sequence[Expression]:
+        """What it evaluates."""
         return [case.condition for case in self.cases]
 
 
@@ -134,6 +136,7 @@ class WriteRegister(Statement):
 
     @property
     def reads(self) -> Sequence[Expression]:
+        """What it evaluates."""
         return (self.index, self.value)
 
 
@@ -155,6 +158,7 @@ class Hash(_Store):
 
     @property
     def reads(self) -> Sequence[Expression]:
+        """What it evaluates."""
         return [part for item in self.inputs for part in (item.present, item.value)]
 
 
@@ -184,6 +188,7 @@ class Extract(Statement):
 
     @property
     def reads(self) -> Sequence[Expression]:
+        """What it evaluates."""
         return (self.index,)
 
 

@@ -31,6 +31,7 @@ def csum16(data: bytes) -> int:
 
 
 def xor16(data: bytes) -> int:
+    """The exclusive or of the 16-bit words."""
     result, words = 0, _as_words(data)
     while words:
         result ^= words & 0xFFFF
@@ -39,6 +40,7 @@ def xor16(data: bytes) -> int:
 
 
 def identity(data: bytes) -> int:
+    """The first eight bytes themselves."""
     return int.from_bytes(data[:8], "big")
 
 

@@ -3,6 +3,7 @@
 import itertools
 import mmap
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from spraylab.switch.schema import ArraySchema, Schema
@@ -61,7 +62,10 @@ def zeroed_memory(size: int) -> memoryview:
     """Bytes that take no memory until their page is written, so that large fabrics stay small."""
     # Each switch starts elsewhere in its page, or all would compete for the same cache sets.
     start = next(_colours)
-    return memoryview(mmap.mmap(-1, start + size + 1, mmap.MAP_PRIVATE))[start : start + size]
+    pages = mmap.mmap(-1, start + size + 1, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # where there are no huge pages
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return memoryview(pages)[start : start + size]
 
 
 def place_counters(schema: Schema, start: int) -> tuple[list[slice], int]:

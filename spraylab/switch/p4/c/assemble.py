@@ -49,13 +49,13 @@ def translate(program: Form) -> Translation:
     stack = 16 * len(program.fields) + 24 * words * writer.values.wide_values + writer.buffer_bytes
     stack += sum(header.size for header in program.headers)
     stack += max((8 * (row.key + row.decision) for row in rows), default=0)
-    if stack > _MAX_STACK or state_bytes > _MAX_STATE:
-        raise UnavailableError("its headers and values would take too much of the stack")
+    growth = 0 if plan.in_place else sum(header.size for header in program.emitted)
+    if stack > _MAX_STACK or max(state_bytes, growth) > _MAX_STATE:
+        raise UnavailableError("one packet's headers and values would take too much memory")
     parts = [_HERE.parent / "abi.h", _HERE / "numbers.h", _HERE / "hashes.h", _HERE / "switch.h"]
     runtime = [path.read_text(encoding="utf-8") for path in parts]
     if words:
         runtime += [f"#define WIDE_WORDS {words}", (_HERE / "wide.h").read_text(encoding="utf-8")]
-    growth = 0 if plan.in_place else sum(header.size for header in program.emitted)
     return Translation("\n".join([*runtime, *state, *functions, ""]), state_bytes, growth)
 
 

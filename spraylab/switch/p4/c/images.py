@@ -5,7 +5,8 @@ pass over the table, and a lookup never calls Python, however many different key
 """
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from weakref import WeakValueDictionary
 
 from spraylab.switch.p4.c.layout import pack_arguments, row_layout
 from spraylab.switch.p4.expressions import ones
@@ -35,65 +36,65 @@ class ImageMaker:
         self._row = row_layout(schema)
         self._fill_slots = fill_slots
         self._calls: dict[Call, int] = {}
-        # Most switches leave most tables alone. Sharing their image keeps it in the CPU's cache.
-        is_shareable = not (schema.constant_entries or schema.profile)
-        self._untouched = self._make(Table(schema, None)) if is_shareable else None
+        # Many switches have the same entries, or none. One image for all stays in the CPU's cache.
+        self._shared: WeakValueDictionary[tuple[bytes, bytes], array[int]] = WeakValueDictionary()
 
     def image(self, table: Table) -> Image:
         """The table as it is now."""
-        if self._untouched and not table.entries and table.default == self._schema.default:
-            return self._untouched
-        return self._make(table)
-
-    def _make(self, table: Table) -> Image:
-        row, image = self._row, [array("Q")]
+        row, kept = self._row, Image()
         members: dict[tuple[Target | None, bool], int] = {}
 
         def decision(entry: Entry | None, tag: int) -> int:
             target = entry.target if entry else table.default
             if self._schema.profile:
                 if (key := (target, bool(tag))) not in members:
-                    members[key] = self._members(table.choices(target), bool(tag), image)
+                    members[key] = self._members(table.choices(target), bool(tag), kept)
                 words = members[key]
             else:
                 words = self._call(target)
             if entry and entry.cell:
-                image.append(entry.cell)
+                kept.append(entry.cell)
                 words |= address(entry.cell) << 64
             return words | tag
 
         default = _bytes(decision(None, 0), row.decision)
-        if self._schema.has_priorities:
+        if self._schema.has_priorities or not table.entries:
             rows = [
                 self._pattern(pattern) + _bytes(decision(table.entries[pattern], 1), row.decision)
                 for pattern in table.ranked()
             ]
-            image[0].frombytes(b"".join([_bytes(len(rows), 2), default, *rows]))
-            return image
-        tags = {mask: tag for tag, mask in enumerate(table.masks if table.entries else [], 1)}
+            return [self._words(b"".join([_bytes(len(rows), 2), default, *rows])), *kept]
+        tags = {mask: tag for tag, mask in enumerate(table.masks, 1)}
         stride, shift = 8 * (row.key + row.decision), 64 * row.key
         rows = [
-            (pattern.value | decision(entry, tags[pattern.mask]) << shift).to_bytes(
-                stride, "little"
-            )
-            for pattern, entry in table.entries.items()
+            (key.value | decision(entry, tags[key.mask]) << shift).to_bytes(stride, "little")
+            for key, entry in table.entries.items()
         ]
         bits = (2 * len(rows) - 1).bit_length()
-        masks = [_bytes(mask, row.key) for mask in tags]
-        start = _bytes(len(tags) | bits << 64, 2)
-        image[0].frombytes(b"".join([start, default, *masks, bytes(stride << bits)]))
-        self._fill_slots(address(image[0]), b"".join(rows), len(rows), row.key, row.decision)
-        return image
+        start = [_bytes(len(tags) | bits << 64, 2), default, *(_bytes(m, row.key) for m in tags)]
+        return [self._words(b"".join(start), rows, stride << bits), *kept]
+
+    def _words(self, start: bytes, rows: Sequence[bytes] = (), slot_bytes: int = 0) -> "array[int]":
+        """An image's first words, and then any slots with the rows hashed into them."""
+        packed = b"".join(rows)
+        if (words := self._shared.get((start, packed))) is None:
+            words = array("Q", start + bytes(slot_bytes))
+            if rows:
+                self._fill_slots(
+                    address(words), packed, len(rows), self._row.key, self._row.decision
+                )
+            self._shared[start, packed] = words
+        return words
 
     def _pattern(self, pattern: Pattern) -> bytes:
         spans = [*pattern.spans, *[(0, 0, 0)] * (self._row.spans - len(pattern.spans))]
         parts = [pattern.value, pattern.mask, *(part for span in spans for part in span)]
         return b"".join([_bytes(part, self._row.key) for part in parts])
 
-    def _members(self, calls: list[Call | None], is_hit: bool, image: Image) -> int:
+    def _members(self, calls: list[Call | None], is_hit: bool, kept: Image) -> int:
         choices = [_bytes(self._call(call) | is_hit, self._row.decision) for call in calls]
-        image.append(array("Q", b"".join(choices)))
-        return (len(calls) | address(image[-1]) << 64) << 64 * self._row.arguments_at
+        kept.append(array("Q", b"".join(choices)))
+        return (len(calls) | address(kept[-1]) << 64) << 64 * self._row.arguments_at
 
     def _call(self, call: Target | None) -> int:
         """A decision without its tag or counter."""

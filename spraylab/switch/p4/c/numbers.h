@@ -23,7 +23,9 @@ typedef unsigned __int128 u128;
 #define DEFINE_OPERATIONS(T, BITS)                                                                 \
     INLINE T shl_##T(T a, u64 n) { return n < BITS ? a << n : 0; }                                 \
     INLINE T shr_##T(T a, u64 n) { return n < BITS ? a >> n : 0; }                                 \
-    INLINE T signed_shr_##T(T a, u64 n) { return a >> (BITS - 1) ? ~shr_##T(~a, n) : shr_##T(a, n); } \
+    INLINE T signed_shr_##T(T a, u64 n) {                                                          \
+        return a >> (BITS - 1) ? ~shr_##T(~a, n) : shr_##T(a, n);                                  \
+    }                                                                                              \
     INLINE T div_##T(T a, T b) { return b ? a / b : 0; }                                           \
     INLINE T mod_##T(T a, T b) { return b ? a % b : 0; }                                           \
     INLINE u64 equal_##T(T a, T b) { return a == b; }                                              \

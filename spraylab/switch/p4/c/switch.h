@@ -15,7 +15,7 @@ typedef struct {
 /* An image's first words. The default's decision, any masks, and the rows come after them. */
 enum { IMAGE_COUNT, IMAGE_BITS, IMAGE_DEFAULT };
 
-/* A decision's first word has the action's position above a tag, which is 0 unless an entry matched. */
+/* A decision's first word has the action's position above a tag, which is 0 for a miss. */
 INLINE u64 action_of(const u64 *decision) { return decision[0] >> 32; }
 INLINE u64 tag_of(const u64 *decision) { return (u32)decision[0]; }
 
@@ -28,7 +28,8 @@ INLINE void count(u64 *cell, u64 size) { cell[0] += 1, cell[1] += size; }
 
 INLINE u64 first_slot(const u64 *key, const u64 *mask, u64 words, u64 tag, u64 bits) {
     u64 hash = tag;
-    for (u64 i = 0; i < words; i++) hash = (hash ^ hash >> 32 ^ (key[i] & mask[i])) * 0x9E3779B97F4A7C15u;
+    for (u64 i = 0; i < words; i++)
+        hash = (hash ^ hash >> 32 ^ (key[i] & mask[i])) * 0x9E3779B97F4A7C15u;
     return hash >> (64 - bits);
 }
 
@@ -55,7 +56,8 @@ INLINE const u64 *find_hashed(const u64 *image, const u64 *key, u64 words, u64 d
 
 /* Puts rows into the empty slots of an image whose other parts are written. */
 void p4_fill_slots(u64 *image, const u8 *rows, u64 row_count, u64 words, u64 decision_words) {
-    u64 *masks = image + IMAGE_DEFAULT + decision_words, *slots = masks + image[IMAGE_COUNT] * words;
+    u64 *masks = image + IMAGE_DEFAULT + decision_words;
+    u64 *slots = masks + image[IMAGE_COUNT] * words;
     u64 stride = words + decision_words, bits = image[IMAGE_BITS], row[stride];
     for (u64 n = 0; n < row_count; n++) {
         memcpy(row, rows + 8 * stride * n, 8 * stride);
@@ -85,7 +87,8 @@ INLINE const u64 *find_ranked(const u64 *image, const u64 *key, u64 words, u64 d
     u64 pattern_words = (2 + 3 * spans) * words;
     for (u64 left = image[IMAGE_COUNT]; left; left--, row += pattern_words + decision_words) {
         int accepts = matches(key, row + words, row, words);
-        for (u64 n = 0; accepts && n < spans; n++) accepts = is_within(key, row + (2 + 3 * n) * words, words);
+        for (u64 n = 0; accepts && n < spans; n++)
+            accepts = is_within(key, row + (2 + 3 * n) * words, words);
         if (accepts) return row + pattern_words;
     }
     return image + IMAGE_DEFAULT;

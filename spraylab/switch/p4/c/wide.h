@@ -64,7 +64,10 @@ OUTLINE wide shl_wide(wide a, u64 n) {
 
 OUTLINE wide shr_wide(wide a, u64 n) {
     wide r;
-    EACH_WORD r.word[i] = (u64)(join(word_at(&a, i + n / 64 + 1), word_at(&a, i + n / 64)) >> n % 64);
+    EACH_WORD {
+        u128 pair = join(word_at(&a, i + n / 64 + 1), word_at(&a, i + n / 64));
+        r.word[i] = (u64)(pair >> n % 64);
+    }
     return r;
 }
 

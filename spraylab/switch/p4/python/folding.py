@@ -30,6 +30,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def number(node: ast.expr) -> int | None:
+    """The value of an integer constant; None for anything else."""
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, int) else None
 
 
@@ -70,20 +71,24 @@ class Folder(ast.NodeTransformer):
         self._facts = facts
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
+        """Use what is known about a variable."""
         if not isinstance(node.ctx, ast.Load) or node.id not in self._facts:
             return node
         fact = self._facts[node.id]
         return ast.Name(fact, ast.Load()) if isinstance(fact, str) else ast.Constant(fact)
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        """Leave a constant alone."""
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        """Work out an operation on a constant."""
         self.generic_visit(node)
         value = number(node.operand)
         return node if value is None else ast.Constant(int(_OPERATORS[type(node.op)](value)))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        """Work out constants, and drop operations that change nothing."""
         self.generic_visit(node)
         op, left, right = type(node.op), number(node.left), number(node.right)
         if left is not None and right is not None and op in _OPERATORS:
@@ -97,6 +102,7 @@ class Folder(ast.NodeTransformer):
         return _without_empty_bytes(node) if op is ast.Add else node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        """Settle a comparison that constants or ceilings decide."""
         self.generic_visit(node)
         op, left, right = type(node.ops[0]), number(node.left), number(node.comparators[0])
         if left is not None and right is not None:
@@ -111,6 +117,7 @@ class Folder(ast.NodeTransformer):
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        """Short-circuit on a constant, or turn equalities into one `in`."""
         self.generic_visit(node)
         if len(node.values) != 2:
             return node
@@ -120,6 +127,7 @@ class Folder(ast.NodeTransformer):
         return node.values[bool(first) == isinstance(node.op, ast.And)]
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        """Take the side that a constant condition picks."""
         self.generic_visit(node)
         test = number(node.test)
         if test is not None:

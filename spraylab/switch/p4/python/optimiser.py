@@ -61,6 +61,7 @@ class Propagator:
         self._at_breaks: dict[ast.stmt, Facts] = {}
 
     def run(self, body: Body, facts: Facts | None) -> tuple[Body, Facts | None]:
+        """The rewritten statements, and what is known after them."""
         result: Body = []
         for statement in body:
             if facts is None:
