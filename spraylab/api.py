@@ -16,9 +16,7 @@ from spraylab.engines.fleet import FleetStudy, study_fleet
 from spraylab.engines.interrupts import catch_interrupts
 from spraylab.engines.progress import OnProgress, Progress, ignore_progress
 from spraylab.engines.running import Engine, run_experiment, simulator
-from spraylab.engines.sweep.sweeping import run_sweep
 from spraylab.fabric.design import Design, describe
-from spraylab.report.html.comparison import write_runs, write_sweep
 from spraylab.report.html.run import write_run
 from spraylab.runs.folder import REPORT, Run
 from spraylab.runs.sweep import Sweep
@@ -102,6 +100,9 @@ def sweep(
     on_progress: OnProgress = ignore_progress,
 ) -> Sweep:
     """Simulate each point that `out` lacks: in `jobs` processes, or on a Dask `scheduler`."""
+    from spraylab.engines.sweep.sweeping import run_sweep
+    from spraylab.report.html.comparison import write_sweep
+
     with catch_interrupts() as interrupted:
         result = run_sweep(
             grid,
@@ -138,6 +139,8 @@ def open_sweep(path: str | Path) -> Sweep:
 
 def write_report(folders: _Stored | Sequence[_Stored], out: str | Path | None = None) -> Path:
     """Of one run or sweep, by default into its folder; or of several runs, into comparison.html."""
+    from spraylab.report.html.comparison import write_runs, write_sweep
+
     given = map(_folder, [folders] if isinstance(folders, _Stored) else folders)
     paths = list({path.resolve(): path for path in given}.values())
     sweeps = [path for path in paths if (path / MANIFEST).exists()]

@@ -1,6 +1,8 @@
 """The `spraylab` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import gc
 import json
+import os
 import sys
 from enum import Enum
 from pathlib import Path
@@ -83,6 +85,12 @@ def emulate(
     )
 
 
+def _use_one_core() -> None:
+    """A run is one thread's work. Pools that libraries start on import would only add to it."""
+    for variable in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+
+
 @app.command()
 def simulate(
     scenario: ScenarioName = "default",
@@ -93,6 +101,7 @@ def simulate(
     links: PcapLinks = None,
 ) -> None:
     """Run a scenario in virtual time."""
+    _use_one_core()
     from spraylab import api
     from spraylab.cli.running import all_settings, run_and_print
 
@@ -192,6 +201,9 @@ def doctor() -> None:
 
 
 def main() -> None:
+    """The command's entry point."""
+    # Importing makes many objects that last until the end, and next to no garbage.
+    gc.set_threshold(1_000_000)
     try:
         app()
     except (SpraylabError, OSError) as error:
@@ -201,3 +213,6 @@ def main() -> None:
 
         Console(stderr=True).print(plain(f"spraylab: {error}"), soft_wrap=True)
         sys.exit(2)
+    finally:
+        # The system frees a finished run's objects much faster than the collector would.
+        gc.freeze()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import polars as pl
 
-from spraylab.analysis.fleet import Fleet, Reduced, fleet_losses
 from spraylab.engines.progress import OnProgress, Progress, ignore_progress
 from spraylab.engines.running import run_experiment, simulator
 from spraylab.scenario.experiment import Experiment
@@ -66,6 +65,9 @@ def study_fleet(
         rows.append(_iterate(scenario, own))
     rate = pl.col("samples_per_gpu_s")
     iterations = pl.DataFrame(rows).with_columns(loss=(rate.first() - rate) / rate.first())
+    # Imported here because it needs NumPy, which is slow to load.
+    from spraylab.analysis.fleet import Fleet, Reduced, fleet_losses
+
     options: dict[str, dict[int, Reduced]] = {"ntp": {}, "boost": {}}
     for own, time in zip(specs, iterations["iteration_us"], strict=True):
         if (job := own.build()).is_nonuniform:

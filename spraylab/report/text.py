@@ -17,7 +17,9 @@ class Listing(NamedTuple):
 
 
 def printable(text: object) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in whole)
 
 
 def plain(text: object, style: str = "") -> Text:

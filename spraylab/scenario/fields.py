@@ -94,7 +94,8 @@ class UnknownKeyError(ValueError):
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    # Built on first use, so that a section is built once, as part of the whole.
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

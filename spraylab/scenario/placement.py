@@ -8,7 +8,6 @@ from spraylab.fabric.topology import Topology
 from spraylab.scenario.schema import Scenario
 from spraylab.values.errors import suggest
 from spraylab.workload.job import Workload
-from spraylab.workload.scheduler import schedule
 
 # Each policy, and how it places an MoE capture's experts.
 POLICIES = {
@@ -37,7 +36,12 @@ def place(
         return [rank * topology.hosts // ranks for rank in range(ranks)]
     if policy == "random":
         return random.Random(f"{scenario.seed} placement").sample(range(topology.hosts), ranks)
-    return range(ranks) if policy == "packed" else schedule(foresee(), ranks, topology)
+    if policy == "packed":
+        return range(ranks)
+    # Imported here because it needs NumPy, which is slow to load.
+    from spraylab.workload.scheduler import schedule
+
+    return schedule(foresee(), ranks, topology)
 
 
 def listed_hosts(topology: Topology, names: str | Sequence[str]) -> list[int]:

@@ -113,7 +113,7 @@ class NicSpec(Section):
     cnp_interval: Time = 4.0
     port_status: bool = True
     carrier_delay: Interval = 1.0
-    nscc: NsccSpec = NsccSpec()
+    nscc: NsccSpec = NsccSpec.model_construct()
 
 
 def _flatten(value: object) -> object:
@@ -151,8 +151,8 @@ class Scenario(Section):
     faults: list[FaultSpec] = []
     deny: list[DenialSpec] = []
     expect: Annotated[dict[str, str], BeforeValidator(_flatten)] = {}
-    switch: SwitchSpec = SwitchSpec()
-    nic: NicSpec = NicSpec()
+    switch: SwitchSpec = SwitchSpec.model_construct()
+    nic: NicSpec = NicSpec.model_construct()
     seed: Annotated[Int, Field(ge=0, lt=2**63)] = 1
     time_limit: Interval | None = None
     sample_interval: Interval | None = None

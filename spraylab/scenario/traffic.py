@@ -21,11 +21,9 @@ from spraylab.scenario.traffic_schema import (
 from spraylab.values import bundle
 from spraylab.values.units import bytes_per_us, format_size
 from spraylab.workload import patterns
-from spraylab.workload.captures.flows import flow_table, htsim
 from spraylab.workload.captures.model import Capture, ExpertLoad, Flows, Routing, Trace
 from spraylab.workload.captures.reading import read_capture
 from spraylab.workload.captures.source import Source
-from spraylab.workload.captures.traces.matching import match_calls
 from spraylab.workload.collectives import DEFAULT_CHUNK, UNCHUNKED, Algorithm, message_count
 from spraylab.workload.flow_sizes import FlowSizes, read_flow_sizes
 from spraylab.workload.job import MAIN_JOB, Phase, Workload
@@ -39,8 +37,6 @@ _KEYS_OF = {
     Routing: MOE_KEYS + ROUTING_KEYS,
     ExpertLoad: MOE_KEYS,
 }
-# The other formats of flows fix their own units.
-_FORMATS_OF = {"time_unit": (flow_table.FORMAT, htsim.FORMAT), "size_unit": (flow_table.FORMAT,)}
 
 
 @dataclass(frozen=True)
@@ -173,12 +169,16 @@ def _flow_sizes(spec: TrafficSpec) -> FlowSizes:
 
 
 def _replay(spec: TrafficSpec, capture: Capture, setting: Setting) -> Workload:
+    # Imported here so that traffic which replays nothing loads no reader.
+    from spraylab.workload.captures.flows import flow_table, htsim
+
     keys = {key: key in _KEYS_OF[type(capture)] for own in _KEYS_OF.values() for key in own}
     if isinstance(capture, Routing | ExpertLoad):
         # Routing has no ranks of its own, so it never has too many.
         keys["fold"] = False
-    for key, formats in _FORMATS_OF.items():
-        keys[key] = capture.format in formats
+    # The other formats of flows fix their own units.
+    keys["time_unit"] = capture.format in (flow_table.FORMAT, htsim.FORMAT)
+    keys["size_unit"] = capture.format == flow_table.FORMAT
     spec.only_with(keys, f"a capture in the format {capture.format}")
     if isinstance(capture, Trace):
         plain = _replay_trace(spec, capture, len(setting.hosts))
@@ -201,6 +201,8 @@ def _hops(setting: Setting, rank: int, other: int) -> int:
 
 
 def _replay_trace(spec: TrafficSpec, trace: Trace, available: int) -> Workload:
+    from spraylab.workload.captures.traces.matching import match_calls
+
     if trace.ranks and spec.world_size not in (None, trace.ranks):
         raise ValueError(f"the capture says that it has {trace.ranks} ranks, not {spec.world_size}")
     ranks = trace.ranks or spec.world_size or max(available, max(trace.operations) + 1)

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from spraylab.report.html.chart import Chart
@@ -71,7 +72,8 @@ class Page:
         )
         fresh = path.with_name(f"{path.name}.partial")
         try:
-            fresh.write_text(page + scripts, encoding="utf-8", newline="\n")
+            with fresh.open("wb") as file:
+                file.writelines([page.encode(), *scripts])
             fresh.replace(path)
         except OSError as error:
             if fresh.is_file():
@@ -89,17 +91,23 @@ def _data(value: object) -> str:
     return json.dumps(rounded, separators=(",", ":")).replace("<", "\\u003c")
 
 
-@cache
-def _assets() -> tuple[str, str, str]:
-    """The style, the scripts, and a policy that lets only those run and nothing be fetched."""
-    from plotly.offline import get_plotlyjs
+def _plotly_js() -> bytes:
+    """Read from Plotly's package without importing it, since none of its Python is needed."""
+    package = find_spec("plotly")
+    assert package
+    assert package.origin
+    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
 
+
+@cache
+def _assets() -> tuple[str, list[bytes], str]:
+    """The style, the scripts, and a policy that lets only those run and nothing be fetched."""
     own = files(__package__)
-    scripts = [get_plotlyjs(), (own / "page.js").read_text(encoding="utf-8")]
-    digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
+    scripts = [_plotly_js(), (own / "page.js").read_bytes().replace(b"\r\n", b"\n")]
+    digests = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
     return (
         (own / "page.css").read_text(encoding="utf-8"),
-        "".join(f"<script>{script}</script>\n" for script in scripts),
+        [part for script in scripts for part in (b"<script>", script, b"</script>\n")],
         f"default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; script-src {allowed}",
     )

@@ -2,19 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 from spraylab.values import run_files
 from spraylab.values.errors import SpraylabError
-from spraylab.workload.captures.flows import flow_table, htsim, pcap
 from spraylab.workload.captures.model import Capture, Hints
-from spraylab.workload.captures.moe import esft, expert_load, hd_moe, routing
 from spraylab.workload.captures.source import Source
-from spraylab.workload.captures.traces import chakra, execution_trace, kineto, nccl_log
 
 
 class Reader(Protocol):
@@ -25,10 +23,10 @@ class Reader(Protocol):
     def read(self, sources: Sequence[Source], hints: Hints) -> Capture: ...
 
 
-# Formats with the surest marks come first.
-READERS: Sequence[Reader] = (
-    pcap, routing, kineto, execution_trace, expert_load, hd_moe, nccl_log, htsim, esft, chakra,
-    flow_table,
+# Formats with the surest marks come first. Each module is imported when it is first tried.
+READERS = (
+    "flows.pcap", "moe.routing", "traces.kineto", "traces.execution_trace", "moe.expert_load",
+    "moe.hd_moe", "traces.nccl_log", "flows.htsim", "moe.esft", "traces.chakra", "flows.flow_table",
 )  # fmt: skip
 
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|PK\x03\x04.{26}[^\0]{0,200}data\.pkl", re.DOTALL)
@@ -103,8 +101,12 @@ def _shape(file: Path) -> str:
     return re.sub(r"\d+", "0", file.name.removesuffix(".gz"))
 
 
+def _readers() -> Iterator[Reader]:
+    return (cast(Reader, import_module(f".{name}", __package__)) for name in READERS)
+
+
 def _reader(source: Source) -> Reader | None:
-    return next((reader for reader in READERS if reader.recognises(source)), None)
+    return next((reader for reader in _readers() if reader.recognises(source)), None)
 
 
 def _unknown(source: Source) -> SpraylabError:
@@ -114,5 +116,5 @@ def _unknown(source: Source) -> SpraylabError:
         return source.error("a pickle, which is never loaded: it can run code; save it as JSON")
     if _ARCHIVE.match(source.head):
         return source.error("an archive or a workbook; unpack it, or save it as CSV")
-    formats = ", ".join(sorted(reader.FORMAT for reader in READERS))
+    formats = ", ".join(sorted(reader.FORMAT for reader in _readers()))
     return source.error(f"not a capture, or cut too short to tell; the formats are {formats}")

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from struct import Struct
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from spraylab.workload.captures.flows.pcap_packets import (
     FIRST,
@@ -15,21 +13,22 @@ from spraylab.workload.captures.flows.pcap_packets import (
     Stream,
 )
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 _SEQUENCE_SPACE = 2**24
 # InfiniBand's own limit; a WRITE that states more is not believed.
 _MAX_STATED_BYTES = 2**31
 _ROW = Struct("<IqqBBHI")
-_COLUMNS = np.dtype(
-    [
-        ("stream", "<u4"),
-        ("sequence", "<i8"),
-        ("time", "<i8"),
-        ("verb", "u1"),
-        ("ends", "u1"),
-        ("size", "<u2"),
-        ("stated", "<u4"),
-    ]
-)
+_COLUMNS = [
+    ("stream", "<u4"),
+    ("sequence", "<i8"),
+    ("time", "<i8"),
+    ("verb", "u1"),
+    ("ends", "u1"),
+    ("size", "<u2"),
+    ("stated", "<u4"),
+]
 _ROWS_AT_ONCE = 2**16
 
 
@@ -112,7 +111,10 @@ class PacketLog:
         if message:
             yield message
 
-    def _distinct_rows(self) -> NDArray[np.void]:
+    def _distinct_rows(self) -> "NDArray[Any]":
+        # Imported here because every capture is first offered to this reader.
+        import numpy as np
+
         rows = np.frombuffer(self._rows, _COLUMNS)
         self._rows = bytearray()
         rows = rows[np.lexsort((rows["time"], rows["stream"]))]

@@ -14,10 +14,12 @@ _LAYER = re.compile(r"(?:layer[ _-]?)?([0-9]{1,9})", re.IGNORECASE)
 
 
 def is_load_table(table: Table) -> bool:
-    experts = sum(bool(_EXPERT.fullmatch(cell)) for cell in table.first.cells)
+    experts = sum(map(bool, map(_EXPERT.fullmatch, table.first.cells)))
+    if experts < 2:
+        return False
     cells = [*table.first.cells, *(cell for row in table.sample[:3] for cell in row.cells)]
     names_layers = any(cell.lower().startswith("layer") for cell in cells)
-    return experts > 1 and (names_layers or experts == len(table.first.filled))
+    return names_layers or experts == len(table.first.filled)
 
 
 def read_load_table(table: Table) -> tuple[dict[int, list[float]], list[str]]:
