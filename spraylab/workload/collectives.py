@@ -1,7 +1,7 @@
 """Turns a call into transfers, and says what nccl-tests would count for it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -93,10 +93,11 @@ def message_count(call: Call, algorithm: Algorithm, chunk: int) -> int:
 
 
 def transfers(
-    call: Call, algorithm: Algorithm = "ring", chunk: int = DEFAULT_CHUNK
-) -> list[Transfer]:
+    call: Call, algorithm: Algorithm = "ring", chunk: int = DEFAULT_CHUNK, first: int = 0
+) -> Iterable[Transfer]:
+    """`first` is the position in its phase of the first of them."""
     method = _method(call, algorithm)
-    return _pipelined(call, method, chunk) if method else _direct(call)
+    return _pipelined(call, method, chunk, first) if method else _direct(call)
 
 
 def steps(call: Call, algorithm: Algorithm) -> int:
@@ -151,7 +152,7 @@ def _slices(call: Call, method: _Method, chunk: int) -> int:
     return max(1, -(-array_bytes(call) // (method.blocks(len(call.group)) * chunk)))
 
 
-def _pipelined(call: Call, method: _Method, chunk: int) -> list[Transfer]:
+def _pipelined(call: Call, method: _Method, chunk: int, first: int) -> Iterator[Transfer]:
     """The buffer is cut into slices whose blocks fit a chunk. No slice waits for another."""
     ranks, slices = len(call.group), _slices(call, method, chunk)
     group = [*call.group[call.root :], *call.group[: call.root]]
@@ -164,19 +165,12 @@ def _pipelined(call: Call, method: _Method, chunk: int) -> list[Transfer]:
     spans, end = {}, 0
     for block, part in places:
         spans[block, part] = end, (end := end + sizes[block][part])
-    result: list[Transfer] = []
+    schedule = _schedule(method, ranks)
     for part in range(slices):
-        first = len(result)
-        for move, after in _schedule(method, ranks):
-            start, end = spans[move.blocks[0], part][0], spans[move.blocks[-1], part][1]
-            result.append(
-                Transfer(
-                    group[move.source],
-                    group[move.destination],
-                    end - start,
-                    tuple(first + earlier for earlier in after),
-                    offset=start,
-                    reduces=move.reduces,
-                )
+        for (source, destination, own, reduces), after in schedule:
+            start, end = spans[own[0], part][0], spans[own[-1], part][1]
+            waits = tuple([first + earlier for earlier in after])
+            yield Transfer(
+                group[source], group[destination], end - start, waits, None, 0.0, start, reduces
             )
-    return result
+        first += len(schedule)

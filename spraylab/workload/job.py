@@ -1,7 +1,7 @@
 """A job is workloads, one after another. A workload is phases, which its ranks enter and leave."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from spraylab.workload import collectives
@@ -40,15 +40,13 @@ class Phase:
         ends = {rank for flow in self.flows for rank in (flow.source, flow.destination)}
         return sorted(ends.union(self.entries, *(call.group for call in self.calls)))
 
-    def transfers(self) -> list[Transfer]:
-        result = list(self.flows)
+    def transfers(self) -> Iterator[Transfer]:
+        """Made one at a time, since a large collective has millions."""
+        yield from self.flows
+        first = len(self.flows)
         for call in self.calls:
-            first = len(result)
-            own = collectives.transfers(call, self.algorithm, self.chunk)
-            if first:
-                own = [t._replace(after=tuple(first + n for n in t.after)) for t in own]
-            result += own
-        return result
+            yield from collectives.transfers(call, self.algorithm, self.chunk, first)
+            first += collectives.message_count(call, self.algorithm, self.chunk)
 
     def scaled(self, sizes: float, times: float) -> "Phase":
         def size(value: int) -> int:

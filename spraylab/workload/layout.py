@@ -1,10 +1,10 @@
 """Lays a job's transfers out on hosts: over the fabric, inside a node, or through a relay."""
 
 import hashlib
-import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from spraylab.fabric.topology import Topology
 from spraylab.values.errors import SpraylabError
@@ -46,7 +46,7 @@ class Layout:
         self.phases: list[PhaseFacts] = []
         self._topology = topology
         self._rail_forwarding = rail_forwarding
-        self._numbers = itertools.count()
+        self._next_number = 0
         # For each job and host, the tasks that no later one waits for yet.
         self._loose_ends: dict[tuple[str, int], list[int]] = {}
         for workload in workloads:
@@ -87,29 +87,47 @@ class Layout:
         self._loose_ends |= ends
 
     def _add_transfers(self, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]) -> None:
-        transfers = phase.transfers()
-        routes = [self._route(hosts[t.source], hosts[t.destination]) for t in transfers]
-        # A relayed transfer is three messages: the copy, the write, and word that it is done.
-        numbers = [[next(self._numbers) for _ in range(2 * len(route) - 3)] for route in routes]
-        # For each transfer, the message that ends it at its source, and that at its receiver.
-        ends = [(own[-1], own[len(own) // 2]) for own in numbers]
-        for transfer, route, own in zip(transfers, routes, numbers, strict=True):
-            task, size = tasks[transfer.source], transfer.size
-            after = tuple(ends[n][routes[n][0] != route[0]] for n in transfer.after)
-            needs = len(after) if transfer.needs is None else transfer.needs
-            send = Send(own[0], route[1], size, after, needs, transfer.at, task.phase)
-            if step := transfer.step:
-                consumed = None if step.consumes is None else ends[step.consumes][1]
-                send = send._replace(step=step._replace(consumes=consumed))
-                if step.polled and not self._topology.share_node(*route[-2:]):
-                    self.programs[route[-1]].polled[own[len(own) // 2]] = size
+        """A relayed transfer is three messages: the copy, the write, and word that it is done."""
+        # The number of each transfer's first message, and then of whatever comes after them all.
+        numbers = list(range(self._next_number, self._next_number + phase.messages + 1))
+        # The host that each relayed transfer starts from, by position.
+        relayed: dict[int, int] = {}
+        if self._rail_forwarding:
+            for position, transfer in enumerate(phase.transfers()):
+                if len(self._route(hosts[transfer.source], hosts[transfer.destination])) > 2:
+                    relayed[position] = hosts[transfer.source]
+            counts = (3 if position in relayed else 1 for position in range(phase.messages))
+            numbers = list(accumulate(counts, initial=self._next_number))
+        self._next_number = numbers[-1]
+
+        def end(position: int, host: int) -> int:
+            """The message that ends a transfer at this host, which is one of its two."""
+            if position not in relayed:
+                return numbers[position]
+            return numbers[position] + (2 if relayed[position] == host else 1)
+
+        # Millions of messages share a few sizes, and need not each have an object for it.
+        sizes: dict[int, int] = {}
+        for position, transfer in enumerate(phase.transfers()):
+            source, destination, size, waits, needs, at, _, _, step = transfer
+            task, number = tasks[source], numbers[position]
+            size = sizes.setdefault(size, size)
+            route = self._route(hosts[source], hosts[destination])
+            arrival = number + 1 if position in relayed else number
+            after = tuple([end(earlier, route[0]) for earlier in waits])
+            if step and step.consumes is not None:
+                step = step._replace(consumes=numbers[step.consumes] + (step.consumes in relayed))
+            if step and step.polled and not self._topology.share_node(*route[-2:]):
+                self.programs[route[-1]].polled[arrival] = size
+            needs = len(after) if needs is None else needs
+            send = Send(number, route[1], size, after, needs, at, task.phase, False, step)
             task.sends.append(self._carry(route[0], send))
-            if len(own) > 1:
-                onward = Send(own[1], route[2], size, (own[0],), 1, 0.0, task.phase)
-                word = Send(own[2], route[0], 0, (own[1],), 1, 0.0, task.phase)
+            if position in relayed:
+                onward = Send(arrival, route[2], size, (number,), 1, 0.0, task.phase)
+                word = Send(arrival + 1, route[0], 0, (arrival,), 1, 0.0, task.phase)
                 self.programs[route[1]].relays += [self._carry(route[1], s) for s in (onward, word)]
-                task.receives.append(own[2])
-            tasks[transfer.destination].receives.append(own[len(own) // 2])
+                task.receives.append(word.number)
+            tasks[destination].receives.append(arrival)
 
     def _route(self, source: int, destination: int) -> tuple[int, ...]:
         if self._rail_forwarding:

@@ -62,5 +62,5 @@ def test_moe_dispatches(shared_captures, name, hidden, shape, first_row, per_exp
     assert once["replay"]["bytes"] == 2 * per_rank
     first = report["moe"]["by_layer"][0]["layer"]
     job = Experiment(api.load_scenario(path, [*settings, f"traffic.layers={first}"])).job
-    sizes = [transfer.size for transfer in job.workloads[0].phases[0].transfers()[:3]]
+    sizes = [transfer.size for transfer in job.workloads[0].phases[0].transfers()][:3]
     assert sizes == [copies * 2 * hidden for copies in first_row]

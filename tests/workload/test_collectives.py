@@ -44,7 +44,7 @@ def total(group, places):
 
 
 def checked(call, algorithm="ring", chunk=2):
-    transfers = collectives.transfers(call, algorithm, chunk)
+    transfers = list(collectives.transfers(call, algorithm, chunk))
     assert len(transfers) == collectives.message_count(call, algorithm, chunk)
     assert sum(transfer.size for transfer in transfers) == collectives.moved_bytes(call)
     return transfers
