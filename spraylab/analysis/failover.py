@@ -11,7 +11,7 @@ import polars as pl
 
 from spraylab.analysis import tallies
 from spraylab.analysis.goodput import goodputs
-from spraylab.analysis.journeys import journeys
+from spraylab.analysis.journeys import journeys, sender_groups
 from spraylab.analysis.statistics import spread
 from spraylab.fabric.topology import Node, Role
 from spraylab.runs.folder import Run
@@ -62,8 +62,7 @@ class _Story:
         self._crossing = routes.filter(pl.Series(crosses, dtype=pl.Boolean))
 
     def _crosses(self, source: int, destination: int, ev: int) -> bool:
-        paths = self._experiment.possible_paths(source, destination, ev)
-        return any(self._first.region.first_hop(path) is not None for path in paths)
+        return self._experiment.first_hop(self._first.region, source, destination, ev) is not None
 
     def tell(self, report: FaultReport) -> None:
         losses, evidence = self._losses, report.evidence
@@ -187,9 +186,16 @@ class _Story:
         """The first data packet that was sent across the target since then, and arrived."""
         if not math.isfinite(since):
             return None
-        after = journeys(self._run).filter(pl.col("sent_us") >= since, pl.col("fate") != "lost")
-        first = after.join(self._crossing.lazy(), _ROUTE).sort("sent_us", *_ROUTE).head(1)
-        return next(map(_sent, first.collect(engine="streaming").to_dicts()), None)
+        firsts = pl.concat(
+            journeys(self._run, sources)
+            .filter(pl.col("sent_us") >= since, pl.col("fate") != "lost")
+            .join(self._crossing.lazy(), _ROUTE)
+            .sort("sent_us", *_ROUTE)
+            .head(1)
+            .collect(engine="streaming")
+            for sources in sender_groups(self._run)
+        )
+        return next(map(_sent, firsts.sort("sent_us", *_ROUTE).to_dicts()), None)
 
 
 def _sent(row: Row) -> Proof:

@@ -6,7 +6,7 @@ import polars as pl
 
 from spraylab.analysis.queues import hot_ports
 from spraylab.analysis.statistics import jain_fairness, spread_of_column
-from spraylab.fabric.names import find_link
+from spraylab.fabric.names import port_link
 from spraylab.fabric.topology import Trunk
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
@@ -39,7 +39,7 @@ def phase_reports(run: Run, experiment: Experiment) -> list[PhaseReport]:
             _add_end(report, max(members["end_us"]), own, experiment)
         if index in hottest:
             report.hot_port, report.peak_queue = hottest[index]
-            trunk = topology.trunk(find_link(topology, report.hot_port))
+            trunk = topology.trunk(port_link(report.hot_port))
             pairs = own.select("source", "destination").unique().iter_rows()
             report.fan_in = len({pair[0] for pair in pairs if trunk in topology.trunks(*pair)})
     return reports

@@ -6,27 +6,40 @@ from spraylab.runs.folder import Run
 
 # A resend keeps its PSN, but never both its path and its timestamp.
 _IDENTITY = ["source", "destination", "psn", "ev", "timestamp"]
+_ROWS_AT_ONCE = 2_000_000
 
 
-def journeys(run: Run, *hosts: int) -> pl.LazyFrame:
+def sender_groups(run: Run) -> list[range]:
+    """The hosts, in ranges that each logged few enough rows to be worked on in memory."""
+    packets = run.kept_packets()
+    groups, first, rows = [], 0, 0
+    if packets.select(pl.len()).collect().item() > _ROWS_AT_ONCE:
+        for host, count in packets.group_by("host").len().sort("host").collect().iter_rows():
+            if rows and rows + count > _ROWS_AT_ONCE:
+                groups.append(range(first, host))
+                first, rows = host, 0
+            rows += count
+    return [*groups, range(first, run.scenario.topology.hosts)]
+
+
+def among(column: str, hosts: range) -> pl.Expr:
+    """Whether a column names one of these hosts."""
+    return pl.col(column).is_between(hosts.start, hosts.stop, closed="left")
+
+
+def journeys(run: Run, sources: range, destinations: range = range(2**31)) -> pl.LazyFrame:
     """A row for each transmission. `fate` is what its receiver logged, or `lost` if nothing.
 
-    Given a source and a destination, it follows that connection alone. A partial log has every
-    transmission of the packets that were lost, trimmed, discarded or sent again, and few others.
+    A partial log has every transmission of the packets that were lost, trimmed, discarded or sent
+    again, and few others.
     """
     data = run.kept_packets().filter(kind="data")
-    if hosts:
-        is_source = pl.col("host") == hosts[0]
-        data = data.filter(
-            pl.col("host").is_in(hosts),
-            pl.col("peer").is_in(hosts),
-            is_source == (pl.col("event") == "sent"),
-        )
-    sent = data.filter(event="sent").select(
+    sent = data.filter(among("host", sources), among("peer", destinations), event="sent").select(
         "plane", "ev", "psn", "timestamp", "message", "bytes", "retransmission",
         source="host", destination="peer", sent_us="time_us",
     )  # fmt: skip
-    arrived = data.filter(pl.col("event") != "sent").select(
+    at_destination = data.filter(among("peer", sources), among("host", destinations))
+    arrived = at_destination.filter(pl.col("event") != "sent").select(
         "ev", "psn", "timestamp", "congested", fate=pl.col("event").cast(pl.String),
         source="peer", destination="host", arrived_us="time_us",
     )  # fmt: skip

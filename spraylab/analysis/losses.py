@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 import polars as pl
 
-from spraylab.analysis.journeys import journeys
-from spraylab.fabric.names import find_link
+from spraylab.analysis.journeys import journeys, sender_groups
+from spraylab.fabric.names import port_link
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.faults import Outage
@@ -19,9 +20,8 @@ _PACKET = ["source", "destination", "message", "psn"]
 def lost_packets(run: Run, experiment: Experiment, drops: Drops, any_lost: bool) -> pl.DataFrame:
     """The `losses` table, and whether each was `repaired`. `outage` counts within its `fault`."""
     # Following every packet is the costliest part of analysis, and a healthy run can do without.
-    everything = journeys(run) if any_lost else journeys(run).clear()
-    unlucky = everything.filter(fate="lost").select(_PACKET)
-    copies = everything.join(unlucky, _PACKET, how="semi").collect(engine="streaming")
+    groups = sender_groups(run) if any_lost else [range(0)]
+    copies = pl.concat(_copies_of_the_lost(run, sources) for sources in groups)
     placed = copies.filter(fate="placed").select(
         *_PACKET, placed_us="arrived_us", placed_plane="plane", placed_ev="ev"
     )
@@ -45,6 +45,12 @@ def lost_packets(run: Run, experiment: Experiment, drops: Drops, any_lost: bool)
     return lost.hstack(numbers.select(pl.all().gather(pl.Series(outages, dtype=pl.Int64))))
 
 
+def _copies_of_the_lost(run: Run, sources: range) -> pl.DataFrame:
+    """Every transmission of the packets of which some transmission was lost."""
+    everything = journeys(run, sources) if sources else journeys(run, sources).clear()
+    return everything.filter((pl.col("fate") == "lost").any().over(_PACKET)).collect()
+
+
 class _Suspect(NamedTuple):
     """An outage that a lost packet could have met. The least is the likeliest."""
 
@@ -61,6 +67,7 @@ class _Blame:
     def __init__(self, run: Run, experiment: Experiment) -> None:
         self._run = run
         self._experiment = experiment
+        self._first_hop = cache(experiment.first_hop)
         # For each fault that loses frames, its outages in time order.
         self._by_fault: dict[int, list[int]] = defaultdict(list)
         for index, outage in enumerate(experiment.outages):
@@ -74,19 +81,18 @@ class _Blame:
 
     def suspects(self, source: int, destination: int, ev: int, sent: float) -> list[_Suspect]:
         outages, settings = self._experiment.outages, self._experiment.settings
-        paths = self._experiment.possible_paths(source, destination, ev)
-        path = paths[0]
+        links = self._experiment.topology.path_links(source, destination)
         found = []
         for own in self._by_fault.values():
             region = outages[own[0]].region
-            hop = next((n for n in map(region.first_hop, paths) if n is not None), None)
+            hop = self._first_hop(region, source, destination, ev)
             if hop is None:
                 continue
             # Frames are lost on entering a switch, or on leaving the last one.
-            unqueued = sent + min(hop + 1, len(path) - 2) * self._link_time
+            unqueued = sent + min(hop + 1, links - 1) * self._link_time
             # A short frame is ahead of a full one by up to a slot on each link.
             slack = (hop + 1) * settings.nic.slot + self._lag
-            queues = len(path) - 2 if region.planes else hop + bool(region.switches)
+            queues = links - 1 if region.planes else hop + bool(region.switches)
             crawl = (hop + 1) * (self._longest_slot - settings.nic.slot)
             upcoming = bisect_right(own, unqueued - slack, key=lambda index: outages[index].end)
             for index in own[upcoming : upcoming + 2]:
@@ -121,7 +127,7 @@ class _Blame:
         lossy = lossy.filter(pl.col("drop_fault_in") + pl.col("drop_fault_out") > 0)
         total = 0
         for port, arriving, leaving in lossy.collect().iter_rows():
-            near, far = find_link(self._experiment.topology, port)
+            near, far = port_link(port)
             total += arriving * outage.region.holds((far, near))
             total += leaving * (outage.region.holds((near, far)) or near in outage.region.switches)
         return total

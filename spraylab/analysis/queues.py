@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from spraylab.fabric.names import find_link
+from spraylab.fabric.names import port_link
 from spraylab.fabric.topology import Trunk
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
@@ -61,7 +61,7 @@ def queues_by_phase(run: Run, experiment: Experiment) -> pl.DataFrame:
     )
     queued, depth = queue_samples(run), pl.col("queue_bytes")
     ports = queued["port"].unique()
-    trunks = [numbers.get(topology.trunk(find_link(topology, port))) for port in ports]
+    trunks = [numbers.get(topology.trunk(port_link(port))) for port in ports]
     return (
         queued.join(pl.DataFrame([ports, pl.Series("trunk", trunks, pl.Int64)]), "port")
         .sort("time_us")

@@ -5,6 +5,7 @@ A partial log stores them. From a full one they are worked out here.
 
 import polars as pl
 
+from spraylab.analysis.journeys import among, sender_groups
 from spraylab.runs.folder import Run
 from spraylab.runs.packet_log import tallies
 from spraylab.scenario.defaults import Settings
@@ -47,11 +48,15 @@ def paces(run: Run, base_rtt: float) -> pl.DataFrame:
     """For each NIC port and rate, in how many `windows` its fastest data frames left at it."""
     if run.packet_log == "partial":
         return run.table("paces")
+    return pl.concat(_paces(run, hosts, base_rtt) for hosts in sender_groups(run))
+
+
+def _paces(run: Run, hosts: range, base_rtt: float) -> pl.DataFrame:
     port, time, rate = ["host", "plane"], pl.col("ps"), pl.col("rate")
     gap = time.shift(-1).over(port) - time
     return (
         run.kept_packets()
-        .filter(event="sent")
+        .filter(among("host", hosts), event="sent")
         .with_columns(ps=(pl.col("time_us") * PS_PER_US + 0.5).cast(pl.Int64))
         .with_columns(gap=gap)
         # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.

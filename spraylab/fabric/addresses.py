@@ -4,9 +4,10 @@ Plane 1's path from leaf 0 over spine 3 to leaf 1's downlink 2 is `fcbb:bb01:100
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import lru_cache
 
-from spraylab.fabric.topology import Node, Role, Topology
+from spraylab.fabric.topology import Node, Role, Switches, Topology
 from spraylab.values.entries import Prefix
 from spraylab.wire.frames import Envelope
 from spraylab.wire.framing import Encoding
@@ -17,6 +18,7 @@ MAX_NUMBER = 0xFFF  # of a switch in its plane, or of a downlink on its leaf
 _LOCATOR = 0xFCBBBB00
 _HOST_PREFIX = bytes.fromhex("fd00") + bytes(10)
 _ROLE_DIGITS = {Role.LEAF: 0x1000, Role.SPINE: 0x2000, Role.CORE: 0x3000, Role.HOST: 0xE000}
+_HOST_DIGIT = _ROLE_DIGITS[Role.HOST]
 _FIRST_SOURCE_PORT = 0xC000
 _SID_BITS = 48
 
@@ -40,22 +42,37 @@ def mac_address(node: Node) -> bytes:
     return bytes([2, _ROLE_DIGITS[node.role] >> 8, node.plane]) + node.number.to_bytes(3, "big")
 
 
+@lru_cache(maxsize=64)
+def _first_hop_macs(leaf: Node, host: int) -> bytes:
+    return mac_address(leaf) + mac_address(Node(Role.HOST, leaf.plane, host))
+
+
 def _usid(topology: Topology, node: Node) -> int:
     # The last uSID names a leaf's downlink: twelve bits could not name every host.
     number = topology.downlink(node.number) if node.role is Role.HOST else node.number
     return _ROLE_DIGITS[node.role] | number
 
 
-def _carrier(topology: Topology, nodes: Sequence[Node]) -> int:
-    address = (_LOCATOR | nodes[0].plane) << 96
-    for position, node in enumerate(nodes):
-        address |= _usid(topology, node) << 80 - 16 * position
+def _carrier(plane: int, usids: Iterable[int]) -> int:
+    address = (_LOCATOR | plane) << 96
+    for position, usid in enumerate(usids):
+        address |= usid << 80 - 16 * position
     return address
+
+
+@lru_cache(maxsize=1 << 14)
+def _carriers(switches: Switches, encoding: Encoding) -> tuple[tuple[bytes, ...], int, int]:
+    """The segments before a path's last, the last without its downlink, and where that goes."""
+    plane, usids = switches[0].plane, [_ROLE_DIGITS[role] | n for role, _, n in switches]
+    if encoding == "usid":
+        return (), _carrier(plane, usids), 80 - 16 * len(usids)
+    segments = tuple(_carrier(plane, [usid]).to_bytes(16, "big") for usid in usids)
+    return segments, _carrier(plane, []), 80
 
 
 def sid_prefix(topology: Topology, node: Node) -> Prefix:
     """Matches every address whose next uSID is this node's."""
-    return Prefix(_carrier(topology, [node]), _SID_BITS)
+    return Prefix(_carrier(node.plane, [_usid(topology, node)]), _SID_BITS)
 
 
 def make_ev(plane: int, choice: int) -> int:
@@ -72,7 +89,8 @@ def draw_evs(topology: Topology, source: int, destination: int, most: int, seed:
     choices = range(topology.paths_per_plane(source, destination))
     count = min(len(choices), max(1, most // topology.planes))
     if count == len(choices):
-        return [make_ev(plane, choice) for plane in range(topology.planes) for choice in choices]
+        firsts = [make_ev(plane, 0) for plane in range(topology.planes)]
+        return [ev for first in firsts for ev in range(first, first + count)]
     rng = random.Random(f"{seed} paths {source} {destination}")
     return [
         make_ev(plane, choice)
@@ -106,13 +124,19 @@ def known_path(
 def envelope(
     topology: Topology, source: int, destination: int, ev: int, encoding: Encoding, udp_port: int
 ) -> Envelope:
-    start, *hops = known_path(topology, source, destination, ev, encoding)
-    groups = {"usid": [hops], "srh": [[hop] for hop in hops], "ip": []}[encoding]
+    """The outer headers of the frames that take an EV's path."""
+    plane, choice = split_ev(ev)
+    segments = []
+    if encoding != "ip":
+        switches = topology.switches_on(source, destination, plane, choice)
+        earlier, last, shift = _carriers(switches, encoding)
+        last |= (_HOST_DIGIT | topology.downlink(destination)) << shift
+        segments = [*earlier, last.to_bytes(16, "big")]
     return Envelope(
-        macs=mac_address(hops[0]) + mac_address(start),
+        macs=_first_hop_macs(topology.leaf_of(source, plane), source),
         source=host_address(source),
         destination=host_address(destination),
-        segments=[_carrier(topology, group).to_bytes(16, "big") for group in groups],
+        segments=segments,
         ev=ev,
         udp_port=udp_port,
     )

@@ -1,6 +1,7 @@
 """Finds the part of a fabric that a name stands for. Each raises ValueError if there is none."""
 
 import re
+from functools import lru_cache
 
 from spraylab.fabric.topology import Link, Node, Role, Topology, lower_first
 
@@ -33,6 +34,20 @@ def find_host(topology: Topology, name: str) -> int:
     if not match or int(match[1]) >= topology.hosts:
         raise ValueError(f"no host {name!r}; hosts are h0 to h{topology.hosts - 1}")
     return int(match[1])
+
+
+def port_link(name: str) -> Link:
+    """The link that a run's tables name a port by. Unlike `find_link`, it checks nothing."""
+    near, far = map(_node, name.split("-"))
+    plane = near.plane or far.plane
+    return Node(near.role, plane, near.number), Node(far.role, plane, far.number)
+
+
+@lru_cache(maxsize=1 << 14)
+def _node(name: str) -> Node:
+    """A host's name has no plane, so it is put in the first."""
+    plane, role, number = re.split("([hlsc])", name)
+    return Node(Role(role), int(plane[1:] or 0), int(number))
 
 
 def find_link(topology: Topology, name: str) -> Link:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from itertools import pairwise
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 
@@ -19,6 +19,8 @@ SCALE_UP_RATE = 3600e9
 SCALE_UP_LATENCY = 1.0
 
 _TIERS = {role: tier for tier, role in enumerate(Role)}
+# Looking a member up in its enum is slow enough to show in a large fabric's set-up.
+_HOST, _LEAF, _SPINE, _CORE = Role
 
 
 class Node(NamedTuple):
@@ -29,12 +31,12 @@ class Node(NamedTuple):
     number: int
 
     def __str__(self) -> str:
-        if self.role is Role.HOST:
-            return host_name(self.number)
-        return f"p{self.plane}{self.role.value}{self.number}"
+        role, plane, number = self
+        return host_name(number) if role is _HOST else f"p{plane}" + role + str(number)
 
 
 Link = tuple[Node, Node]
+Switches = tuple[Node, ...]
 
 
 class Trunk(NamedTuple):
@@ -60,6 +62,19 @@ def lower_first(link: Link) -> Link:
     return link if _TIERS[link[0].role] < _TIERS[link[1].role] else (link[1], link[0])
 
 
+@lru_cache(maxsize=1 << 14)
+def _switches(first: int, last: int, plane: int, choice: int, spines: int, pod: int) -> Switches:
+    """From one leaf to another. `pod` is how many leaves a pod has, or 0 in a two-tier plane."""
+    start, end = Node(_LEAF, plane, first), Node(_LEAF, plane, last)
+    if first == last:
+        return (start,)
+    up, down = (
+        Node(_SPINE, plane, (leaf // pod * spines if pod else 0) + choice % spines)
+        for leaf in (first, last)
+    )
+    return (start, up, end) if up == down else (start, up, Node(_CORE, plane, choice), down, end)
+
+
 @dataclass(frozen=True)
 class Topology:
     """With `cores`, a plane is a three-tier fat tree of pods, each with `spines` of its own."""
@@ -81,16 +96,16 @@ class Topology:
     # Whether a leaf joins the same GPU of consecutive nodes, or else consecutive hosts.
     rail_aligned: bool = False
 
-    @property
+    @cached_property
     def rails(self) -> int:
         """How many leaves a node is cabled to in turn."""
         return self.gpus_per_node if self.rail_aligned else 1
 
-    @property
+    @cached_property
     def leaves(self) -> int:
         return -(-self.hosts // (self.hosts_per_leaf * self.rails)) * self.rails
 
-    @property
+    @cached_property
     def pods(self) -> int:
         return -(-self.leaves // self.leaves_per_pod) if self.cores else 1
 
@@ -106,7 +121,7 @@ class Topology:
         return self.link_rates.get(lower_first(link), self.link_rate)
 
     def leaf_of(self, host: int, plane: int) -> Node:
-        return Node(Role.LEAF, plane, self._leaf_number(host))
+        return Node(_LEAF, plane, self._leaf_number(host))
 
     def _leaf_number(self, host: int) -> int:
         rails = self.rails
@@ -169,32 +184,34 @@ class Topology:
 
     def path(self, source: int, destination: int, plane: int, choice: int) -> list[Node]:
         """The nodes of one path, both hosts included. `choice` is below `paths_per_plane`."""
-        first, last = self.leaf_of(source, plane), self.leaf_of(destination, plane)
-        switches = [first]
-        if first != last:
-            up, down = (
-                Node(
-                    Role.SPINE,
-                    plane,
-                    self._pod_of(leaf.number) * self.spines + choice % self.spines,
-                )
-                for leaf in (first, last)
-            )
-            switches += (
-                [up, last] if up == down else [up, Node(Role.CORE, plane, choice), down, last]
-            )
-        return [Node(Role.HOST, plane, source), *switches, Node(Role.HOST, plane, destination)]
+        switches = self.switches_on(source, destination, plane, choice)
+        return [Node(_HOST, plane, source), *switches, Node(_HOST, plane, destination)]
+
+    def switches_on(self, source: int, destination: int, plane: int, choice: int) -> Switches:
+        """The switches of a `path`, which all the hosts of the same two leaves share."""
+        first, last = self._leaf_number(source), self._leaf_number(destination)
+        return _switches(
+            first, last, plane, choice, self.spines, self.cores and self.leaves_per_pod
+        )
 
     def trunk(self, link: Link) -> Trunk:
         lower = lower_first(link)[0]
-        number = lower.number // self.spines if lower.role is Role.SPINE else lower.number
+        number = lower.number // self.spines if lower.role is _SPINE else lower.number
         return Trunk(lower.role, number, lower == link[0])
 
     def trunks(self, source: int, destination: int) -> list[Trunk]:
-        return [self.trunk(link) for link in pairwise(self.path(source, destination, 0, 0))]
+        """Those that a packet crosses, in order."""
+        first, last = self._leaf_number(source), self._leaf_number(destination)
+        tiers = [(_HOST, source, destination)]
+        if first != last:
+            tiers.append((_LEAF, first, last))
+        if self._pod_of(first) != self._pod_of(last):
+            tiers.append((_SPINE, self._pod_of(first), self._pod_of(last)))
+        upward = [Trunk(role, near, True) for role, near, _ in tiers]
+        return upward + [Trunk(role, far, False) for role, _, far in reversed(tiers)]
 
     def trunk_rate(self, trunk: Trunk) -> float:
         links = self.planes * (1, self.spines, self.cores)[_TIERS[trunk.role]]
-        upward = trunk._replace(upward=True)
+        upward = Trunk(trunk.role, trunk.number, True)
         odd = [rate for link, rate in self.link_rates.items() if self.trunk(link) == upward]
         return (links - len(odd)) * self.link_rate + sum(odd)

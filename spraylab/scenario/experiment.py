@@ -9,7 +9,7 @@ from itertools import pairwise
 from spraylab.control.app import ControllerApp, Fabric
 from spraylab.fabric.addresses import draw_evs, split_ev
 from spraylab.fabric.names import find_link
-from spraylab.fabric.region import Denial
+from spraylab.fabric.region import Denial, Region
 from spraylab.fabric.topology import Link, Node, Role, lower_first
 from spraylab.fabric.wiring import Wiring
 from spraylab.nic.config import Policies
@@ -75,27 +75,30 @@ class Experiment:
         hops: set[Link] = set()
         # Switches that choose for themselves may take any path between two leaves.
         most = self.path_count if self.settings.forwarding == "srv6" else _EVERY_PATH
-        joined: set[tuple[Node, Node]] = set()
+        # The pairs of leaves that have all their paths already.
+        joined: set[tuple[int, int]] = set()
+        leaves = {host: topology.leaf_of(host, 0).number for host in self.programs}
         for host, program in self.programs.items():
             for plane in range(topology.planes):
                 hops.add((Node(Role.HOST, plane, host), topology.leaf_of(host, plane)))
             for peer in program.peers:
-                ends = topology.leaf_of(host, 0), topology.leaf_of(peer, 0)
-                if ends in joined:
+                if (leaves[host], leaves[peer]) in joined:
                     continue
-                if most == _EVERY_PATH:
-                    joined.add(ends)
-                for ev in draw_evs(topology, host, peer, most, scenario.seed):
-                    hops.update(pairwise(topology.path(host, peer, *split_ev(ev))))
+                evs = draw_evs(topology, host, peer, most, scenario.seed)
+                if len(evs) == topology.planes * topology.paths_per_plane(host, peer):
+                    joined.add((leaves[host], leaves[peer]))
+                for ev in evs:
+                    hops.update(pairwise(topology.switches_on(host, peer, *split_ev(ev))))
         return sorted({lower_first(hop) for hop in hops})
 
-    def possible_paths(self, source: int, destination: int, ev: int) -> list[list[Node]]:
-        """The one that the EV names, or all in its plane if the switches choose."""
+    def first_hop(self, region: Region, source: int, destination: int, ev: int) -> int | None:
+        """How far along the EV's path a region lies; if switches choose, along any in its plane."""
         plane, choice = split_ev(ev)
         choices: Sequence[int] = [choice]
         if self.settings.forwarding != "srv6":
             choices = range(self.topology.paths_per_plane(source, destination))
-        return [self.topology.path(source, destination, plane, choice) for choice in choices]
+        paths = (self.topology.path(source, destination, plane, choice) for choice in choices)
+        return next((hop for hop in map(region.first_hop, paths) if hop is not None), None)
 
     @cached_property
     def link_rates(self) -> set[float]:

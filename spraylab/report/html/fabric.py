@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from spraylab.fabric.names import find_link
+from spraylab.fabric.names import port_link
 from spraylab.fabric.topology import Link, Node, Role, link_name, lower_first
 from spraylab.report.html.chart import COLOURS, FAULT, QUIET, Chart, Json
 from spraylab.runs.folder import Run
@@ -30,7 +30,7 @@ def fabric_chart(run: Run, experiment: Experiment) -> Chart | None:
     planes = sorted(sorted(range(topology.planes), key=lambda p: p not in troubled)[:_MOST_PLANES])
     frames: dict[Link, int] = defaultdict(int)
     for port, sent in run.table("links").select("port", "tx").iter_rows():
-        frames[lower_first(find_link(topology, port))] += sent
+        frames[lower_first(port_link(port))] += sent
     if not frames:
         return None
 

@@ -74,7 +74,8 @@ def _packets(run: Run, connection: dict[str, Any], start: float, end: float) -> 
         .then(pl.lit("resent"))
         .otherwise(pl.lit("sent"))
     )
-    packets = journeys(run, connection["source"], connection["destination"])
+    ends = (range(connection[key], connection[key] + 1) for key in ("source", "destination"))
+    packets = journeys(run, *ends)
     if run.packet_log == "partial":
         # The few healthy packets that it has would look like all that were sent.
         is_healthy = (fate == "placed") & (pl.len().over("message", "psn") == 1)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from spraylab.analysis.queues import queue_samples, queues_by_phase, widest_interval
-from spraylab.fabric.names import find_link
+from spraylab.fabric.names import port_link
 from spraylab.report.html.chart import TIME, Chart, Json, axes, label, numbered
 from spraylab.runs.folder import Run
 from spraylab.scenario.experiment import Experiment
@@ -76,7 +76,7 @@ def _heat_map(data: pl.DataFrame, by: str, columns: list[float], experiment: Exp
     deepest = depths.sort("mean_queue_kb", "port", descending=[True, False])["port"][:_MOST_PORTS]
 
     def by_far_end(port: str) -> tuple[str, int, int, int]:
-        near, far = find_link(experiment.topology, port)
+        near, far = port_link(port)
         return far.role.value, far.number, near.number, far.plane
 
     ports = sorted(deepest, key=by_far_end)
