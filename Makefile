@@ -2,29 +2,37 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
+QUICK := tests/analysis tests/fabric tests/host tests/nic tests/scenario/test_loading.py tests/values \
+	tests/wire tests/engines/test_digests.py tests/engines/test_simulate.py tests/switch/test_switch_p4.py
 
-.PHONY: setup system emulate simulate test p4 bench paper
+.PHONY: setup system emulate simulate lint check test p4 bench paper
 
 setup: system $(INSTALLED)
+	@$(BIN)/python scripts/compile.py
 
 system:
 	@PYTHON="$(PYTHON)" sh scripts/system-packages.sh
 
 $(INSTALLED): pyproject.toml constraints.txt | system
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	SPRAYLAB_CORE=python $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 # Pass options with ARGS, as in: make emulate ARGS="incast --seed 2"
 emulate simulate: setup
 	@$(BIN)/spraylab $@ $(ARGS)
 
-test: setup
-	@PYTHON="$(PYTHON)" sh scripts/system-packages.sh test
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check: lint
+	$(BIN)/pytest --numprocesses 2 $(QUICK)
+
+test: lint
+	@PYTHON="$(PYTHON)" sh scripts/system-packages.sh test
 	$(BIN)/pytest --numprocesses 2 -m "not alone"
 	$(BIN)/pytest -m alone
 

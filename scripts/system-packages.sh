@@ -18,6 +18,12 @@ has mnexec || missing="$missing mininet"
 has ip || missing="$missing iproute2"
 has unshare || missing="$missing util-linux"
 "$PYTHON" -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+# Without these the core runs as plain Python, so they are wanted only where they are easy to get.
+if has apt-get && { [ "$(id -u)" = 0 ] || has sudo; }; then
+    has "${CC:-cc}" || missing="$missing gcc libc6-dev"
+    header=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null || true)
+    [ -f "$header/Python.h" ] || dpkg -s python3-dev >/dev/null 2>&1 || missing="$missing python3-dev"
+fi
 if [ "${1:-}" = test ] && has apt-get; then
     has tshark || missing="$missing tshark"
     # Ubuntu's Chromium is a snap, which is not ours to install; the browser tests skip without it.

@@ -1,4 +1,5 @@
 import itertools
+import os
 import shutil
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,8 @@ def why_no_bmv2():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("bmv2") and why_no_bmv2():
         pytest.skip(why_no_bmv2())
+    if item.get_closest_marker("compiled") and not shutil.which(os.environ.get("CC", "cc")):
+        pytest.skip("there is no C compiler")
     if item.get_closest_marker("p4c") and not shutil.which(COMPILER):
         pytest.skip(f"{COMPILER} is not on PATH")
 

@@ -44,6 +44,7 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     jobs = job_reports(run, experiment, phases)
     summary = Summary(
         **{key: run.facts[key] for key in _COPIED_FACTS},
+        core=run.facts.get("core", "python"),
         seed=run.scenario.seed,
         completed=completed,
         completion_us=max(ends) if completed else None,
@@ -56,6 +57,8 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         bytes=Bytes(
             offered=sum(phase.bytes for phase in phases),
             delivered=hosts["bytes_delivered"],
+            # Format 1 checked every byte, and had no compiled core.
+            checked=hosts.get("bytes_checked", hosts["bytes_delivered"] + hosts["bytes_corrupt"]),
             corrupt=hosts["bytes_corrupt"],
             placed_twice=hosts["bytes_placed_twice"],
             scale_up=int(run.table("copies").drop_nulls("delivered_us")["bytes"].sum()),

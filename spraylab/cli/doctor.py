@@ -13,6 +13,8 @@ from spraylab.engines.emulate import sandbox
 from spraylab.engines.emulate.bmv2 import Bmv2Unusable, find_bmv2
 from spraylab.report.text import plain
 from spraylab.switch import compiler
+from spraylab.switch.program import bundled_program
+from spraylab.values import core
 from spraylab.values.errors import SpraylabError
 
 _P4LANG = "p4lang's package is described at https://github.com/p4lang"
@@ -45,6 +47,7 @@ def examine() -> bool:
 
 def _findings() -> Iterator[Finding]:
     yield Finding("spraylab", True, f"{version('spraylab')} on Python {platform.python_version()}")
+    yield _core()
     missing = sandbox.missing_tools()
     for tool in sandbox.TOOLS:
         detail = sandbox.install_advice([tool]) if tool in missing else "found"
@@ -63,6 +66,14 @@ def _findings() -> Iterator[Finding]:
         found = all(map(find_spec, modules))
         advice = f"only for {use}; `pip install {' '.join(modules)}`"
         yield Finding(f"{extra} extra", found, "found" if found else advice)
+
+
+def _core() -> Finding:
+    if core.WHY_NOT_COMPILED:
+        return Finding("core", False, f"python, which is far slower: {core.WHY_NOT_COMPILED}")
+    if bundled_program().backend != "c":
+        return Finding("core", False, "compiled, but P4 runs as Python: install a C compiler")
+    return Finding("core", True, "compiled")
 
 
 def _bmv2() -> Finding:

@@ -33,8 +33,8 @@ def ping_frame(experiment: Experiment, ping: Ping, udp_port: int = _DISCARD_PORT
     if source == destination or not 0 <= path < paths:
         raise SpraylabError(f"name two hosts, and one of their paths from 0 to {paths - 1}")
     ev, encoding = addresses.make_ev(plane, path), experiment.settings.framing.encoding
-    envelope = addresses.envelope(experiment.topology, source, destination, ev, encoding, udp_port)
-    return envelope.seal(DSCP_CONTROL, 0, 0, 0, 0, b"")
+    route = addresses.route(experiment.topology, source, destination, ev, encoding, udp_port)
+    return route.seal(DSCP_CONTROL, 0, 0, 0, 0, b"")
 
 
 def every_ping(experiment: Experiment) -> list[Ping]:

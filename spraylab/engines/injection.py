@@ -9,10 +9,10 @@ from spraylab.control.app import ControllerApp
 from spraylab.engines.rerouting import controller_writes
 from spraylab.fabric.topology import Link, Node, Role
 from spraylab.fabric.wiring import Wiring
+from spraylab.host.rank import Condition
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.faults import Outage, timeline, toggles
 from spraylab.values.entries import TableEntry, Ternary, Update
-from spraylab.workload.rank import Condition
 
 _CERTAIN = 1 << 24
 _PORT_MASK = 0x1FF

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from spraylab.engines.host import HostPlan
 from spraylab.fabric.topology import Node, Role, Topology
+from spraylab.host.plan import HostPlan
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.units import bytes_per_us
 from spraylab.workload.program import Program
@@ -25,6 +25,7 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
             start_psn=scenario.nic.start_psn,
             carrier_delay=scenario.nic.carrier_delay,
             denials=experiment.denials,
+            payload=experiment.has_payload,
             packet_log=bool(scenario.packet_log),
             snaps=[
                 scenario.pcap_snap * (scenario.pcap or Node(Role.HOST, plane, host) in tapped)

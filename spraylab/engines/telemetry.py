@@ -1,22 +1,16 @@
 """Which P4 counters an engine reads, and the rows that it keeps from them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from spraylab.engines.sampling import SAMPLED_COUNTERS, Sampler
 from spraylab.fabric.topology import Node, link_name
 from spraylab.fabric.wiring import Wiring
-from spraylab.runs.spool import SAMPLE_RECORD, Spool
+from spraylab.runs.spool import Spool
 from spraylab.values.entries import Count
 from spraylab.values.records import PORT_COUNTERS
-from spraylab.values.time import microseconds, picoseconds
+from spraylab.values.time import microseconds
 
 Cells = list[tuple[str, int]]
-
-_SAMPLED = ("enqueued", "dequeued", "marked", "trimmed")
-_IDLE = (0, 0, 0, 0, 0)
-
-
-def sample_cells(ports: Collection[int]) -> Cells:
-    return [(name, port) for port in ports for name in _SAMPLED]
 
 
 class SwitchTelemetry:
@@ -28,11 +22,13 @@ class SwitchTelemetry:
         self.ports = {
             port: link_name((switch, far)) for far, port in wiring.switches[switch].items()
         }
-        self._ids = {port: spool.port_id(name) for port, name in self.ports.items()}
+        self.sampler = Sampler(self.ports, spool)
         # What to add to each reading so that it counts from the start of the run.
         self._offsets: dict[tuple[str, int], Count] = {}
-        self._last: dict[int, tuple[int, ...]] = {}
         self._rebooted = False
+
+    def sample_cells(self) -> Cells:
+        return [(name, port) for port in self.ports for name in SAMPLED_COUNTERS]
 
     def total_cells(self) -> Cells:
         return [(name, port) for port in self.ports for name in PORT_COUNTERS]
@@ -41,6 +37,7 @@ class SwitchTelemetry:
         """Leave out whatever came before the run."""
         starts = (Count(-count.packets, -count.bytes) for count in totals)
         self._offsets = dict(zip(self.total_cells(), starts, strict=True))
+        self._offset_samples()
 
     def carry_over(self, totals: Sequence[Count]) -> None:
         """The switch is about to lose its counters, and whatever is in its queues."""
@@ -49,7 +46,12 @@ class SwitchTelemetry:
         self._offsets |= {
             ("enqueued", port): self._offsets["dequeued", port] for port in self.ports
         }
+        self._offset_samples()
         self._rebooted = True
+
+    def _offset_samples(self) -> None:
+        for port in self.sampler.ports:
+            port.offset.set_counts([self._offsets[name, port.number] for name in SAMPLED_COUNTERS])
 
     def _corrected(self, cells: Cells, counts: Sequence[Count]) -> Sequence[Count]:
         if not self._offsets:
@@ -59,24 +61,6 @@ class SwitchTelemetry:
             Count(count.packets + offset.packets, count.bytes + offset.bytes)
             for count, offset in zip(counts, offsets, strict=True)
         ]
-
-    def sample(self, now: float, cells: Cells, counts: Sequence[Count]) -> list[int]:
-        """Keep a row for each port that has a queue or has changed. Returns those with a queue."""
-        readings = self._corrected(cells, counts)
-        queued = []
-        for first in range(0, len(cells), len(_SAMPLED)):
-            port = cells[first][1]
-            enqueued, dequeued, marked, trimmed = readings[first : first + len(_SAMPLED)]
-            # A live switch's counters are not read at one instant, so a depth can come out below 0.
-            depth = max(0, enqueued.bytes - dequeued.bytes)
-            packets = max(0, enqueued.packets - dequeued.packets)
-            row = (depth, packets, dequeued.bytes, marked.packets, trimmed.packets)
-            if depth:
-                queued.append(port)
-            if depth or row != self._last.get(port, _IDLE):
-                self._last[port] = row
-                self._spool.add_samples(SAMPLE_RECORD.pack(picoseconds(now), self._ids[port], *row))
-        return queued
 
     def finish(self, totals: Sequence[Count]) -> None:
         readings, width = self._corrected(self.total_cells(), totals), len(PORT_COUNTERS)

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from spraylab.fabric.topology import Node, Role, Switches, Topology
 from spraylab.values.entries import Prefix
-from spraylab.wire.frames import Envelope
+from spraylab.wire.frames import Route
 from spraylab.wire.framing import Encoding
 
 MAX_PLANES = 32  # the width of MRC's port status mask
@@ -121,9 +121,9 @@ def known_path(
     return topology.path(source, destination, plane, 0 if encoding == "ip" else choice)
 
 
-def envelope(
+def route(
     topology: Topology, source: int, destination: int, ev: int, encoding: Encoding, udp_port: int
-) -> Envelope:
+) -> Route:
     """The outer headers of the frames that take an EV's path."""
     plane, choice = split_ev(ev)
     segments = []
@@ -132,7 +132,7 @@ def envelope(
         earlier, last, shift = _carriers(switches, encoding)
         last |= (_HOST_DIGIT | topology.downlink(destination)) << shift
         segments = [*earlier, last.to_bytes(16, "big")]
-    return Envelope(
+    return Route(
         macs=_first_hop_macs(topology.leaf_of(source, plane), source),
         source=host_address(source),
         destination=host_address(destination),

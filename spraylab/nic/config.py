@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from spraylab.values.plugins import Plugin
-from spraylab.values.time import NEVER, picoseconds
-from spraylab.wire.frames import Envelope
+from spraylab.wire.frames import Route
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +21,7 @@ class NsccConfig:
     quick_adapt_delay: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class NicConfig:
     port_rates: tuple[float, ...]  # bytes a microsecond, one for each plane
     slot: float  # the wire time of a full frame
@@ -46,47 +44,11 @@ class NicConfig:
     port_status: bool
     nscc: NsccConfig
 
-    @cached_property
-    def ps(self) -> "Timers":
-        return Timers(self)
-
-    @property
-    def retries(self) -> int:
-        return self.linear_retries + self.exponential_retries
-
-
-class Timers:
-    """A configuration's times, in picoseconds."""
-
-    def __init__(self, config: NicConfig) -> None:
-        self.slot = picoseconds(config.slot)
-        self.tick = picoseconds(config.tick)
-        self.base_rtt = picoseconds(config.base_rtt)
-        self.sack_delay = picoseconds(config.sack_delay)
-        self.loss_delay = picoseconds(config.loss_delay)
-        self.tail_delay = picoseconds(config.tail_delay)
-        self.timeout = picoseconds(config.timeout)
-        self.probe_interval = picoseconds(config.probe_interval)
-        self.cnp_interval = picoseconds(config.cnp_interval)
-        self._linear_retries = config.linear_retries
-        # How long all of a packet's retries take.
-        self.patience = min(NEVER, sum(self.backoff(n) for n in range(config.retries + 1)))
-
-    def backoff(self, timeouts: int) -> int:
-        """How long to wait for a packet that has timed out so many times."""
-        return min(NEVER, self.timeout << max(0, timeouts - self._linear_retries))
-
 
 class Policies(NamedTuple):
     selector: Plugin
     # None for NSCC.
     congestion: Plugin | None
-
-
-class Route(NamedTuple):
-    ev: int
-    plane: int
-    envelope: Envelope
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from spraylab.values.native import plugin_base
 from spraylab.values.plugins import PluginError
 from spraylab.values.time import NEVER, microseconds, picoseconds
 
@@ -25,12 +26,13 @@ class Line:
     log: Callable[[str, float, float], None]
 
 
+@plugin_base
 class WindowController:
     """For MRC, which sends while another packet fits in `window`, or when none is in flight."""
 
     def __init__(self, line: Line) -> None:
         self.line = line
-        self.window: float = line.rate * line.base_rtt
+        self.window = line.rate * line.base_rtt
 
     def on_packets_acked(
         self, *, size: int, rtt: float, marked: bool, in_flight: int, now: float, hold: bool = False
@@ -49,6 +51,7 @@ class WindowController:
         """The receiver asks for a smaller window, in 128ths of what it acknowledged, or relents."""
 
 
+@plugin_base
 class RateController:
     """For RoCE, which paces a queue pair at `rate` and calls `expire` at `deadline`."""
 

@@ -2,10 +2,13 @@
 
 import random
 from collections.abc import Callable, Collection, Sequence
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, SupportsFloat, final
 
-from spraylab.nic.config import NicConfig, Route
-from spraylab.values.records import Event, HostLog
+from spraylab.nic.config import NicConfig
+from spraylab.values.host_log import HostLog
+from spraylab.values.native import plugin_base
+from spraylab.values.records import Event
+from spraylab.wire.frames import Route
 
 # Each path numbers its own probes below this. Higher ids are left for tail probes.
 PATH_PROBE_IDS: Final = 0x8000
@@ -15,12 +18,14 @@ class Path:
     """A selector may read `ev`, `plane`, `retired` and `denied`, and use a path as a key."""
 
     __slots__ = (
-        "answered_id", "answers", "denied", "envelope", "ev", "newest_heard", "plane", "probe_id",
-        "probing", "retired",
+        "answered_id", "answers", "denied", "ev", "newest_heard", "plane", "probe_id",
+        "probing", "retired", "route",
     )  # fmt: skip
 
     def __init__(self, route: Route) -> None:
-        self.ev, self.plane, self.envelope = route
+        self.route = route
+        self.ev = route.ev
+        self.plane = route.plane
         self.retired = self.denied = self.probing = False
         # The serial number of the last transmission known to have got through.
         self.newest_heard = -1
@@ -38,8 +43,15 @@ class PathState(NamedTuple):
     state: str
 
 
+@final
+@plugin_base
 class Paths:
     """`active[plane]` lists the paths that may carry packets. A change makes a new `active`."""
+
+    active: list[list[Path]]
+    by_ev: dict[int, Path]
+    planes: int
+    planes_up: int
 
     def __init__(
         self,
@@ -59,7 +71,7 @@ class Paths:
         self.planes = len(config.port_rates)
         self.by_ev = {route.ev: Path(route) for route in routes}
         self.planes_up = (1 << self.planes) - 1
-        self.active: list[list[Path]] = []
+        self.active = []
         self._log = log
         self._start_probing = start_probing
         self._refresh()
@@ -88,7 +100,7 @@ class Paths:
     def stop_probing(self, path: Path) -> None:
         path.probing = False
 
-    def log(self, name: str, value: float, now: float, path: Path | None = None) -> None:
+    def log(self, name: str, value: SupportsFloat, now: float, path: Path | None = None) -> None:
         """Add a row to the run's `series` table."""
         plane, ev = (path.plane, path.ev) if path else (None, None)
         row = Event(now, "series", self.peer, plane, ev, detail=str(name), value=float(value))
@@ -98,6 +110,14 @@ class Paths:
 
     def may_use(self, path: Path) -> bool:
         return bool(self.planes_up >> path.plane & 1) and not path.denied
+
+    def usable(self) -> list[Path]:
+        """Those that may be used, retired or not."""
+        return [path for path in self.by_ev.values() if self.may_use(path)]
+
+    def has_active(self, plane: int) -> bool:
+        paths: list[Path] = self.active[plane]
+        return len(paths) > 0
 
     def state(self, path: Path) -> str:
         if not self.may_use(path):
@@ -131,7 +151,7 @@ class Paths:
         return path.answers
 
     def _refresh(self) -> None:
-        usable = [path for path in self.by_ev.values() if self.may_use(path)]
+        usable = self.usable()
         trusted = [path for path in usable if not path.retired]
         self.active = [[] for _ in range(self.planes)]
         # With every path retired, trying them all beats sending nothing.

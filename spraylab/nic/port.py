@@ -1,23 +1,24 @@
 """One port of a NIC, paced at its link's rate."""
 
-from collections import deque
-from typing import Protocol
-
 from spraylab.values import records
-from spraylab.values.records import HostLog
-from spraylab.values.time import microseconds, wire_time
+from spraylab.values.host_log import HostLog, PortCounters
+from spraylab.values.ring import Ring
+from spraylab.values.time import wire_time
+from spraylab.wire.buffer import Frame
 
-# A frame that goes ahead of data, and for the log its kind, peer, EV and PSN.
-Control = tuple[bytes, int, int, int, int]
 
+class DataSource:
+    """A queue pair, as a port sees it."""
 
-class DataSource(Protocol):
     # A mask of the ports in whose rotation it stands.
-    enlisted: int
+    enlisted: int = 0
 
-    def has_data(self, plane: int) -> bool: ...
+    def has_data(self, plane: int) -> bool:
+        raise NotImplementedError
 
-    def next_frame(self, plane: int, now: int) -> bytes | None: ...
+    def next_frame(self, plane: int, now: int) -> Frame | None:
+        """None passes the turn."""
+        raise NotImplementedError
 
 
 class Port:
@@ -26,9 +27,12 @@ class Port:
         self.rate = rate
         self._slot = slot
         self._log = log
-        self.control: deque[Control] = deque()
+        self.counters: PortCounters = log.counters.ports[plane]
+        self.is_captured = log.snaps[plane] > 0
+        # Frames that go ahead of data.
+        self.control: Ring[Frame] = Ring()
         # Each port has its own rotation. A shared one can lock each connection to one plane.
-        self.sources: deque[DataSource] = deque()
+        self.sources: Ring[DataSource] = Ring()
         # By priority flow control, which stops data alone.
         self.paused = False
         self.free_at = 0
@@ -36,42 +40,51 @@ class Port:
         # When the port next has a reason to look for work.
         self.retry_at = 0
 
-    def take(self, now: int) -> bytes | None:
+    def has_work(self) -> bool:
+        return self.control.count > 0 or (self.sources.count > 0 and not self.paused)
+
+    def queue_control(self, frame: Frame, kind: int, peer: int, ev: int, psn: int) -> None:
+        """The other arguments are for the log."""
+        frame.kind, frame.peer, frame.ev, frame.psn = kind, peer, ev, psn
+        self.control.push(frame)
+
+    def take(self, now: int) -> Frame | None:
         """The next frame: control first, then the connections in turn. The port must be free."""
-        frame = self._take_control(now) if self.control else self._take_data(now)
+        frame = self._take_control(now) if self.control.count else self._take_data(now)
         if frame is None:
             self.retry_at = now + self._slot
-        else:
-            self.retry_at = self.free_at = now + wire_time(len(frame), self.rate)
-            log = self._log
-            log.counters.frames_sent[self.plane] += 1
-            log.bytes_sent[self.plane] += len(frame)
-            if log.snaps:
-                log.capture(frame, microseconds(now), self.plane, True)
+            return None
+        frame.port = self.plane
+        frame.time = self.retry_at = self.free_at = now + wire_time(frame.length, self.rate)
+        self.counters.frames_sent += 1
+        self.counters.bytes_sent += frame.length
+        if self.is_captured:
+            self._log.capture(frame.to_bytes(), now, self.plane, True)
         return frame
 
     def forget(self, peer: int) -> None:
         """Drop the feedback that waits for a peer whose port in this plane is dead."""
-        self.control = deque(control for control in self.control if control[2] != peer)
+        for _ in range(self.control.count):
+            frame: Frame = self.control.pop()
+            if frame.peer != peer:
+                self.control.push(frame)
 
-    def _take_control(self, now: int) -> bytes:
-        frame, kind, peer, ev, psn = self.control.popleft()
-        if self._log.keeps_frames:
-            self._log.frame(
-                now, records.SENT, kind, peer, self.plane, ev, psn, 0, len(frame), False, False, 0
-            )
+    def _take_control(self, now: int) -> Frame | None:
+        frame: Frame = self.control.pop()
+        self._log.frame(
+            now, records.SENT, frame.kind, frame.peer, self.plane, frame.ev, frame.psn, 0,
+            frame.length, False, False, 0,
+        )  # fmt: skip
         return frame
 
-    def _take_data(self, now: int) -> bytes | None:
+    def _take_data(self, now: int) -> Frame | None:
         sources, plane = self.sources, self.plane
-        turns = len(sources)
-        while turns:
-            turns -= 1
-            source = sources[0]
+        for _ in range(sources.count):
+            source: DataSource = sources.pop()
             if not source.has_data(plane):
-                sources.popleft().enlisted &= ~(1 << plane)
+                source.enlisted &= ~(1 << plane)
                 continue
-            sources.rotate(-1)
+            sources.push(source)
             frame = source.next_frame(plane, now)
             if frame is not None:
                 self.data_sent_at = now

@@ -1,25 +1,30 @@
 """What an application asks of its NIC, and what it hears back."""
 
-from collections.abc import Callable
 from enum import Enum
-from typing import Final, NamedTuple, Protocol
+from typing import Final, NamedTuple
 
-from spraylab.wire.mrc import Syndrome
+from spraylab.values.native import Uint64
+from spraylab.wire.buffer import Payload
+from spraylab.wire.frames import Packet
+from spraylab.wire.mrc import NO_IMMEDIATE, Syndrome
 
 
 class Write(NamedTuple):
-    """An RDMA WRITE. `read(offset, length)` fetches payload as each packet is sent."""
+    """An RDMA WRITE. Its payload is fetched only as each packet is sent."""
 
     size: int
-    read: Callable[[int, int], bytes]
+    payload: Payload
     address: int
     key: int
     immediate: int | None = None
 
 
-class Memory(Protocol):
-    def place(self, key: int, address: int, payload: bytes) -> bool:
-        """Store payload as it arrives, in any order. False refuses the access."""
+class Memory:
+    """The buffers that peers may write to."""
+
+    def place(self, key: int, address: Uint64, packet: Packet) -> bool:
+        """Store the unread rest of a packet. Packets come in any order. False refuses it."""
+        raise NotImplementedError
 
 
 class Failure(str, Enum):
@@ -64,3 +69,21 @@ class ReceiveFailed(NamedTuple):
 
 
 Completion = WriteDone | ImmediateReceived | ReceiveFailed
+
+
+class Message:
+    """A WRITE, or one stripe of it, that a queue pair has numbered and cut into packets."""
+
+    def __init__(self, write: Write, number: int, first_psn: int, mtu: int) -> None:
+        self.payload: Payload = write.payload
+        self.size: int = write.size
+        self.address: Uint64 = write.address
+        self.key: int = write.key
+        self.immediate: int = NO_IMMEDIATE if write.immediate is None else write.immediate
+        self.number = number
+        self.first_psn = first_psn
+        self.last_psn: int = first_psn + max(0, self.size - 1) // mtu
+        # Where in the payload it starts.
+        self.offset = 0
+        # MRC's count of the earlier messages that had an immediate.
+        self.rqmsn = 0

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from spraylab.values.core import KIND
+
 INTERRUPTED = "interrupted"
 DEADLOCK = "every rank is waiting, and nothing is on its way"
 
@@ -19,6 +21,7 @@ def time_limit_reached(limit: float) -> str:
 class EngineFacts:
     engine: str
     switch: str
+    core: str = KIND
     # Why the run ended before every rank had finished.
     stopped: str | None = None
     # No fault began or ended after this, while the network drained.

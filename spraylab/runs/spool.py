@@ -13,9 +13,10 @@ from enum import IntEnum
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from spraylab.values.records import PORT_COUNTERS, Event, HostLog, ProbeRecord
+from spraylab.values.host_log import HostLog
+from spraylab.values.records import PORT_COUNTERS, Event, ProbeRecord
 
 SAMPLE_COLUMNS = ("queue_bytes", "queue_packets", "bytes", "marked", "trimmed")
 # The time in picoseconds, the port's id, and then those columns.
@@ -106,7 +107,7 @@ class Spool:
     def add_host(self, host: int, log: HostLog) -> None:
         """Move one host's records to disk at once, with its counters as they stand."""
         self.add_logs({host: log})
-        self._add(Kind.COUNTERS, host, json.dumps(log.counters, default=_fields).encode())
+        self._add(Kind.COUNTERS, host, json.dumps(log.counters.as_dict()).encode())
         self._write()
 
     def add_frames(self, frames: Mapping[int, bytearray]) -> None:
@@ -121,7 +122,7 @@ class Spool:
             self._rows[Kind.PORT_NAMES].append((name,))
         return self._port_ids[name]
 
-    def add_samples(self, rows: bytes) -> None:
+    def add_samples(self, rows: bytes | bytearray) -> None:
         """Add port samples, each packed as `SAMPLE_RECORD`."""
         self.sample_count += len(rows) // SAMPLE_RECORD.size
         self._samples += rows
@@ -192,10 +193,6 @@ def read_chunks(chunks: Iterable[Chunk]) -> Iterator[tuple[int, bytes]]:
 
 def _columns(rows: Iterable[Sequence[object]]) -> bytes:
     return json.dumps(list(zip(*rows, strict=True)), separators=(",", ":")).encode()
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def _append(path: Path, data: bytes | bytearray) -> None:

@@ -58,7 +58,7 @@ _TOTAL_SCHEMA = pl.Schema({"port": pl.String} | dict.fromkeys(TOTAL_COLUMNS, pl.
 _PAUSE_SCHEMA = pl.Schema({"port": pl.String, "start_us": pl.Float64, "end_us": pl.Float64})
 _HOST_COUNTERS = (
     "data_sent", "data_resent", "data_received", "trims_received", "data_discarded",
-    "bytes_delivered", "bytes_corrupt", "bytes_placed_twice", "pauses_received",
+    "bytes_delivered", "bytes_corrupt", "bytes_placed_twice", "pauses_received", "bytes_checked",
 )  # fmt: skip
 # The events that come with each message, and the columns that they fill.
 _STEPS = {

@@ -113,6 +113,13 @@ class Experiment:
         size = self.settings.queues.buffer + self.settings.full_frame
         return size / bytes_per_us(min(self.link_rates)) + self.topology.link_delay
 
+    @property
+    def has_payload(self) -> bool:
+        """Whether simulated frames leave with their payload. If not, whatever looks adds it."""
+        scenario = self.scenario
+        captures = scenario.pcap or bool(scenario.pcap_links)
+        return captures if scenario.payload is None else scenario.payload
+
     def freeze_faults(self, time: float) -> None:
         """A run ended then, so an outage that had not yet ended never did."""
         self.outages = [o if o.end <= time else replace(o, end=math.inf) for o in self.outages]

@@ -14,7 +14,7 @@ from spraylab.scenario.traffic_schema import TrafficSpec
 from spraylab.values.errors import SpraylabError
 from spraylab.values.summary import TrafficReport
 from spraylab.workload.job import MAIN_JOB, Workload
-from spraylab.workload.payload import BLOCK_BYTES
+from spraylab.workload.program import BLOCK_BYTES
 from spraylab.workload.work import check_messages
 
 

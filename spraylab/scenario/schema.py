@@ -158,6 +158,7 @@ class Scenario(Section):
     sample_interval: Interval | None = None
     widen_samples: bool | None = None
     packet_log: Annotated[bool | Literal["auto"], BeforeValidator(_flag_or_auto)] = "auto"
+    payload: bool | None = None
     pcap: bool = False
     pcap_links: Annotated[list[Annotated[str, Word]], BeforeValidator(_listed)] = []
     pcap_snap: Annotated[Size, Field(ge=64, le=0xFFFF)] = 0xFFFF

@@ -1,67 +1,69 @@
 """A switch: a P4 pipeline and the ports that pace its output. It has no clock and does no I/O."""
 
 import random
-from collections import deque
-from collections.abc import Callable
 
+from spraylab.switch.datapath import Datapath, datapath_of
 from spraylab.switch.errors import RequestError
 from spraylab.switch.pipeline import Pipeline
-from spraylab.switch.program import Packet, Program
+from spraylab.switch.program import Program
 from spraylab.values.entries import Count, Update
-from spraylab.values.time import NEVER, PS_PER_US, wire_time
+from spraylab.values.ring import Ring
+from spraylab.values.time import NEVER, wire_time
+from spraylab.wire.buffer import Frame, recycle
 
-# When it was queued, and how many were ahead of it.
-Waiting = tuple[int, int, Packet]
+
+class Driver:
+    """What an engine does for a switch. Times are picoseconds."""
+
+    def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
+        """Take a frame, at the start of its slot on the wire."""
+        raise NotImplementedError
+
+    def wake(self, time: int, port: int) -> None:
+        """Call `release(port, time)` at that time. A port has one such request at most."""
+        raise NotImplementedError
 
 
 class Port:
-    __slots__ = ("backlog", "bytes_per_us", "free_at", "queues")
-
-    def __init__(self, bytes_per_us: float) -> None:
+    def __init__(self, number: int, bytes_per_us: float) -> None:
+        self.number = number
         self.bytes_per_us = bytes_per_us
         self.free_at = -NEVER
+        # How many frames wait in `queues`, which has one for each priority in use, lowest first.
         self.backlog = 0
-        self.queues: list[deque[Waiting]] = []  # highest priority first, made when first needed
+        self.queues: list[Ring[Frame]] = [Ring()]
 
 
 class Switch:
-    """Times are picoseconds. Queues are strict-priority, non-preemptive and unbounded.
+    """Queues are strict-priority, non-preemptive and unbounded: it is P4 that limits them."""
 
-    `emit(port, frame, start, end)` is called at the start of each frame's slot. `wake(time, port)`
-    asks the driver to call `release(port, time)` at that time; a port has one request at most.
-    """
-
-    def __init__(
-        self,
-        program: Program | None,
-        rng: random.Random,
-        emit: Callable[[int, bytes, int, int], None],
-        wake: Callable[[int, int], None],
-    ) -> None:
+    def __init__(self, program: Program | None, rng: random.Random, driver: Driver) -> None:
         self._rng = rng
-        self._emit = emit
-        self._wake = wake
-        self._ports: dict[int, Port] = {}
-        self._pipeline = Pipeline(program, rng) if program else None
+        self._driver = driver
+        self._ports: list[Port | None] = []
+        self._datapath: Datapath | None = datapath_of(Pipeline(program, rng)) if program else None
 
     @property
     def pipeline(self) -> Pipeline:
-        if self._pipeline is None:
+        if self._datapath is None:
             raise RequestError("the switch has no P4 program yet", "FAILED_PRECONDITION")
-        return self._pipeline
+        return self._datapath.pipeline
 
     def set_program(self, program: Program) -> None:
         """Start afresh, with no entries, nothing queued, and all counters and registers at zero."""
-        self._pipeline = Pipeline(program, self._rng)
-        for port in self._ports.values():
-            port.queues.clear()
-            port.backlog = 0
+        self._datapath = datapath_of(Pipeline(program, self._rng))
+        for port in self._ports:
+            if port is not None:
+                port.queues, port.backlog = [Ring()], 0
 
-    def add_port(self, port: int, bytes_per_us: float) -> None:
+    def add_port(self, number: int, bytes_per_us: float) -> None:
         """Add a port, or change its rate from the next frame on."""
         if not bytes_per_us > 0:
-            raise RequestError(f"port {port} needs a rate above zero, not {bytes_per_us}")
-        self._ports.setdefault(port, Port(bytes_per_us)).bytes_per_us = bytes_per_us
+            raise RequestError(f"port {number} needs a rate above zero, not {bytes_per_us}")
+        while len(self._ports) <= number:
+            self._ports.append(None)
+        port: Port = self._port(number) or Port(number, bytes_per_us)
+        self._ports[number], port.bytes_per_us = port, bytes_per_us
 
     def apply(self, update: Update) -> None:
         self.pipeline.apply(update)
@@ -69,58 +71,64 @@ class Switch:
     def read_counter(self, name: str, index: int) -> Count:
         return self.pipeline.read_counter(name, index)
 
-    def receive(self, frame: bytes, port: int, now: int) -> None:
-        if self._pipeline and (packet := self._pipeline.ingress(frame, port, now // PS_PER_US)):
-            self._forward(packet, now)
+    def receive(self, frame: Frame, port: int, now: int) -> None:
+        """Take a frame for good."""
+        if self._datapath is not None and self._datapath.ingress(frame, port, now):
+            self._forward(frame, now)
+        else:
+            recycle(frame)
 
     def resume_drained(self, now: int) -> None:
         """Only a lossless switch has paused any neighbour."""
 
-    def _forward(self, packet: Packet, now: int) -> None:
-        number, egress = packet[0], packet[2]
-        out = self._ports.get(number)
-        if out is None:
-            # As in BMv2, egress still runs, so the program's own bookkeeping stays balanced.
-            egress(packet, now // PS_PER_US, now // PS_PER_US, 0, 0)
-        elif out.backlog or out.free_at > now:
-            self._enqueue(out, packet, now)
-        else:
-            sent = egress(packet, now // PS_PER_US, now // PS_PER_US, 0, 0)
-            if isinstance(sent, bytes):
-                out.free_at = end = now + wire_time(len(sent), out.bytes_per_us)
-                self._emit(number, sent, now, end)
-            else:
-                out.free_at = now + wire_time(sent, out.bytes_per_us)
-
     def release(self, port: int, time: int) -> None:
         """Start the next slot of a port, at the time that `wake` named."""
-        out = self._ports[port]
+        out: Port = self._port(port) or Port(port, 1.0)
         # The request may be from before a restart.
         if not out.backlog or time < out.free_at:
             return
-        for queue in out.queues:
-            if queue and queue[0][0] <= time:
-                break
-        else:
-            # A late driver has already handed in frames from after this slot. None leaves early.
-            self._wake(min(queue[0][0] for queue in out.queues if queue), port)
-            return
-        queued_at, ahead, packet = queue.popleft()
-        out.backlog -= 1
-        sent = packet[2](packet, time // PS_PER_US, queued_at // PS_PER_US, ahead, len(queue))
-        length = len(sent) if isinstance(sent, bytes) else sent
-        out.free_at = end = time + wire_time(length, out.bytes_per_us)
-        if out.backlog:
-            self._wake(end, port)
-        if isinstance(sent, bytes):
-            self._emit(port, sent, time, end)
+        earliest = NEVER
+        for priority in range(len(out.queues) - 1, -1, -1):
+            queue: Ring[Frame] = out.queues[priority]
+            if queue.count:
+                frame: Frame = queue.at(0)
+                if frame.time <= time:
+                    queue.pop()
+                    out.backlog -= 1
+                    self._send(out, frame, time, queue.count)
+                    return
+                earliest = min(earliest, frame.time)
+        # A late driver has already handed in frames from after this slot. None leaves early.
+        self._driver.wake(earliest, port)
 
-    def _enqueue(self, out: Port, packet: Packet, now: int) -> None:
-        queues, priority = out.queues, packet[1]
-        while len(queues) <= priority:
-            queues.insert(0, deque())
-        queue = queues[~priority]
-        queue.append((now, len(queue), packet))
-        out.backlog += 1
-        if out.backlog == 1:
-            self._wake(out.free_at, packet[0])
+    def _port(self, number: int) -> Port | None:
+        return self._ports[number] if number < len(self._ports) else None
+
+    def _forward(self, frame: Frame, now: int) -> None:
+        out = self._port(frame.port)
+        frame.time, frame.ahead = now, 0
+        if out is None:
+            # As in BMv2, egress still runs, so the program's own bookkeeping stays balanced.
+            self._egress(frame, now, 0)
+        elif out.backlog or out.free_at > now:
+            while len(out.queues) <= frame.priority:
+                out.queues.append(Ring())
+            queue: Ring[Frame] = out.queues[frame.priority]
+            frame.ahead = queue.count
+            queue.push(frame)
+            out.backlog += 1
+            if out.backlog == 1:
+                self._driver.wake(out.free_at, out.number)
+        else:
+            self._send(out, frame, now, 0)
+
+    def _send(self, out: Port, frame: Frame, now: int, behind: int) -> None:
+        leaves = self._egress(frame, now, behind)
+        out.free_at = now + wire_time(frame.length, out.bytes_per_us)
+        if out.backlog:
+            self._driver.wake(out.free_at, out.number)
+        if leaves:
+            self._driver.emit(out.number, frame, now, out.free_at)
+
+    def _egress(self, frame: Frame, now: int, behind: int) -> bool:
+        return self._datapath is not None and self._datapath.egress(frame, now, behind)

@@ -1,22 +1,22 @@
-"""Priority flow control, in the embedded switch's queues. P4 cannot pause a port.
+"""Priority flow control (PFC), in the embedded switch's queues. P4 cannot pause a port.
 
 Pause frames pass outside the pipeline, so no fault loses one, and a pause holds until it is lifted.
 """
 
 import random
-from collections import Counter, deque
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
-from spraylab.switch.device import Switch, Waiting
-from spraylab.switch.program import Packet, Program
-from spraylab.values.time import PS_PER_US
-from spraylab.wire.pause import pause_frame, read_pause
+from spraylab.switch.device import Driver, Switch
+from spraylab.switch.program import Program
+from spraylab.values.ring import Ring
+from spraylab.values.time import NEVER
+from spraylab.wire.buffer import Frame, recycle
+from spraylab.wire.pause import asks_to_pause, is_pause_frame, pause_frame
 
-_DATA_PRIORITY = 0
-_TOP_PRIORITY = 7
-_SOURCE_MAC = bytes.fromhex("020000000000")
+_DATA_PRIORITY: Final = 0
+_TOP_PRIORITY: Final = 7
+# The ingress port of a pause frame that the switch has made itself.
+_OWN: Final = -1
 
 
 class Pfc(NamedTuple):
@@ -26,103 +26,105 @@ class Pfc(NamedTuple):
     resume: int
 
 
+class Neighbour:
+    def __init__(self) -> None:
+        # The data from it that waits here, and since when it has been paused.
+        self.held = 0
+        self.paused_at = NEVER
+        # While it has paused us: the data queue towards it, out of the port's sight.
+        self.parked: Ring[Frame] | None = None
+
+
 class LosslessSwitch(Switch):
     def __init__(
-        self,
-        program: Program | None,
-        rng: random.Random,
-        emit: Callable[[int, bytes, int, int], None],
-        wake: Callable[[int, int], None],
-        pfc: Pfc,
+        self, program: Program | None, rng: random.Random, driver: Driver, pfc: Pfc
     ) -> None:
-        super().__init__(program, rng, emit, wake)
-        self._pfc = pfc
-        self._now = 0
-        # By ingress port: the data that waits here, and since when the neighbour has been paused.
-        self._held: Counter[int] = Counter()
-        self._pausing: dict[int, int] = {}
-        # By egress port, while its neighbour has paused it: the data queue, out of its sight.
-        self._parked: dict[int, deque[Waiting]] = {}
+        super().__init__(program, rng, driver)
+        self._pause_bytes: int = pfc.pause
+        self._resume_bytes: int = pfc.resume
+        self._neighbours: list[Neighbour] = []
         # The port, start and end of each pause that this switch has asked for and lifted.
         self.pauses: list[tuple[int, int, int]] = []
 
     def set_program(self, program: Program) -> None:
         """Call `resume_drained` next."""
-        super().set_program(program)
-        self._held.clear()
-        for queue in self._parked.values():
-            queue.clear()
+        Switch.set_program(self, program)
+        for neighbour in self._neighbours:
+            neighbour.held = 0
+            if neighbour.parked is not None:
+                neighbour.parked.clear()
 
     def resume_drained(self, now: int) -> None:
-        for port in list(self._pausing):
+        for port in range(len(self._neighbours)):
             self._review(port, now)
 
-    def release(self, port: int, time: int) -> None:
-        self._now = time
-        super().release(port, time)
-
-    def receive(self, frame: bytes, port: int, now: int) -> None:
-        self._now = now
-        if (paused := read_pause(frame)) is not None:
-            self._obey(port, paused, now)
+    def receive(self, frame: Frame, port: int, now: int) -> None:
+        if is_pause_frame(frame):
+            self._obey(port, asks_to_pause(frame), now)
             return
-        packet = self._pipeline.ingress(frame, port, now // PS_PER_US) if self._pipeline else None
-        if packet is None:
-            return
-        if packet[1] != _DATA_PRIORITY:
-            self._forward(packet, now)
-            return
-        self._held[port] += len(frame)
-        counted = packet[0], _DATA_PRIORITY, partial(self._depart, packet, port, len(frame))
-        if (parked := self._parked.get(packet[0])) is None:
-            self._forward(counted, now)
+        frame.ingress_port, frame.ingress_length = port, frame.length
+        if self._datapath is None or not self._datapath.ingress(frame, port, now):
+            recycle(frame)
+        elif frame.priority != _DATA_PRIORITY:
+            self._forward(frame, now)
         else:
-            parked.append((now, len(parked), counted))
-        self._review(port, now)
+            sender = self._neighbour(port)
+            sender.held += frame.ingress_length
+            parked = self._neighbour(frame.port).parked
+            if parked is None:
+                self._forward(frame, now)
+            else:
+                frame.time, frame.ahead = now, parked.count
+                parked.push(frame)
+            self._review(port, now)
 
-    def _depart(
-        self, packet: Packet, ingress: int, size: int, _: Packet, now: int, *queueing: float
-    ) -> object:
-        self._held[ingress] -= size
-        self._review(ingress, self._now)
-        return packet[2](packet, now, *queueing)
+    def _neighbour(self, port: int) -> Neighbour:
+        while len(self._neighbours) <= port:
+            self._neighbours.append(Neighbour())
+        return self._neighbours[port]
+
+    def _egress(self, frame: Frame, now: int, behind: int) -> bool:
+        if frame.ingress_port == _OWN:
+            return True
+        if frame.priority == _DATA_PRIORITY:
+            neighbour = self._neighbour(frame.ingress_port)
+            neighbour.held -= frame.ingress_length
+            self._review(frame.ingress_port, now)
+        return Switch._egress(self, frame, now, behind)
 
     def _review(self, port: int, now: int) -> None:
-        held, was_paused = self._held[port], port in self._pausing
-        paused = held > self._pfc.resume if was_paused else held >= self._pfc.pause
-        if paused == was_paused:
-            return
-        if paused:
-            self._pausing[port] = now
+        neighbour = self._neighbour(port)
+        if neighbour.paused_at == NEVER:
+            if neighbour.held < self._pause_bytes:
+                return
+            neighbour.paused_at = now
+        elif neighbour.held <= self._resume_bytes:
+            self.pauses.append((port, neighbour.paused_at, now))
+            neighbour.paused_at = NEVER
         else:
-            self.pauses.append((port, self._pausing.pop(port), now))
-        frame = pause_frame(_SOURCE_MAC, paused)
-        self._forward((port, _TOP_PRIORITY, lambda *_: frame), now)
+            return
+        frame = pause_frame(neighbour.paused_at != NEVER)
+        frame.port, frame.priority, frame.ingress_port = port, _TOP_PRIORITY, _OWN
+        self._forward(frame, now)
 
     def _obey(self, port: int, paused: bool, now: int) -> None:
-        out = self._ports.get(port)
-        if out is None or paused == (port in self._parked):
+        out, neighbour = self._port(port), self._neighbour(port)
+        parked = neighbour.parked
+        if out is None:
             return
-        if not out.queues:
-            out.queues.append(deque())
-        if paused:
-            self._parked[port], out.queues[-1] = out.queues[-1], deque()
-            out.backlog -= len(self._parked[port])
-        elif parked := self._parked.pop(port):
-            if not out.backlog:
+        if paused and parked is None:
+            parked = neighbour.parked = out.queues[_DATA_PRIORITY]
+            out.queues[_DATA_PRIORITY] = Ring()
+            out.backlog -= parked.count
+        elif not paused and parked is not None:
+            neighbour.parked, out.queues[_DATA_PRIORITY] = None, parked
+            if parked.count and not out.backlog:
                 out.free_at = max(out.free_at, now)
-                self._wake(out.free_at, port)
-            out.queues[-1] = parked
-            out.backlog += len(parked)
+                self._driver.wake(out.free_at, port)
+            out.backlog += parked.count
 
 
 def make_switch(
-    program: Program | None,
-    rng: random.Random,
-    emit: Callable[[int, bytes, int, int], None],
-    wake: Callable[[int, int], None],
-    pfc: Pfc | None,
+    program: Program | None, rng: random.Random, driver: Driver, pfc: Pfc | None
 ) -> Switch:
-    return (
-        LosslessSwitch(program, rng, emit, wake, pfc) if pfc else Switch(program, rng, emit, wake)
-    )
+    return LosslessSwitch(program, rng, driver, pfc) if pfc else Switch(program, rng, driver)

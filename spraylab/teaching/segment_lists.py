@@ -25,11 +25,11 @@ def _journeys(run: api.Run) -> Iterator[tuple[str, str, list[str]]]:
             packet = frames.open_frame(frame, frames.ROCE_UDP_PORT)
             if packet.dscp != frames.DSCP_TRIMMABLE:
                 continue
-            key, address = (packet.addresses, packet.psn), str(IPv6Address(frame[38:54]))
+            key, address = (packet.addresses(), packet.psn), str(IPv6Address(frame[38:54]))
             if key not in left:
                 left[key] = address
                 continue
-            ends = addresses.host_of(packet.addresses), addresses.host_of(packet.addresses[16:])
+            ends = addresses.host_of(packet.addresses()), addresses.host_of(packet.addresses()[16:])
             path = addresses.known_path(topology, ends[0], ends[1], packet.ev, "usid")
             yield left[key], address, [*map(str, path[1:-1]), f"e{topology.downlink(ends[1])}"]
 

@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
+from importlib.util import module_from_spec
+from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
+from spraylab.values import bundle, core
 from spraylab.values.errors import SpraylabError
 
 # A parameter annotated with one of these is written with a unit in a scenario.
@@ -40,7 +43,10 @@ class Plugin:
         return bool(_subclasses(self.path, self.source, base))
 
     def make(self, base: type[_Base], *arguments: object) -> _Base:
-        return self.load(base)(*arguments, **self.parameters)
+        made: _Base = _fastest(self.path, self.source, cast(Any, base))(
+            *arguments, **self.parameters
+        )
+        return made
 
 
 @cache
@@ -78,6 +84,20 @@ def _load(path: str, source: bytes, base: type[_Base]) -> type[_Base]:
     return leaves[0]
 
 
+@cache
+def _fastest(path: str, source: bytes, base: type) -> Any:
+    """The class, or its compiled form if the file is one of the bundled ones that have one."""
+    written: type = _load(path, source, base)
+    file = Path(path)
+    if file.is_relative_to(bundle.ROOT):
+        name = ".".join(("spraylab", *file.relative_to(bundle.ROOT).with_suffix("").parts))
+        if (spec := core.compiled_spec(name)) and spec.loader:
+            module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return getattr(module, written.__name__)
+    return written
+
+
 @contextmanager
 def blaming_plugins(paths: Collection[str], who: str = "the plug-in") -> Iterator[None]:
     """Turns an exception that passed through one of these files into a message about that file."""
@@ -86,10 +106,16 @@ def blaming_plugins(paths: Collection[str], who: str = "the plug-in") -> Iterato
     except PluginError:
         raise
     except (Exception, SystemExit) as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in paths]
+        # Compiled code names a bundled file by its place in the package.
+        files = {
+            f"spraylab/{Path(path).relative_to(bundle.ROOT)}": path
+            for path in paths
+            if Path(path).is_relative_to(bundle.ROOT)
+        } | {path: path for path in paths}
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
         if not frames:
             raise
-        where = f"{frames[-1].filename}:{frames[-1].lineno}"
+        where = f"{files[frames[-1].filename]}:{frames[-1].lineno}"
         raise PluginError(
             f"{where}: {who} raised {type(error).__name__} in {frames[-1].name}: {error}"
         ) from error

@@ -1,19 +1,22 @@
 """What hosts and switches write down as they run. Analysis knows only what is here."""
 
 import struct
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Final, NamedTuple
-
-from spraylab.values.time import microseconds
 
 # A frame's kind and fate are stored as positions in these lists.
 FRAME_KINDS: Final = (
     "data", "sack", "nack", "ack", "probe", "port_status", "ev_probe", "endpoint_response", "cnp",
 )  # fmt: skip
-DATA, SACK, NACK, ACK, PROBE, PORT_STATUS, EV_PROBE, ENDPOINT_RESPONSE, CNP = range(
-    len(FRAME_KINDS)
-)
+DATA: Final = 0
+SACK: Final = 1
+NACK: Final = 2
+ACK: Final = 3
+PROBE: Final = 4
+PORT_STATUS: Final = 5
+EV_PROBE: Final = 6
+ENDPOINT_RESPONSE: Final = 7
+CNP: Final = 8
 
 FRAME_EVENTS: Final = (
     "sent",
@@ -24,7 +27,13 @@ FRAME_EVENTS: Final = (
     "trimmed_last_hop",
     "discarded",
 )
-SENT, RECEIVED, PLACED, DUPLICATE, TRIMMED, TRIMMED_LAST_HOP, DISCARDED = range(len(FRAME_EVENTS))
+SENT: Final = 0
+RECEIVED: Final = 1
+PLACED: Final = 2
+DUPLICATE: Final = 3
+TRIMMED: Final = 4
+TRIMMED_LAST_HOP: Final = 5
+DISCARDED: Final = 6
 
 # Each column of the per-frame log, with its `struct` code.
 FRAME_COLUMNS: Final = {
@@ -88,57 +97,6 @@ class ProbeRecord:
     bytes_received: int = 0
     # The time with a message under way.
     sending_us: float = 0.0
-
-
-@dataclass(slots=True)
-class HostCounters:
-    frames_sent: list[int]
-    frames_received: list[int]
-    # Frames that the kernel would not send, because their interface had just gone down.
-    frames_refused: list[int]
-    data_sent: int = 0
-    data_resent: int = 0
-    data_received: int = 0
-    trims_received: int = 0
-    # RoCE packets that arrived out of order.
-    data_discarded: int = 0
-    pauses_received: int = 0
-    bytes_delivered: int = 0
-    bytes_corrupt: int = 0
-    bytes_placed_twice: int = 0
-    # How many packets were placed so many PSNs behind the highest that had arrived.
-    reordering: dict[int, int] = field(default_factory=dict)
-    garbage: dict[str, int] = field(default_factory=dict)
-    open_probes: dict[int, ProbeRecord] = field(default_factory=dict)
-
-
-class HostLog:
-    """Collects one host's records in memory, until its engine moves them to disk."""
-
-    def __init__(self, ports: int, keeps_frames: bool = True, snaps: Sequence[int] = ()) -> None:
-        """`snaps` says, for each port, how much of each frame to capture."""
-        self.snaps = snaps if any(snaps) else ()
-        self.captures = bytearray()
-        self.bytes_sent = [0] * ports
-        self.keeps_frames = keeps_frames
-        self.frames = bytearray()
-        self.events: list[Event] = []
-        self.probes: list[ProbeRecord] = []
-        self.counters = HostCounters([0] * ports, [0] * ports, [0] * ports)
-
-    def frame(
-        self, now: int, event: int, kind: int, peer: int, plane: int, ev: int, psn: int,
-        timestamp: int, size: int, retransmission: int, congested: bool, message: int,
-    ) -> None:  # fmt: skip
-        """Add a row to the packet log. `now` is in picoseconds."""
-        self.frames += FRAME_RECORD.pack(
-            microseconds(now), event, kind, peer, plane, ev, psn, timestamp, size, retransmission,
-            congested, message,
-        )  # fmt: skip
-
-    def capture(self, frame: bytes, time: float, plane: int, sent: bool) -> None:
-        if self.snaps and self.snaps[plane]:
-            self.captures += captured(frame, time, plane, sent, self.snaps[plane])
 
 
 # The P4 program's counters. Each is indexed by port.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Bytes:
     offered: int
     delivered: int
+    checked: int
     corrupt: int
     placed_twice: int
     scale_up: int
@@ -218,6 +219,7 @@ class Summary:
     format: int
     spraylab: str
     engine: str
+    core: str
     switch: str
     switch_note: str | None
     seed: int

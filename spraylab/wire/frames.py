@@ -1,10 +1,23 @@
-"""Everything around an MRC header: Ethernet, outer IPv6, SRH, inner IPv6, UDP, BTH and iCRC."""
+"""Everything around a transport's own headers: Ethernet, IPv6, SRH, UDP, the BTH and the iCRC.
+
+The base transport header (BTH) and the invariant CRC (iCRC) are InfiniBand's, as in RoCEv2.
+"""
 
 import struct
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Final
-from zlib import crc32
+
+from spraylab.values.native import copy, crc32, load, same, store, store_little
+from spraylab.wire.buffer import (
+    ICRC_BYTES,
+    BytesPayload,
+    Frame,
+    Payload,
+    frame_of,
+    long_crc32,
+    new_frame,
+)
 
 ETHERTYPE_IPV6: Final = 0x86DD
 ROCE_UDP_PORT: Final = 4791
@@ -28,29 +41,40 @@ HAS_TIMESTAMP: Final = 0x10
 
 _HALF_PSNS: Final = 1 << 23
 _NEXT_UDP: Final = 17
-_TRIMMED: Final = (DSCP_TRIMMED, DSCP_TRIMMED_LASTHOP)
 _NEXT_IPV6: Final = 41
 _NEXT_ROUTING: Final = 43
 _ECN_CAPABLE: Final = 2
 _ECN_CONGESTED: Final = 3
 _DEFAULT_PARTITION: Final = 0xFFFF
 
+_ETHERTYPE: Final = 12
 _ETHERNET_BYTES: Final = 14
+_SRH_BYTES: Final = 8
+# Offsets from the start of an IPv6 header. UDP and the BTH follow the inner one.
+_PAYLOAD_LENGTH: Final = 4
+_NEXT_HEADER: Final = 6
+_HOP_LIMIT: Final = 7
+_ADDRESSES: Final = 8
 _IPV6_BYTES: Final = 40
-_UDP_BTH_BYTES: Final = 20
-_ICRC_BYTES: Final = 4
-_OUTER: Final = struct.Struct("!14sIHBB32s")
-_OUTER_START: Final = struct.Struct("!12xHIHB")
+_SOURCE_PORT: Final = 40
+_DESTINATION_PORT: Final = 42
+_UDP_LENGTH: Final = 44
+_UDP_CHECKSUM: Final = 46
+_OPCODE: Final = 48
+_PAD: Final = 49
+_BTH_RESERVED: Final = 52
+_QP: Final = 53
+_FLAGS: Final = 56
+_PSN: Final = 57
+_INNER_BYTES: Final = 60
+_OUTER_BYTES: Final = _ETHERNET_BYTES + _IPV6_BYTES
+
+_IPV6: Final = struct.Struct("!4xHBB16s16s")
 _SRH: Final = struct.Struct("!BBBBB3x")
-_INNER_TO_UDP: Final = struct.Struct("!IHBB32sHHHH")
-_BTH: Final = struct.Struct("!BBHII")
-_INNER: Final = struct.Struct(_INNER_TO_UDP.format + _BTH.format[1:])
-_OUTER_BYTES: Final = _OUTER.size
-_INNER_BYTES: Final = _INNER.size
-_PREFIXES_KEPT: Final = 12
-# The iCRC reads ones in place of the fields that may change on the way.
-_ICRC_SEED: Final = crc32(b"\xff" * 8)
-_MASKED_WORD: Final = 0x6FFFFFFF
+_UDP_BTH: Final = struct.Struct("!HH6xH8x")
+_ICRC_SEED: Final[int] = zlib.crc32(b"\xff" * 8)
+# Beyond this, zlib-ng is quicker than a CRC of our own.
+_SHORT_BODY: Final = 512
 
 
 class BadFrameError(Exception):
@@ -59,21 +83,44 @@ class BadFrameError(Exception):
 
 def frame_bytes(body: int, segments: int = 0, *, encapsulated: bool = True) -> int:
     """The length of a frame with `body` bytes after its BTH and `segments` entries in its SRH."""
-    srh = _SRH.size + 16 * segments if segments else 0
+    srh = _SRH_BYTES + 16 * segments if segments else 0
     return (_OUTER_BYTES if encapsulated else _ETHERNET_BYTES) + srh + nominal_bytes(body)
 
 
 def nominal_bytes(body: int) -> int:
     """The size that congestion control counts: from the inner IPv6 header to the iCRC."""
-    return _INNER_BYTES + body + -body % 4 + _ICRC_BYTES
+    return _INNER_BYTES + body + -body % 4 + ICRC_BYTES
 
 
-class Envelope:
-    """The headers that every frame on one path shares."""
+def unwrap_psn(psn: int, near: int) -> int:
+    """The count nearest to `near` whose low 24 bits are `psn`."""
+    return near + (psn - near + _HALF_PSNS & PSN_MASK) - _HALF_PSNS
 
-    __slots__ = (
-        "_ethernet", "_inner", "_label", "_outer", "_prefixes", "_source_port", "_srh", "_udp_port",
-    )  # fmt: skip
+
+def _header_crc(data: bytearray, inner: int, end: int) -> int:
+    """The iCRC as far as `end`. It reads ones in place of the fields that may change on the way."""
+    first, hop_limit = load(data, inner, 4), load(data, inner + _HOP_LIMIT, 1)
+    checksum, reserved = load(data, inner + _UDP_CHECKSUM, 2), load(data, inner + _BTH_RESERVED, 1)
+    _set_variable_fields(data, inner, 0x6FFFFFFF, 0xFF, 0xFFFF, 0xFF)
+    crc = crc32(data, inner, end - inner, _ICRC_SEED)
+    _set_variable_fields(data, inner, first, hop_limit, checksum, reserved)
+    return crc
+
+
+def _set_variable_fields(
+    data: bytearray, inner: int, first: int, hop_limit: int, checksum: int, reserved: int
+) -> None:
+    store(data, inner, 4, first)
+    store(data, inner + _HOP_LIMIT, 1, hop_limit)
+    store(data, inner + _UDP_CHECKSUM, 2, checksum)
+    store(data, inner + _BTH_RESERVED, 1, reserved)
+
+
+class Route:
+    """The headers that every frame on one path shares, which its entropy value (EV) names.
+
+    A frame is made by `begin`, then any headers of the transport's, then `finish`.
+    """
 
     def __init__(
         self,
@@ -86,140 +133,196 @@ class Envelope:
         udp_port: int,
     ) -> None:
         """One segment goes in the outer address, and more need an SRH. None needs no outer."""
-        self._ethernet = macs + ETHERTYPE_IPV6.to_bytes(2, "big")
-        self._outer = source + segments[0] if segments else b""
-        self._inner = source + destination
-        self._label, self._source_port = divmod(ev, 1 << 16)
-        self._udp_port = udp_port
-        self._prefixes: dict[int, tuple[bytes, int]] = {}
+        self.ev = ev
+        self.plane = ev >> 16
+        prefix = macs + b"\x86\xdd"
         last = len(segments) - 1
-        self._srh = b""
+        if last >= 0:
+            following = _NEXT_ROUTING if last else _NEXT_IPV6
+            prefix += _IPV6.pack(0, following, HOP_LIMIT, source, segments[0])
         if last > 0:
-            srh = _SRH.pack(_NEXT_IPV6, 2 * len(segments), 4, last, last)
-            self._srh = srh + b"".join(reversed(segments))
+            prefix += _SRH.pack(_NEXT_IPV6, 2 * last + 2, 4, last, last)
+            prefix += b"".join(reversed(segments))
+        self._inner = len(prefix)
+        prefix += _IPV6.pack(0, _NEXT_UDP, HOP_LIMIT, source, destination)
+        prefix += _UDP_BTH.pack(ev & 0xFFFF, udp_port, _DEFAULT_PARTITION)
+        self._prefix = bytearray(prefix)
 
-    def seal(
-        self,
-        dscp: int,
-        opcode: int,
-        qp: int,
-        flags: int,
-        psn: int,
-        header: bytes,
-        payload: bytes = b"",
-    ) -> bytes:
-        pad = -len(payload) % 4
-        if pad:
-            payload += bytes(pad)
-        shape = len(header) + len(payload) << 6 | dscp
-        prefix, crc = self._prefixes.get(shape) or self._make_prefix(shape)
-        bth = _BTH.pack(opcode, pad << 4, _DEFAULT_PARTITION, qp, flags << 24 | psn & PSN_MASK)
-        crc = crc32(payload, crc32(bth[:4] + b"\xff" + bth[5:] + header, crc))
-        return b"".join((prefix, bth, header, payload, crc.to_bytes(_ICRC_BYTES, "little")))
-
-    def _make_prefix(self, shape: int) -> tuple[bytes, int]:
-        """The frame up to its BTH, and the iCRC so far, for one size and DSCP."""
-        body, dscp = divmod(shape, 1 << 6)
+    def begin(self, dscp: int, opcode: int, qp: int, flags: int, psn: int) -> Frame:
+        """A frame as far as the end of its BTH."""
+        frame, inner = new_frame(), self._inner
+        frame.size = inner + _INNER_BYTES
+        frame.reserve(frame.size)
+        data = frame.data
+        copy(data, 0, self._prefix, 0, frame.size)
         ecn = 0 if dscp == DSCP_CONTROL else _ECN_CAPABLE
-        word = 6 << 28 | dscp << 22 | ecn << 20 | self._label
-        length, srh = _UDP_BTH_BYTES + body + _ICRC_BYTES, self._srh
-        shared = self._inner, self._source_port, self._udp_port, length
-        inner = _INNER_TO_UDP.pack(word, length, _NEXT_UDP, HOP_LIMIT, *shared, 0)
-        masked = _INNER_TO_UDP.pack(_MASKED_WORD, length, _NEXT_UDP, 0xFF, *shared, 0xFFFF)
-        outer = self._ethernet
-        if self._outer:
-            outer = _OUTER.pack(
-                self._ethernet, word, len(srh) + _IPV6_BYTES + length,
-                _NEXT_ROUTING if srh else _NEXT_IPV6, HOP_LIMIT, self._outer,
-            )  # fmt: skip
-        # Each message's last packet has a size of its own.
-        if len(self._prefixes) >= _PREFIXES_KEPT:
-            self._prefixes.clear()
-        made = self._prefixes[shape] = outer + srh + inner, crc32(masked, _ICRC_SEED)
-        return made
+        # The EV's upper half travels in the flow label.
+        first = 6 << 28 | dscp << 22 | ecn << 20 | self.ev >> 16
+        store(data, _ETHERNET_BYTES, 4, first)
+        store(data, inner, 4, first)
+        store(data, inner + _OPCODE, 1, opcode)
+        store(data, inner + _QP, 3, qp)
+        store(data, inner + _FLAGS, 1, flags)
+        store(data, inner + _PSN, 3, psn)
+        return frame
+
+    def finish(self, frame: Frame, payload: Payload | None, offset: int, size: int) -> None:
+        """End a frame with `size` bytes of a message. If there are any, it is left hollow."""
+        data, inner, pad = frame.data, self._inner, -size % 4
+        length = frame.size + size + pad + ICRC_BYTES
+        store(data, _ETHERNET_BYTES + _PAYLOAD_LENGTH, 2, length - _OUTER_BYTES)
+        store(data, inner + _PAYLOAD_LENGTH, 2, length - inner - _IPV6_BYTES)
+        store(data, inner + _UDP_LENGTH, 2, length - inner - _IPV6_BYTES)
+        store(data, inner + _PAD, 1, pad << 4)
+        frame.crc = _header_crc(data, inner, frame.size)
+        if size:
+            frame.payload, frame.payload_offset, frame.payload_bytes = payload, offset, size
+            frame.length = length
+        else:
+            store_little(data, frame.extend(ICRC_BYTES), ICRC_BYTES, frame.crc)
+
+    def seal(self, dscp: int, opcode: int, qp: int, flags: int, psn: int, body: bytes) -> bytes:
+        """A whole frame with any body, for tools that make their own."""
+        frame = self.begin(dscp, opcode, qp, flags, psn)
+        self.finish(frame, BytesPayload(body), 0, len(body))
+        return frame.to_bytes()
 
 
-@dataclass(slots=True)
 class Packet:
-    """A received frame. `body` is what follows the BTH, without padding or iCRC."""
+    """A received frame, taken apart as far as its BTH. The transport reads on with `take`."""
 
-    addresses: bytes  # inner source, then inner destination
-    ev: int
-    dscp: int
-    congested: bool
-    trimmed: bool
-    opcode: int
-    qp: int
-    flags: int
-    psn: int
-    nominal: int  # as sent, even if trimmed since
-    body: bytes
+    frame: Frame
+    ev: int = 0
+    dscp: int = 0
+    congested: bool = False
+    trimmed: bool = False
+    opcode: int = 0
+    qp: int = 0
+    flags: int = 0
+    psn: int = 0
+    # As sent, even if trimmed since.
+    nominal: int = 0
+    # Where in the frame its inner header starts, and the part of its body that is still unread.
+    inner: int = 0
+    start: int = 0
+    end: int = 0
+
+    def take(self, size: int) -> int:
+        """Step over a header, and return where it starts in the frame."""
+        at = self.start
+        if at + size > self.end:
+            raise BadFrameError("truncated")
+        self.start = at + size
+        if self.start > self.frame.size:
+            self.frame.fill()
+        return at
+
+    def has_payload(self) -> bool:
+        """False if the frame is hollow."""
+        return self.end <= self.frame.size
+
+    def body(self) -> bytes:
+        """What is unread, without padding or iCRC."""
+        return self.frame.to_bytes()[self.start : self.end]
+
+    def addresses(self) -> bytes:
+        """The sender's IPv6 address, then the receiver's."""
+        return bytes(self.frame.data[self.inner + _ADDRESSES : self.inner + _ADDRESSES + 32])
+
+    def source_key(self) -> int:
+        """The end of the sender's address, as `address_key` gives it."""
+        return load(self.frame.data, self.inner + _ADDRESSES + 12, 4)
+
+    def has_addresses(self, addresses: bytearray) -> bool:
+        """Whether its source and destination are these 32 bytes."""
+        return same(self.frame.data, self.inner + _ADDRESSES, addresses, 0, 32)
+
+
+def address_key(address: bytes) -> int:
+    """The last 32 bits, in which any two hosts' addresses differ."""
+    return load(bytearray(address), 12, 4)
+
+
+def _require(frame: Frame, size: int) -> None:
+    if size > frame.size:
+        frame.fill()
+        if size > frame.size:
+            raise BadFrameError("truncated")
+
+
+def parse(frame: Frame, udp_port: int) -> Packet:
+    """Check a frame and take it apart. The outer header is optional, as MRC requires."""
+    data = frame.data
+    _require(frame, _ETHERNET_BYTES + _INNER_BYTES)
+    following = load(data, _ETHERNET_BYTES + _NEXT_HEADER, 1)
+    inner = _ETHERNET_BYTES if following == _NEXT_UDP else _OUTER_BYTES
+    if following == _NEXT_ROUTING:
+        following = load(data, inner, 1)
+        inner += _SRH_BYTES + 8 * load(data, inner + 1, 1)
+    _require(frame, inner + _INNER_BYTES)
+    first = load(data, inner, 4)
+    if (
+        load(data, _ETHERTYPE, 2) != ETHERTYPE_IPV6
+        or (following != _NEXT_IPV6 and following != _NEXT_UDP)
+        or first >> 28 != 6
+        or load(data, inner + _NEXT_HEADER, 1) != _NEXT_UDP
+        or load(data, inner + _DESTINATION_PORT, 2) != udp_port
+    ):
+        raise BadFrameError("not MRC")
+    end = _OUTER_BYTES + load(data, _ETHERNET_BYTES + _PAYLOAD_LENGTH, 2)
+    if end > frame.length:
+        raise BadFrameError("truncated")
+
+    packet = Packet()
+    packet.frame, packet.inner, packet.start = frame, inner, inner + _INNER_BYTES
+    outer_first = load(data, _ETHERNET_BYTES, 4)
+    packet.dscp = outer_first >> 22 & 0x3F
+    packet.congested = outer_first >> 20 & 3 == _ECN_CONGESTED
+    packet.trimmed = packet.dscp == DSCP_TRIMMED or packet.dscp == DSCP_TRIMMED_LASTHOP
+    if not packet.trimmed:
+        _check_icrc(frame, inner, end)
+        end -= ICRC_BYTES + (load(data, inner + _PAD, 1) >> 4 & 3)
+    packet.end = max(packet.start, end)
+    packet.ev = (first & 0xFFFF) << 16 | load(data, inner + _SOURCE_PORT, 2)
+    packet.opcode = load(data, inner + _OPCODE, 1)
+    packet.qp = load(data, inner + _QP, 3)
+    packet.flags = load(data, inner + _FLAGS, 1)
+    packet.psn = load(data, inner + _PSN, 3)
+    packet.nominal = load(data, inner + _UDP_LENGTH, 2) + _IPV6_BYTES
+    return packet
+
+
+def _check_icrc(frame: Frame, inner: int, end: int) -> None:
+    data, body, icrc = frame.data, inner + _INNER_BYTES, end - ICRC_BYTES
+    if inner + _IPV6_BYTES + load(data, inner + _PAYLOAD_LENGTH, 2) != end or icrc < body:
+        raise BadFrameError("bad length")
+    if frame.size < frame.length == end:
+        # Nothing has touched a hollow frame's payload, so its headers decide.
+        intact = _header_crc(data, inner, frame.size) == frame.crc
+    else:
+        frame.fill()
+        if icrc - body < _SHORT_BODY:
+            crc = _header_crc(data, inner, icrc)
+        else:
+            crc = long_crc32(data, body, icrc - body, _header_crc(data, inner, body))
+        # It is sent least significant byte first.
+        swapped = (crc & 0xFF) << 24 | (crc & 0xFF00) << 8 | crc >> 8 & 0xFF00 | crc >> 24
+        intact = load(data, icrc, ICRC_BYTES) == swapped
+    if not intact:
+        raise BadFrameError("bad iCRC")
 
 
 def open_frame(frame: bytes, udp_port: int) -> Packet:
-    """Check a frame and take it apart. The outer header is optional, as MRC requires."""
-    try:
-        ethertype, outer_word, outer_length, next_header = _OUTER_START.unpack_from(frame)
-        start = _ETHERNET_BYTES if next_header == _NEXT_UDP else _OUTER_BYTES
-        if next_header == _NEXT_ROUTING:
-            next_header = frame[start]
-            start += _SRH.size + 8 * frame[start + 1]
-        (
-            word, length, protocol, _, addresses, source_port, port, udp_length, _,
-            opcode, pad_byte, partition, qp, sequence,
-        ) = _INNER.unpack_from(frame, start)  # fmt: skip
-    except (struct.error, IndexError):
-        raise BadFrameError("truncated") from None
-    if (
-        ethertype != ETHERTYPE_IPV6
-        or next_header not in (_NEXT_IPV6, _NEXT_UDP)
-        or word >> 28 != 6
-        or protocol != _NEXT_UDP
-        or port != udp_port
-    ):
-        raise BadFrameError("not MRC")
-
-    end = _OUTER_BYTES + outer_length
-    if end > len(frame):
-        raise BadFrameError("truncated")
-    dscp = outer_word >> 22 & 0x3F
-    trimmed = dscp in _TRIMMED
-    if trimmed:
-        body = frame[start + _INNER_BYTES : end]
-    else:
-        if start + _IPV6_BYTES + length != end or length < _UDP_BTH_BYTES + _ICRC_BYTES:
-            raise BadFrameError("bad length")
-        body = frame[start + _INNER_BYTES : end - _ICRC_BYTES]
-        masked = _INNER.pack(
-            _MASKED_WORD, length, protocol, 0xFF, addresses, source_port, port, udp_length, 0xFFFF,
-            opcode, pad_byte, partition, 0xFF000000 | qp, sequence,
-        )  # fmt: skip
-        icrc = int.from_bytes(frame[end - _ICRC_BYTES : end], "little")
-        if crc32(body, crc32(masked, _ICRC_SEED)) != icrc:
-            raise BadFrameError("bad iCRC")
-        if pad_byte & 0x30:
-            body = body[: -(pad_byte >> 4 & 3)]
-    return Packet(
-        addresses,
-        (word & 0xFFFF) << 16 | source_port,
-        dscp,
-        outer_word >> 20 & 3 == _ECN_CONGESTED,
-        trimmed,
-        opcode,
-        qp & QP_MASK,
-        sequence >> 24,
-        sequence & PSN_MASK,
-        udp_length + _IPV6_BYTES,
-        body,
-    )
+    """As `parse`, for a frame from a socket or a capture."""
+    return parse(frame_of(frame), udp_port)
 
 
 def peek_outer(frame: bytes) -> tuple[int, int]:
     """The outer header's DSCP and hop limit, unchecked."""
     if len(frame) < _OUTER_BYTES:
         return 0, HOP_LIMIT
-    _, word, _, _, hop_limit, _ = _OUTER.unpack_from(frame)
-    return word >> 22 & 0x3F, hop_limit
+    header = bytearray(frame[_ETHERNET_BYTES:_OUTER_BYTES])
+    return load(header, 0, 4) >> 22 & 0x3F, load(header, _HOP_LIMIT, 1)
 
 
 def control_key(frame: bytes) -> bytes | None:
@@ -227,6 +330,9 @@ def control_key(frame: bytes) -> bytes | None:
     return frame[-8:] + frame[6:12] if peek_outer(frame)[0] == DSCP_CONTROL else None
 
 
-def unwrap_psn(psn: int, near: int) -> int:
-    """The count nearest to `near` whose low 24 bits are `psn`."""
-    return near + (psn - near + _HALF_PSNS & PSN_MASK) - _HALF_PSNS
+class Header:
+    """What follows the BTH in a control packet."""
+
+    def write(self, frame: Frame) -> None:
+        """Add it to the end of a frame."""
+        raise NotImplementedError

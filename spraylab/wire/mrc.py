@@ -1,14 +1,15 @@
 """The headers that follow the BTH, as OCP MRC 1.0 lays them out.
 
-Each `unpack` raises `struct.error` when the body is too short.
+`write` adds a header to a frame. `read` takes one from a packet, or raises BadFrameError if the
+packet is too short. The numbers are offsets and sizes in bytes.
 """
 
-import struct
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Final, NamedTuple
+from typing import Final
 
-from spraylab.wire.frames import PSN_MASK
+from spraylab.values.native import Uint64, load, load64, store
+from spraylab.wire.buffer import Frame
+from spraylab.wire.frames import HAS_TIMESTAMP, Header, Packet
 
 WRITE_FIRST: Final = 0xC6
 WRITE_MIDDLE: Final = 0xC7
@@ -38,23 +39,14 @@ RECEIVED_BYTES_UNIT: Final = 256
 TICK_US: Final = 0.128
 TICK_PS: Final = 128_000
 MAX_MESSAGE_BYTES: Final = 2**32 - 1
+NO_IMMEDIATE: Final = -1
 
-_WITH_IMMEDIATE: Final = (WRITE_LAST_IMMEDIATE, WRITE_ONLY_IMMEDIATE)
+WRITE_HEADER_BYTES: Final = 24
+IMMEDIATE_BYTES: Final = 4
+SACK_BYTES: Final = 36
+
 _TIMESTAMP_PRESENT: Final = 1
-_WRITE: Final = struct.Struct("!HHHHQII")
-_WRITE_UNTIMED: Final = struct.Struct("!HHQII")
-_TRIMMED_WRITE: Final = struct.Struct("!4xH")
-_WORD: Final = struct.Struct("!I")
-_SACK: Final = struct.Struct("!HhIHHIBBhQHHI")
-_NACK: Final = struct.Struct("!2xBxIHHIBxH")
-_PROBE: Final = struct.Struct("!4xH2xHHHH")
-_TRIMMED_PROBE: Final = struct.Struct("!4xH")
-_REQUEST: Final = struct.Struct("!H2xI4xHH")
-_RESPONSE: Final = struct.Struct("!I24xH6x")
-
-WRITE_HEADER_BYTES: Final = _WRITE.size
-IMMEDIATE_BYTES: Final = _WORD.size
-SACK_BYTES: Final = _SACK.size
+_CC_TIMESTAMP_ONLY: Final = 2 << 4
 
 
 class NackReason(IntEnum):
@@ -74,11 +66,11 @@ class Syndrome(IntEnum):
     OPERATIONAL_ERROR = 0x63
 
 
-def timestamp(now: int, tick: int = TICK_PS) -> int:
+def timestamp(now: int, tick: int) -> int:
     return now // tick & 0xFFFF
 
 
-def elapsed(stamp: int, now: int, tick: int = TICK_PS) -> int:
+def elapsed(stamp: int, now: int, tick: int) -> int:
     """The time since a timestamp was taken, rounded up by less than a tick."""
     return (now - stamp * tick) % (0x10000 * tick)
 
@@ -88,184 +80,214 @@ def timestamp_format(tick: int) -> int:
     return _TIMESTAMP_PRESENT | (tick != TICK_PS) << 15
 
 
-def last_opcode(*, only: bool, immediate: bool) -> int:
-    if only:
-        return WRITE_ONLY_IMMEDIATE if immediate else WRITE_ONLY
-    return WRITE_LAST_IMMEDIATE if immediate else WRITE_LAST
+def write_opcode(first: bool, last: bool, immediate: bool) -> int:
+    if not last:
+        return WRITE_FIRST if first else WRITE_MIDDLE
+    return (WRITE_ONLY if first else WRITE_LAST) + immediate
 
 
-def write_header(
-    rqmsn: int,
-    msn: int,
-    stamp: int,
-    stamp_format: int,
-    address: int,
-    key: int,
-    message_bytes: int,
-    immediate: int | None,
-) -> bytes:
-    """METH, TSETH, RETH and any immediate."""
-    header = _WRITE.pack(
-        rqmsn & 0xFFFF, msn & 0xFFFF, stamp, stamp_format, address, key, message_bytes
-    )
-    return header if immediate is None else header + _WORD.pack(immediate)
+def _signed16(value: int) -> int:
+    return (value ^ 0x8000) - 0x8000
 
 
-@dataclass(slots=True)
-class WriteBody:
-    rqmsn: int
-    msn: int
-    timestamp: int
-    address: int
-    key: int
-    message_bytes: int
-    immediate: int | None
-    payload: bytes
+class WriteHeader:
+    """METH, TSETH, RETH and any immediate. Every packet has them, so any can be placed at once."""
 
-    @staticmethod
-    def unpack(body: bytes, opcode: int, timed: bool) -> "WriteBody":
+    rqmsn: int = 0
+    msn: int = 0
+    timestamp: int = 0
+    timestamp_format: int = 0
+    address: Uint64 = 0
+    key: int = 0
+    message_bytes: int = 0
+    immediate: int = 0  # or NO_IMMEDIATE
+
+    def write(self, frame: Frame) -> None:
+        data, at = frame.data, frame.extend(WRITE_HEADER_BYTES)
+        store(data, at, 2, self.rqmsn)
+        store(data, at + 2, 2, self.msn)
+        store(data, at + 4, 2, self.timestamp)
+        store(data, at + 6, 2, self.timestamp_format)
+        store(data, at + 8, 8, self.address)
+        store(data, at + 16, 4, self.key)
+        store(data, at + 20, 4, self.message_bytes)
+        if self.immediate != NO_IMMEDIATE:
+            store(data, frame.extend(IMMEDIATE_BYTES), 4, self.immediate)
+
+    def read(self, packet: Packet) -> None:
+        """A trimmed packet ends after its timestamp."""
+        data = packet.frame.data
+        timed = packet.flags & HAS_TIMESTAMP
+        if packet.trimmed:
+            self.timestamp = load(data, packet.take(6) + 4, 2) if timed else 0
+            return
+        at = packet.take(8 if timed else 4)
+        self.rqmsn, self.msn = load(data, at, 2), load(data, at + 2, 2)
         if timed:
-            rqmsn, msn, stamp, _, address, key, message_bytes = _WRITE.unpack_from(body)
-            start = WRITE_HEADER_BYTES
-        else:
-            rqmsn, msn, address, key, message_bytes = _WRITE_UNTIMED.unpack_from(body)
-            stamp, start = 0, _WRITE_UNTIMED.size
-        immediate = None
-        if opcode in _WITH_IMMEDIATE:
-            (immediate,) = _WORD.unpack_from(body, start)
-            start += _WORD.size
-        return WriteBody(rqmsn, msn, stamp, address, key, message_bytes, immediate, body[start:])
+            self.timestamp, self.timestamp_format = load(data, at + 4, 2), load(data, at + 6, 2)
+        at = packet.take(16)
+        self.address = load64(data, at)
+        self.key, self.message_bytes = load(data, at + 8, 4), load(data, at + 12, 4)
+        self.immediate = NO_IMMEDIATE
+        if packet.opcode == WRITE_LAST_IMMEDIATE or packet.opcode == WRITE_ONLY_IMMEDIATE:
+            self.immediate = load(data, packet.take(IMMEDIATE_BYTES), 4)
 
 
-def trimmed_write_timestamp(body: bytes) -> int:
-    stamp: int = _TRIMMED_WRITE.unpack_from(body)[0]
-    return stamp
-
-
-@dataclass(slots=True)
-class Sack:
+class Sack(Header):
     """SETH and CC_STATE. Offsets count from `cack_psn`; bit i reports `sack_offset` + i."""
 
-    mark: int
-    answers_probe: bool
-    ack_offset: int  # the probe's id in an answer to a probe
-    ev: int
-    requester_qp: int
-    responder_qp: int
-    cack_psn: int
-    sack_offset: int
-    bitmap: int
-    timestamp: int
-    out_of_order: int
-    received_units: int
+    mark: int = 0
+    answers_probe: bool = False
+    ack_offset: int = 0  # the probe's id in an answer to a probe
+    ev: int = 0
+    requester_qp: int = 0
+    responder_qp: int = 0
+    cack_psn: int = 0
+    sack_offset: int = 0
+    bitmap: Uint64 = 0
+    timestamp: int = 0
+    out_of_order: int = 0
+    received_units: int = 0
     penalty: int = 0
     restore_window: bool = False
 
-    def pack(self) -> bytes:
-        return _SACK.pack(
-            self.mark << 5 | self.answers_probe << 1, self.ack_offset, self.ev,
-            self.requester_qp & 0xFFFF, self.responder_qp & 0xFFFF, self.cack_psn & PSN_MASK,
-            0, 0, self.sack_offset, self.bitmap, self.timestamp, self.out_of_order,
-            self.restore_window << 31 | self.penalty << 24 | self.received_units & 0xFFFFFF,
-        )  # fmt: skip
+    def write(self, frame: Frame) -> None:
+        data, at = frame.data, frame.extend(SACK_BYTES)
+        store(data, at, 2, self.mark << 5 | self.answers_probe << 1)
+        store(data, at + 2, 2, self.ack_offset)
+        store(data, at + 4, 4, self.ev)
+        store(data, at + 8, 2, self.requester_qp)
+        store(data, at + 10, 2, self.responder_qp)
+        store(data, at + 13, 3, self.cack_psn)
+        store(data, at + 18, 2, self.sack_offset)
+        store(data, at + 20, 8, self.bitmap)
+        store(data, at + 28, 2, self.timestamp)
+        store(data, at + 30, 2, self.out_of_order)
+        store(data, at + 32, 1, self.restore_window << 7 | self.penalty)
+        store(data, at + 33, 3, self.received_units)
 
-    @staticmethod
-    def unpack(body: bytes) -> "Sack":
-        (
-            bits, ack_offset, ev, requester, responder, cack_psn,
-            _, _, sack_offset, bitmap, stamp, out_of_order, state,
-        ) = _SACK.unpack_from(body)  # fmt: skip
-        return Sack(
-            bits >> 5 & 3, bool(bits & 2), ack_offset, ev, requester, responder,
-            cack_psn & PSN_MASK, sack_offset, bitmap, stamp, out_of_order & 0x7FFF,
-            state & 0xFFFFFF, state >> 24 & 0x7F, bool(state >> 31),
-        )  # fmt: skip
+    def read(self, packet: Packet) -> None:
+        data, at = packet.frame.data, packet.take(SACK_BYTES)
+        self.mark = load(data, at, 2) >> 5 & 3
+        self.answers_probe = load(data, at, 2) & 2 != 0
+        self.ack_offset = _signed16(load(data, at + 2, 2))
+        self.ev = load(data, at + 4, 4)
+        self.requester_qp = load(data, at + 8, 2)
+        self.responder_qp = load(data, at + 10, 2)
+        self.cack_psn = load(data, at + 13, 3)
+        self.sack_offset = _signed16(load(data, at + 18, 2))
+        self.bitmap = load64(data, at + 20)
+        self.timestamp = load(data, at + 28, 2)
+        self.out_of_order = load(data, at + 30, 2) & 0x7FFF
+        self.restore_window = load(data, at + 32, 1) >> 7 != 0
+        self.penalty = load(data, at + 32, 1) & 0x7F
+        self.received_units = load(data, at + 33, 3)
 
 
-class Nack(NamedTuple):
+class Nack(Header):
     """NETH."""
 
-    reason: int
-    ev: int
-    requester_qp: int
-    responder_qp: int
-    psn: int
-    timestamp: int
+    reason: int = 0
+    ev: int = 0
+    requester_qp: int = 0
+    responder_qp: int = 0
+    psn: int = 0
+    timestamp: int = 0
 
-    def pack(self) -> bytes:
-        timestamp_only = 2 << 4
-        return _NACK.pack(
-            self.reason, self.ev, self.requester_qp & 0xFFFF, self.responder_qp & 0xFFFF,
-            self.psn & PSN_MASK, timestamp_only, self.timestamp,
-        )  # fmt: skip
+    def write(self, frame: Frame) -> None:
+        data, at = frame.data, frame.extend(20)
+        store(data, at + 2, 1, self.reason)
+        store(data, at + 4, 4, self.ev)
+        store(data, at + 8, 2, self.requester_qp)
+        store(data, at + 10, 2, self.responder_qp)
+        store(data, at + 13, 3, self.psn)
+        store(data, at + 16, 1, _CC_TIMESTAMP_ONLY)
+        store(data, at + 18, 2, self.timestamp)
 
-    @staticmethod
-    def unpack(body: bytes) -> "Nack":
-        reason, ev, requester, responder, psn, _, stamp = _NACK.unpack_from(body)
-        return Nack(reason, ev, requester, responder, psn & PSN_MASK, stamp)
+    def read(self, packet: Packet) -> None:
+        data, at = packet.frame.data, packet.take(20)
+        self.reason = load(data, at + 2, 1)
+        self.ev = load(data, at + 4, 4)
+        self.requester_qp = load(data, at + 8, 2)
+        self.responder_qp = load(data, at + 10, 2)
+        self.psn = load(data, at + 13, 3)
+        self.timestamp = load(data, at + 18, 2)
 
 
-class Ack(NamedTuple):
+class Ack(Header):
     """AETH. `msn` counts the messages that have finished."""
 
-    syndrome: int
-    msn: int
+    syndrome: int = 0
+    msn: int = 0
 
-    def pack(self) -> bytes:
-        return _WORD.pack(self.syndrome << 24 | self.msn & 0xFFFFFF)
+    def write(self, frame: Frame) -> None:
+        at = frame.extend(4)
+        store(frame.data, at, 1, self.syndrome)
+        store(frame.data, at + 1, 3, self.msn)
 
-    @staticmethod
-    def unpack(body: bytes) -> "Ack":
-        return Ack(*divmod(_WORD.unpack_from(body)[0], 1 << 24))
+    def read(self, packet: Packet) -> None:
+        data, at = packet.frame.data, packet.take(4)
+        self.syndrome, self.msn = load(data, at, 1), load(data, at + 1, 3)
 
 
-class Probe(NamedTuple):
+class Probe(Header):
     """PETH."""
 
-    probe_id: int
-    requester_qp: int
-    responder_qp: int
-    timestamp: int
+    probe_id: int = 0
+    requester_qp: int = 0
+    responder_qp: int = 0
+    timestamp: int = 0
+    timestamp_format: int = 0
 
-    def pack(self, stamp_format: int = _TIMESTAMP_PRESENT) -> bytes:
-        return _PROBE.pack(
-            self.probe_id, self.requester_qp & 0xFFFF, self.responder_qp & 0xFFFF,
-            self.timestamp, stamp_format,
-        )  # fmt: skip
+    def write(self, frame: Frame) -> None:
+        data, at = frame.data, frame.extend(16)
+        store(data, at + 4, 2, self.probe_id)
+        store(data, at + 8, 2, self.requester_qp)
+        store(data, at + 10, 2, self.responder_qp)
+        store(data, at + 12, 2, self.timestamp)
+        store(data, at + 14, 2, self.timestamp_format)
 
-    @staticmethod
-    def unpack(body: bytes, trimmed: bool) -> "Probe":
-        if trimmed:
-            return Probe(_TRIMMED_PROBE.unpack_from(body)[0], 0, 0, 0)
-        return Probe(*_PROBE.unpack_from(body)[:4])
+    def read(self, packet: Packet) -> None:
+        """A trimmed probe ends after its id."""
+        data, at = packet.frame.data, packet.take(6 if packet.trimmed else 16)
+        self.probe_id = load(data, at + 4, 2)
+        if not packet.trimmed:
+            self.requester_qp, self.responder_qp = load(data, at + 8, 2), load(data, at + 10, 2)
+            self.timestamp, self.timestamp_format = load(data, at + 12, 2), load(data, at + 14, 2)
 
 
-class EndpointRequest(NamedTuple):
+class EndpointRequest(Header):
     """ERTH. Bit i of `ports` is set while the sender's port i works."""
 
-    op: int
-    ports: int
-    timestamp: int
+    op: int = 0
+    ports: int = 0
+    timestamp: int = 0
+    timestamp_format: int = 0
 
-    def pack(self, stamp_format: int = _TIMESTAMP_PRESENT) -> bytes:
-        return _REQUEST.pack(self.op, self.ports, self.timestamp, stamp_format)
+    def write(self, frame: Frame) -> None:
+        data, at = frame.data, frame.extend(16)
+        store(data, at, 2, self.op)
+        store(data, at + 4, 4, self.ports)
+        store(data, at + 12, 2, self.timestamp)
+        store(data, at + 14, 2, self.timestamp_format)
 
-    @staticmethod
-    def unpack(body: bytes) -> "EndpointRequest":
-        op, ports, stamp, _ = _REQUEST.unpack_from(body)
-        return EndpointRequest(op & 3, ports, stamp)
+    def read(self, packet: Packet) -> None:
+        data, at = packet.frame.data, packet.take(16)
+        self.op, self.ports = load(data, at, 2) & 3, load(data, at + 4, 4)
+        self.timestamp, self.timestamp_format = load(data, at + 12, 2), load(data, at + 14, 2)
 
 
-class EndpointResponse(NamedTuple):
+class EndpointResponse(Header):
     """EETH."""
 
-    op: int
-    timestamp: int
+    op: int = 0
+    timestamp: int = 0
 
-    def pack(self) -> bytes:
-        return _RESPONSE.pack(self.op << 18, self.timestamp)
+    def write(self, frame: Frame) -> None:
+        at = frame.extend(36)
+        store(frame.data, at, 4, self.op << 18)
+        store(frame.data, at + 28, 2, self.timestamp)
 
-    @staticmethod
-    def unpack(body: bytes) -> "EndpointResponse":
-        word, stamp = _RESPONSE.unpack_from(body)
-        return EndpointResponse(word >> 18 & 3, stamp)
+    def read(self, packet: Packet) -> None:
+        data, at = packet.frame.data, packet.take(36)
+        self.op, self.timestamp = load(data, at, 4) >> 18 & 3, load(data, at + 28, 2)

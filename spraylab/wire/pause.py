@@ -1,24 +1,35 @@
 """Priority flow control's frames (IEEE 802.1Qbb), for the one class that carries data."""
 
-import struct
 from typing import Final
 
+from spraylab.values.native import load, store
+from spraylab.wire.buffer import Frame, new_frame
+
 PAUSE_BYTES: Final = 60
-_DESTINATION: Final = bytes.fromhex("0180c2000001")
-_TYPE_AND_OPCODE: Final = bytes.fromhex("88080101")
+_DESTINATION: Final = 0x0180C2000001
+_SOURCE: Final = 0x020000000000
+_TYPE_AND_OPCODE: Final = 0x88080101
 _DATA_CLASS: Final = 3
 _LONGEST: Final = 0xFFFF
 _QUANTA_AT: Final = 18 + 2 * _DATA_CLASS
 
 
-def pause_frame(source: bytes, paused: bool) -> bytes:
-    quanta = [_LONGEST * paused * (number == _DATA_CLASS) for number in range(8)]
-    fields = struct.pack("!9H", 1 << _DATA_CLASS, *quanta)
-    return (_DESTINATION + source + _TYPE_AND_OPCODE + fields).ljust(PAUSE_BYTES, b"\0")
+def pause_frame(paused: bool) -> Frame:
+    """Asks a neighbour to stop sending data, or to resume."""
+    frame = new_frame()
+    frame.extend(PAUSE_BYTES)
+    store(frame.data, 0, 6, _DESTINATION)
+    store(frame.data, 6, 6, _SOURCE)
+    store(frame.data, 12, 4, _TYPE_AND_OPCODE)
+    store(frame.data, 16, 2, 1 << _DATA_CLASS)
+    store(frame.data, _QUANTA_AT, 2, _LONGEST if paused else 0)
+    return frame
 
 
-def read_pause(frame: bytes) -> bool | None:
-    """True to pause, False to resume, and None for any other frame."""
-    if frame[12:16] != _TYPE_AND_OPCODE or len(frame) < PAUSE_BYTES:
-        return None
-    return any(frame[_QUANTA_AT : _QUANTA_AT + 2])
+def is_pause_frame(frame: Frame) -> bool:
+    return frame.size >= PAUSE_BYTES and load(frame.data, 12, 4) == _TYPE_AND_OPCODE
+
+
+def asks_to_pause(frame: Frame) -> bool:
+    """Of a pause frame: False if it asks to resume."""
+    return load(frame.data, _QUANTA_AT, 2) != 0

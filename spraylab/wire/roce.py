@@ -3,10 +3,12 @@
 Opcodes are InfiniBand's. MRC's are the same with 0xC0 added, and its AETH is the same too.
 """
 
-import struct
-from typing import Final, NamedTuple
+from typing import Final
 
-from spraylab.wire.frames import RETRANSMISSION
+from spraylab.values.native import Uint64, load, load64, store
+from spraylab.wire import mrc
+from spraylab.wire.buffer import Frame
+from spraylab.wire.frames import RETRANSMISSION, Header, Packet
 
 WRITE_FIRST: Final = 0x06
 WRITE_MIDDLE: Final = 0x07
@@ -17,46 +19,52 @@ WRITE_ONLY_IMMEDIATE: Final = 0x0B
 ACKNOWLEDGE: Final = 0x11
 CNP: Final = 0x81
 
-CNP_BODY: Final = bytes(16)
 # The AETH syndrome that asks the sender to go back to the PSN that it carries.
 SEQUENCE_ERROR: Final = 0x60
 # The BTH's seven reserved bits, beside AckReq.
 COPY_TAG: Final = 0x7F
-
-_RETH: Final = struct.Struct("!QII")
-_IMMEDIATE: Final = struct.Struct("!I")
-_STARTS: Final = (WRITE_FIRST, WRITE_ONLY, WRITE_ONLY_IMMEDIATE)
-_WITH_IMMEDIATE: Final = (WRITE_LAST_IMMEDIATE, WRITE_ONLY_IMMEDIATE)
-
-RETH_BYTES: Final = _RETH.size
+RETH_BYTES: Final = 16
 
 
-class Target(NamedTuple):
-    """RETH. Only a WRITE's first packet has one, which is why the rest must arrive in order."""
+class WriteHeader:
+    """RETH and any immediate. Only a WRITE's first packet has a RETH, so order matters."""
 
-    address: int
-    key: int
-    size: int
+    is_first: bool = False
+    address: Uint64 = 0
+    key: int = 0
+    message_bytes: int = 0
+    immediate: int = 0  # or mrc.NO_IMMEDIATE
+
+    def opcode(self, last: bool) -> int:
+        has_immediate = self.immediate != mrc.NO_IMMEDIATE
+        return mrc.write_opcode(self.is_first, last, has_immediate) - mrc.WRITE_FIRST + WRITE_FIRST
+
+    def write(self, frame: Frame) -> None:
+        if self.is_first:
+            at = frame.extend(RETH_BYTES)
+            store(frame.data, at, 8, self.address)
+            store(frame.data, at + 8, 4, self.key)
+            store(frame.data, at + 12, 4, self.message_bytes)
+        if self.immediate != mrc.NO_IMMEDIATE:
+            store(frame.data, frame.extend(mrc.IMMEDIATE_BYTES), 4, self.immediate)
+
+    def read(self, packet: Packet) -> None:
+        data, opcode = packet.frame.data, packet.opcode
+        self.is_first = opcode == WRITE_FIRST or opcode >= WRITE_ONLY
+        if self.is_first:
+            at = packet.take(RETH_BYTES)
+            self.address = load64(data, at)
+            self.key, self.message_bytes = load(data, at + 8, 4), load(data, at + 12, 4)
+        self.immediate = mrc.NO_IMMEDIATE
+        if opcode in (WRITE_LAST_IMMEDIATE, WRITE_ONLY_IMMEDIATE):
+            self.immediate = load(data, packet.take(mrc.IMMEDIATE_BYTES), 4)
 
 
-def write_header(target: Target | None, last: bool, immediate: int | None) -> tuple[int, bytes]:
-    """The opcode and headers of a WRITE's packet. Only the first is given the `target`."""
-    header = _RETH.pack(*target) if target else b""
-    if not last:
-        return WRITE_FIRST if target else WRITE_MIDDLE, header
-    if immediate is None:
-        return WRITE_ONLY if target else WRITE_LAST, header
-    opcode = WRITE_ONLY_IMMEDIATE if target else WRITE_LAST_IMMEDIATE
-    return opcode, header + _IMMEDIATE.pack(immediate)
+class Cnp(Header):
+    """The body of a congestion notification packet, all of which is reserved."""
 
-
-def read_write(opcode: int, body: bytes) -> tuple[Target | None, int | None, bytes]:
-    """The target, immediate and payload. Raises `struct.error` when the body is too short."""
-    target = Target(*_RETH.unpack_from(body)) if opcode in _STARTS else None
-    start = RETH_BYTES if target else 0
-    if opcode not in _WITH_IMMEDIATE:
-        return target, None, body[start:]
-    return target, _IMMEDIATE.unpack_from(body, start)[0], body[start + _IMMEDIATE.size :]
+    def write(self, frame: Frame) -> None:
+        frame.extend(16)
 
 
 def copy_tag(rewinds: int) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from spraylab.workload.job import Phase
-from spraylab.workload.payload import BLOCK_BYTES, FLAG_BYTES
+from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES
 from spraylab.workload.work import Step, Transfer
 
 # How a receiver learns that a token is whole.

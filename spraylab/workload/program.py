@@ -1,9 +1,13 @@
 """One host's share of a job: all that its rank runner is told."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from spraylab.workload.work import Step
+
+# A polling receiver watches the first bytes of each block, which it has filled with zeros.
+BLOCK_BYTES: Final = 512
+FLAG_BYTES: Final = 32
 
 
 class Send(NamedTuple):

@@ -6,15 +6,18 @@ import math
 import random
 from dataclasses import replace
 
-from spraylab.engines.host import TRANSPORTS, peer_setup
 from spraylab.engines.plans import host_plans
+from spraylab.host.host import TRANSPORTS
+from spraylab.host.plan import peer_setup
+from spraylab.nic.connection import Services
 from spraylab.nic.nic import Nic
-from spraylab.nic.verbs import ImmediateReceived, Write, WriteDone
+from spraylab.nic.verbs import ImmediateReceived, Memory, Write, WriteDone
 from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.schema import Scenario
-from spraylab.values.records import HostLog
+from spraylab.values.host_log import HostLog
 from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.wire import frames, mrc
+from spraylab.wire.buffer import BytesPayload, drain, frame_of
 
 ONE_WAY_US = 4.5
 KEY = 7
@@ -41,12 +44,13 @@ def is_write(packet):
     return mrc.WRITE_FIRST <= packet.opcode <= mrc.WRITE_ONLY_IMMEDIATE
 
 
-class Ram:
+class Ram(Memory):
     def __init__(self):
         self.data = bytearray(1 << 22)
         self.bytes_placed = 0
 
-    def place(self, key, address, payload):
+    def place(self, key, address, packet):
+        payload = packet.body()
         if key != KEY or address + len(payload) > len(self.data):
             return False
         self.data[address : address + len(payload)] = payload
@@ -58,14 +62,8 @@ class Side:
     def __init__(self, plan, seed):
         self.ram = Ram()
         self.log = HostLog(plan.topology.planes)
-        self.nic = Nic(
-            plan.nic,
-            TRANSPORTS[plan.transport],
-            plan.policies,
-            self.ram,
-            random.Random(seed),
-            self.log,
-        )
+        services = Services(plan.nic, plan.policies, self.ram, random.Random(seed), self.log)
+        self.nic = Nic(TRANSPORTS[plan.transport], services)
         self.setup = peer_setup(plan, 1 - plan.host)
         self.nic.connect(self.setup, 0)
         self.posted = []
@@ -111,13 +109,13 @@ class Pair:
         value = len(side.posted) + 100 if immediate else None
         if immediate and post_receive:
             self.sides[peer].nic.post_receive(sender)
-        write = Write(size, lambda at, n: data[at : at + n], side.next_address, key, value)
+        write = Write(size, BytesPayload(data), side.next_address, key, value)
         side.posted.append((write, data))
         side.next_address += size
         side.nic.post_write(peer, write, self.ps)
 
     def inject(self, receiver, frame, plane=0):
-        self.sides[receiver].nic.receive(frame, plane, self.ps)
+        self.sides[receiver].nic.receive(frame_of(frame), plane, self.ps)
 
     def run(self, until=math.inf):
         """Until then, or else until every write has ended."""
@@ -139,14 +137,15 @@ class Pair:
 
     def _serve(self, sender):
         side = self.sides[sender]
-        for plane, frame in side.nic.transmit(self.ps):
+        side.nic.transmit(self.ps)
+        for plane, frame in drain(side.nic.outbox):
             packet = read(frame)
             side.sent.append((self.now, plane, packet))
             for delay, copy in self.channel(sender, packet, frame, self.now):
                 entry = (self.ps + picoseconds(delay), next(self._order), 1 - sender, plane, copy)
                 heapq.heappush(self._in_flight, entry)
         while side.nic.completions:
-            self._check(sender, side.nic.completions.popleft())
+            self._check(sender, side.nic.completions.pop())
 
     def _check(self, host, completion):
         """At the instant of a completion, its message and all before it are whole."""

@@ -4,7 +4,8 @@ import pytest
 
 from spraylab.nic.verbs import Failure
 from spraylab.wire import frames, mrc
-from tests.nic.pair import ONE_WAY_US, Pair, is_write, read, trim
+from tests.nic.pair import ONE_WAY_US, Pair, is_write, trim
+from tests.wire import headers
 
 
 def writes(side):
@@ -35,8 +36,8 @@ def test_a_message_is_cut_at_the_mtu_with_the_right_opcodes():
     pair.write(0)
     packets = [packet for _, _, packet in writes(pair.run().a)]
     assert [p.opcode for p in packets] == [0xC6, 0xC7, 0xC9, 0xCA, 0xCB]
-    bodies = [mrc.WriteBody.unpack(p.body, p.opcode, timed=True) for p in packets]
-    assert [len(body.payload) for body in bodies] == [4096, 4096, 5, 4096, 0]
+    bodies = [headers.read(mrc.WriteHeader, p) for p in packets]
+    assert [len(p.body()) for p in packets] == [24 + 4096, 24 + 4096, 28 + 5, 24 + 4096, 28]
     assert [body.msn for body in bodies] == [0, 0, 0, 1, 2]
     assert [body.rqmsn for body in bodies] == [0, 0, 0, 1, 1]
     assert [body.address for body in bodies[:3]] == [0, 4096, 8192]
@@ -64,7 +65,7 @@ def test_a_trimmed_packet_is_nacked_and_resent_alone_on_another_path(last_hop, r
     pair = Pair(channel)
     pair.write(50 * 4096)
     pair.run()
-    [nack] = [mrc.Nack.unpack(p.body) for _, _, p in pair.b.sent if p.opcode == mrc.NACK]
+    [nack] = [headers.read(mrc.Nack, p) for _, _, p in pair.b.sent if p.opcode == mrc.NACK]
     [(time, resent)] = resends(pair.a)
     assert (nack.reason, nack.psn, nack.ev) == (reason, hit[0][1].psn, hit[0][1].ev)
     assert (resent.psn, resent.dscp) == (nack.psn, frames.DSCP_TRIMMABLE_RETX)
@@ -126,13 +127,12 @@ def test_the_sender_stays_within_the_mpr_window():
 def test_a_psn_beyond_the_window_is_nacked_and_not_placed():
     pair = Pair(mpr=1)
     setup = pair.a.setup
-    body = mrc.write_header(0, 0, 0, 1, 0, 7, 4, None) + b"data"
+    body = headers.packed(headers.make(mrc.WriteHeader, key=7, message_bytes=4, immediate=-1))
+    body += b"data"
     flags, psn = frames.HAS_TIMESTAMP, setup.send_psn + 128
-    pair.inject(
-        1, setup.routes[0].envelope.seal(4, mrc.WRITE_ONLY, setup.remote_qp, flags, psn, body)
-    )
-    [(_, frame)] = pair.b.nic.transmit(0)
-    assert mrc.Nack.unpack(read(frame).body).reason == mrc.NackReason.PSN_OOR_WINDOW
+    pair.inject(1, setup.routes[0].seal(4, mrc.WRITE_ONLY, setup.remote_qp, flags, psn, body))
+    [(_, _, nack)] = pair.run(until=0).b.sent
+    assert headers.read(mrc.Nack, nack).reason == mrc.NackReason.PSN_OOR_WINDOW
     assert pair.b.ram.bytes_placed == 0
 
 

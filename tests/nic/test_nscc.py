@@ -6,7 +6,7 @@ import pytest
 
 from spraylab.nic.config import NsccConfig
 from spraylab.nic.congestion import Line
-from spraylab.nic.nscc import Nscc
+from spraylab.nic.mrc.nscc import Nscc
 
 MTU, RTT, TARGET = 4096, 12.0, 9.0
 CONFIG = NsccConfig(TARGET, 1.5, 0.8, 0.5, 5, 0.15, 0.25, 3, math.inf)

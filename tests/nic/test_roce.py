@@ -10,6 +10,7 @@ from scapy.contrib.roce import AETH, BTH, CNPPadding
 from scapy.layers.l2 import Ether
 
 from spraylab.nic.congestion import Line, RateController
+from spraylab.nic.parameters import Parameters
 from spraylab.nic.verbs import Failure
 from spraylab.values import bundle
 from spraylab.values.plugins import Plugin
@@ -71,7 +72,7 @@ def test_one_loss_costs_a_round_trip_of_packets_and_one_nak():
     assert psns == [*range(turn), *range(10, 100)]
     assert turn - 10 == pytest.approx(2 * ONE_WAY_US / link.config.slot, abs=2)
     assert link.b.log.counters.data_discarded == turn - 11
-    assert sum(p.body[0] == roce.SEQUENCE_ERROR for _, _, p in link.b.sent) == 1
+    assert sum(p.body()[0] == roce.SEQUENCE_ERROR for _, _, p in link.b.sent) == 1
 
 
 def test_a_lost_tail_waits_for_the_timer():
@@ -87,7 +88,7 @@ def test_a_dead_path_exhausts_the_retries():
     link.write(10)
     link.run()
     assert link.a.done == [Failure.RETRIES_EXHAUSTED]
-    assert link.ps == link.config.ps.patience
+    assert link.ps == Parameters(link.config).patience
 
 
 def test_a_refused_access_fails_the_write():

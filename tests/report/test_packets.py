@@ -11,6 +11,7 @@ from scapy.utils import rdpcap
 
 from spraylab import api, layers
 from spraylab.wire import frames, mrc
+from tests.wire import headers
 
 TROUBLE = {
     "topology": {"planes": 2, "hosts": 4, "hosts_per_leaf": 2},
@@ -116,8 +117,8 @@ def test_scapy_reads_every_frame_as_the_nic_does_and_writes_it_back(simulate):
             continue
         seen.add(key)
         if layers.Sack in packet:
-            sack, theirs = mrc.Sack.unpack(ours.body), packet[layers.Sack]
-            assert vars_of(sack) == {name: theirs.getfieldval(name) for name in vars_of(sack)}
+            sack, theirs = headers.fields(headers.read(mrc.Sack, ours)), packet[layers.Sack]
+            assert sack == {name: theirs.getfieldval(name) for name in sack}
         assert type(header.payload).__name__ in layers.__all__
         original = bytes(packet)
         if not ours.trimmed:
@@ -126,14 +127,11 @@ def test_scapy_reads_every_frame_as_the_nic_does_and_writes_it_back(simulate):
     assert len(seen) >= 6
 
 
-def vars_of(record):
-    return {name: getattr(record, name) for name in record.__slots__}
-
-
 def test_a_packet_made_with_scapy_is_valid_mrc():
     header = layers.Mrc(opcode="write_only_immediate", has_timestamp=1, psn=5)
     packet = IPv6(src="fd00::1", dst="fd00::2") / UDP(sport=7) / header
     packet /= layers.Write(timestamp=9, length=5, immediate=77) / b"hello"
     opened = frames.open_frame(bytes(12) + b"\x86\xdd" + bytes(packet), 4791)
-    write = mrc.WriteBody.unpack(opened.body, opened.opcode, timed=True)
-    assert (opened.psn, write.timestamp, write.immediate, write.payload) == (5, 9, 77, b"hello")
+    write = mrc.WriteHeader()
+    write.read(opened)
+    assert (opened.psn, write.timestamp, write.immediate, opened.body()) == (5, 9, 77, b"hello")

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrSegmentRouting
 from scapy.layers.l2 import Ether
 
-from spraylab.switch.device import Switch
+from spraylab.switch.device import Driver, Switch
 from spraylab.switch.server import serve
 from spraylab.values.entries import Prefix, TableEntry, Ternary, Update
 from spraylab.values.time import microseconds, picoseconds
+from spraylab.wire.buffer import frame_of
 
 PORTS = range(8)
 DEVICE_ID = 7
@@ -29,29 +30,28 @@ class Sent(NamedTuple):
     end: float
 
 
-class Bench:
+class Bench(Driver):
     def __init__(self, program, entries=(), bytes_per_us=1.0, seed=0):
         self.sent = []
         self.wakes = []
         self.now = 0.0
-        self.switch = Switch(
-            program,
-            random.Random(seed),
-            lambda port, frame, *slot: self.sent.append(
-                Sent(port, frame, *map(microseconds, slot))
-            ),
-            lambda *wake: heapq.heappush(self.wakes, wake),
-        )
+        self.switch = Switch(program, random.Random(seed), self)
         for port in PORTS:
             self.switch.add_port(port, bytes_per_us)
         self.insert(*entries)
+
+    def emit(self, port, frame, start, end):
+        self.sent.append(Sent(port, frame.to_bytes(), microseconds(start), microseconds(end)))
+
+    def wake(self, time, port):
+        heapq.heappush(self.wakes, (time, port))
 
     def insert(self, *entries):
         for entry in entries:
             self.switch.apply(Update("insert", entry))
 
     def receive(self, frame, port, now_us):
-        self.switch.receive(frame, port, picoseconds(now_us))
+        self.switch.receive(frame_of(frame), port, picoseconds(now_us))
 
     def drain(self):
         while self.wakes:

@@ -7,8 +7,9 @@ import pytest
 from switch_bench import Bench
 from switch_programs import program
 
-from spraylab.switch.device import Switch
+from spraylab.switch.device import Driver, Switch
 from spraylab.switch.errors import RequestError
+from spraylab.wire.buffer import frame_of
 
 
 @pytest.fixture
@@ -89,9 +90,9 @@ def test_a_new_program_starts_with_empty_queues(bench):
 
 
 def test_a_switch_without_a_program_drops_frames_and_says_so_when_asked():
-    switch = Switch(None, random.Random(), pytest.fail, pytest.fail)
+    switch = Switch(None, random.Random(), Driver())
     switch.add_port(1, 10)
-    switch.receive(frame(), 0, 0)
+    switch.receive(frame_of(frame()), 0, 0)
     with pytest.raises(RequestError, match="no P4 program"):
         switch.read_counter("rx", 0)
 

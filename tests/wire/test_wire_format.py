@@ -2,7 +2,6 @@
 
 import ipaddress
 import zlib
-from dataclasses import replace
 
 import pytest
 from scapy.layers.inet import UDP
@@ -12,6 +11,8 @@ from scapy.layers.l2 import Ether
 from spraylab.fabric import addresses
 from spraylab.fabric.topology import Topology
 from spraylab.wire import frames, mrc
+from spraylab.wire.buffer import BytesPayload
+from tests.wire.headers import fields, make, packed, read, reopened
 
 TOPOLOGY = Topology(4, 8, 4, 4, 100e9, 1.0)
 EV = addresses.make_ev(1, 3)
@@ -29,8 +30,8 @@ def bits(layout, **values):
 
 
 def seal(encoding="usid", body=b"abcde"):
-    envelope = addresses.envelope(TOPOLOGY, 0, 6, EV, encoding, 4791)
-    return envelope.seal(frames.DSCP_TRIMMABLE, mrc.WRITE_ONLY, 0x123456, 0xB0, 0xABCDEF, b"", body)
+    route = addresses.route(TOPOLOGY, 0, 6, EV, encoding, 4791)
+    return route.seal(frames.DSCP_TRIMMABLE, mrc.WRITE_ONLY, 0x123456, 0xB0, 0xABCDEF, body)
 
 
 def test_the_stack_with_usids():
@@ -58,7 +59,8 @@ def test_the_segment_list_holds_the_same_path_last_hop_first():
     assert (srh.nh, srh.segleft, srh.lastentry) == (41, 3, 3)
     usids = [ipaddress.ip_address(address).exploded[10:14] for address in srh.addresses]
     assert usids == ["e002", "1001", "2003", "1000"]
-    assert frames.open_frame(seal("srh"), 4791) == frames.open_frame(seal(), 4791)
+    listed, carried = reopened(seal("srh")), reopened(seal())
+    assert (listed.ev, listed.psn, listed.body()) == (carried.ev, carried.psn, carried.body())
 
 
 def test_the_icrc_covers_the_inner_packet_with_its_variable_fields_masked():
@@ -73,7 +75,7 @@ def test_the_icrc_covers_the_inner_packet_with_its_variable_fields_masked():
 def test_a_frame_without_its_outer_header_is_accepted():
     frame = seal()
     packet = frames.open_frame(frame[:14] + frame[54:], 4791)
-    assert (packet.ev, packet.qp, packet.psn, packet.body) == (EV, 0x123456, 0xABCDEF, b"abcde")
+    assert (packet.ev, packet.qp, packet.psn, packet.body()) == (EV, 0x123456, 0xABCDEF, b"abcde")
 
 
 @pytest.mark.parametrize("size", [0, 1, 4, 4096])
@@ -83,9 +85,15 @@ def test_frame_sizes(size, encoding, segments):
 
 
 TSETH = "stamp:16 tsr:1 r:11 ftype:4"
+PAIR = {"requester_qp": 0x101, "responder_qp": 0x102}
+STAMP = {"timestamp": 9, "timestamp_format": 1}
 HEADERS = [
     (
-        mrc.Sack(2, True, -3, 0x1C003, 0x101, 0x102, 0xFEDCBA, -5, 2**63 + 1, 9, 11, 13, 17, True),
+        make(
+            mrc.Sack, mark=2, answers_probe=True, ack_offset=-3, ev=0x1C003, **PAIR,
+            cack_psn=0xFEDCBA, sack_offset=-5, bitmap=2**63 + 1, timestamp=9, out_of_order=11,
+            received_units=13, penalty=17, restore_window=True,
+        ),
         bits(
             "r:9 m:2 r:3 pr:1 r:1 ack:16 ev:32 sp:16 dp:16 r:8 cack:24 cc:4 fl:4 mpr:8 offset:16 "
             "map:64 stamp:16 r:1 ooo:15 restore:1 penalty:7 received:24",
@@ -94,39 +102,86 @@ HEADERS = [
         ),
     ),
     (
-        mrc.Nack(2, 0x1C003, 0x101, 0x102, 0xFEDCBA, 9),
+        make(mrc.Nack, reason=2, ev=0x1C003, **PAIR, psn=0xFEDCBA, timestamp=9),
         bits(
             "r:16 reason:8 vendor:8 ev:32 sp:16 dp:16 r:8 psn:24 cc:4 fl:4 r:8 stamp:16",
             reason=2, ev=0x1C003, sp=0x101, dp=0x102, psn=0xFEDCBA, cc=2, stamp=9,
         ),
     ),
-    (mrc.Ack(0x1F, 0x30201), bits("syndrome:8 msn:24", syndrome=0x1F, msn=0x30201)),
     (
-        mrc.EndpointRequest(1, 0b1101, 9),
+        make(mrc.Ack, syndrome=0x1F, msn=0x30201),
+        bits("syndrome:8 msn:24", syndrome=0x1F, msn=0x30201),
+    ),
+    (
+        make(mrc.EndpointRequest, op=1, ports=0b1101, **STAMP),
         bits(f"r:14 op:2 r:8 vendor:8 mask:32 r:32 {TSETH}", op=1, mask=0b1101, stamp=9, ftype=1),
     ),
-    (mrc.EndpointResponse(1, 9), bits("r:12 op:2 r:18 r:192 stamp:16 r:48", op=1, stamp=9)),
+    (
+        make(mrc.EndpointResponse, op=1, timestamp=9),
+        bits("r:12 op:2 r:18 r:192 stamp:16 r:48", op=1, stamp=9),
+    ),
+    (
+        make(mrc.Probe, probe_id=5, **PAIR, **STAMP),
+        bits(
+            f"r:24 vendor:8 id:16 r:16 sp:16 dp:16 {TSETH}",
+            id=5, sp=0x101, dp=0x102, stamp=9, ftype=1,
+        ),
+    ),
 ]  # fmt: skip
 
 
 @pytest.mark.parametrize(("header", "expected"), HEADERS, ids=lambda value: type(value).__name__)
 def test_control_headers(header, expected):
-    assert header.pack() == expected
-    assert type(header).unpack(expected) == header
+    assert packed(header) == expected
+    assert fields(read(type(header), reopened(seal(body=expected)))) == fields(header)
+    with pytest.raises(frames.BadFrameError, match="truncated"):
+        read(type(header), reopened(seal(body=expected[:-1])))
 
 
-def test_probe_and_write_headers():
-    layout = f"r:24 vendor:8 id:16 r:16 sp:16 dp:16 {TSETH}"
-    assert mrc.Probe(5, 6, 7, 9).pack() == bits(layout, id=5, sp=6, dp=7, stamp=9, ftype=1)
-    write = mrc.WriteBody(1, 2, 9, 2**40, 3, 4, 5, b"data")
+def test_the_write_header_with_and_without_its_timestamp():
+    given = {"rqmsn": 1, "msn": 2, "address": 2**63, "key": 3, "message_bytes": 4, "immediate": 5}
     layout = f"rqmsn:16 msn:16 {TSETH} va:64 key:32 length:32 immediate:32"
-    header = bits(layout, rqmsn=1, msn=2, stamp=9, ftype=1, va=2**40, key=3, length=4, immediate=5)
-    assert mrc.write_header(1, 2, 9, mrc.timestamp_format(mrc.TICK_PS), 2**40, 3, 4, 5) == header
-    assert mrc.WriteBody.unpack(header + b"data", 0xCB, timed=True) == write
-    untimed = header[:4] + header[8:] + b"data"
-    assert mrc.WriteBody.unpack(untimed, 0xCB, timed=False) == replace(write, timestamp=0)
+    header = bits(layout, rqmsn=1, msn=2, stamp=9, ftype=1, va=2**63, key=3, length=4, immediate=5)
+    assert packed(make(mrc.WriteHeader, **given, **STAMP)) == header
+    route = addresses.route(TOPOLOGY, 0, 6, EV, "usid", 4791)
+    for flags, body, stamp in [
+        (frames.HAS_TIMESTAMP, header, STAMP),
+        (0, header[:4] + header[8:], dict.fromkeys(STAMP, 0)),
+    ]:
+        packet = reopened(route.seal(4, mrc.WRITE_ONLY_IMMEDIATE, 1, flags, 0, body + b"data"))
+        write = mrc.WriteHeader()
+        write.read(packet)
+        assert (fields(write), packet.body()) == (given | stamp, b"data")
+
+
+def hollow_frame(size):
+    route = addresses.route(TOPOLOGY, 0, 6, EV, "usid", 4791)
+    frame = route.begin(frames.DSCP_TRIMMABLE, mrc.WRITE_ONLY, 0x123456, 0xB0, 0xABCDEF)
+    route.finish(frame, BytesPayload(bytes(range(256)) * 20), 3, size)
+    return frame
+
+
+@pytest.mark.parametrize("size", [1, 6, 4096])
+def test_a_hollow_frame_is_as_long_as_the_whole_one_and_becomes_it(size):
+    frame, whole = hollow_frame(size), seal(body=(bytes(range(256)) * 20)[3 : 3 + size])
+    packet = frames.parse(frame, 4791)
+    assert (frame.length, packet.end - packet.start) == (len(whole), size)
+    assert not packet.has_payload()
+    assert frame.to_bytes() == whole
+    assert reopened(whole).has_payload()
+
+
+@pytest.mark.parametrize("filled", [False, True])
+def test_a_changed_header_fails_the_icrc_whether_or_not_the_payload_is_there(filled):
+    frame = hollow_frame(4096)
+    frame.data[frame.size - 1] ^= 1
+    if filled:
+        frame.fill()
+    with pytest.raises(frames.BadFrameError, match="bad iCRC"):
+        frames.parse(frame, 4791)
 
 
 def test_an_rtt_survives_the_timestamps_wrap():
-    wrap = 2**16 * 128_000
-    assert mrc.elapsed(mrc.timestamp(wrap - 4 * 128_000 + 7), wrap + 6) == 4 * 128_000 + 6
+    tick = mrc.TICK_PS
+    wrap = 2**16 * tick
+    assert mrc.elapsed(mrc.timestamp(wrap - 4 * tick + 7, tick), wrap + 6, tick) == 4 * tick + 6

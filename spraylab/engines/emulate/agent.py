@@ -12,13 +12,14 @@ from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.clock import FabricClock, new_lag_log
 from spraylab.engines.emulate.sockets import LinkWatch, Poller, RawPort
 from spraylab.engines.emulate.transit import Transit
-from spraylab.engines.host import Host
 from spraylab.fabric.topology import Role
+from spraylab.host.host import Host
 from spraylab.runs.spool import Spool
 from spraylab.values.plugins import PluginError, blaming_plugins
 from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
+from spraylab.wire.buffer import drain, frame_of
 
 _STATUS_SECONDS = 0.25
 
@@ -90,8 +91,8 @@ class Agent:
         elif isinstance(order, messages.ListPaths):
             self._answer(messages.PathList(self._host.nic.path_states()))
         elif isinstance(order, messages.Inject):
-            self._host.log.counters.frames_sent[order.plane] += 1
-            self._host.log.capture(order.frame, now, order.plane, True)
+            self._host.log.counters.ports[order.plane].frames_sent += 1
+            self._host.log.capture(order.frame, picoseconds(now), order.plane, True)
             self._send(order.plane, order.frame)
         else:
             self._silent = True
@@ -102,7 +103,7 @@ class Agent:
 
     def _send(self, plane: int, frame: bytes) -> None:
         if not self._ports[plane].send(frame):
-            self._host.log.counters.frames_refused[plane] += 1
+            self._host.log.counters.ports[plane].frames_refused += 1
 
     def _set_rate(self, order: messages.LinkRate) -> None:
         self._transit.slowed[order.link] = order.rate
@@ -120,8 +121,8 @@ class Agent:
             if messages.is_marked(frame):
                 self._conductor.send(messages.Overheard(plane, frame))
             if not messages.is_for_nic(frame):
-                self._host.log.counters.frames_received[plane] += 1
-                self._host.log.capture(frame, clock.at(arrived), plane, False)
+                self._host.log.counters.ports[plane].frames_received += 1
+                self._host.log.capture(frame, picoseconds(clock.at(arrived)), plane, False)
                 continue
             if key := frames.control_key(frame):
                 self._arrivals.append((key, arrived))
@@ -141,14 +142,15 @@ class Agent:
         if self._held and self._held[0][0] <= due:
             _, _, plane, item = heapq.heappop(self._held)
             if isinstance(item, bytes):
-                if not host.receive(item, plane, now):
+                if not host.receive(frame_of(item), plane, now):
                     return
             elif not self._silent:
                 host.set_carrier(plane, item, now)
                 self._status_at = 0.0
         if self._silent:
             return
-        for plane, frame in host.advance(now):
+        host.advance(now)
+        for plane, frame in drain(host.nic.outbox):
             if key := frames.control_key(frame):
                 self._departures.append((key, time.monotonic()))
             self._send(plane, frame)
@@ -176,7 +178,7 @@ class Agent:
         events = [event for event in log.events if self._spool and event.plane is not None]
         return messages.Status(
             log.counters.bytes_delivered, rank.finished, rank.failure, rank.is_waiting, now,
-            log.bytes_sent, nic.ports_up, self._paths, events,
+            [port.bytes_sent for port in log.counters.ports], nic.ports_up, self._paths, events,
         )  # fmt: skip
 
     def _finish(self, clock: FabricClock) -> messages.AgentReport:

@@ -17,10 +17,10 @@ from spraylab.engines.emulate.injector import Injector
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.taps import Taps
 from spraylab.engines.emulate.watch import Watch
-from spraylab.engines.host import HostPlan
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
 from spraylab.fabric.topology import Link, host_name, link_name
+from spraylab.host.plan import HostPlan
 from spraylab.runs.facts import DEADLOCK, INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment

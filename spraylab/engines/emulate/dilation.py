@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from spraylab.engines.host import HostPlan
+from spraylab.host.plan import HostPlan
 from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
 from spraylab.scenario.cost import LONG_SECONDS, SHORTER, estimate
 from spraylab.scenario.experiment import Experiment

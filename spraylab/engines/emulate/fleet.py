@@ -14,11 +14,12 @@ from spraylab.engines.emulate.switches import (
     Switches,
     switch_plans,
 )
-from spraylab.engines.telemetry import SwitchTelemetry, sample_cells
+from spraylab.engines.telemetry import SwitchTelemetry
 from spraylab.fabric.topology import Link, Node
 from spraylab.runs.spool import Spool
 from spraylab.scenario.experiment import Experiment
 from spraylab.values.entries import Count, TableEntry, Update
+from spraylab.values.time import picoseconds
 
 
 class Fleet:
@@ -124,10 +125,10 @@ class Fleet:
         for node, telemetry in self._telemetry.items():
             async with self._turns[node]:
                 if self._clients[node].done():
-                    cells = sample_cells(telemetry.ports)
+                    cells = telemetry.sample_cells()
                     counts = await self._clients[node].result().read_counters(cells)
                     if clock:
-                        telemetry.sample(clock.now(), cells, counts)
+                        telemetry.sampler.add_counts(picoseconds(clock.now()), counts)
 
     async def _totals(self, switch: Node) -> list[Count]:
         client = await self._client(switch)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spraylab.engines.emulate.clock import FabricClock
-from spraylab.engines.host import HostPlan
 from spraylab.fabric.topology import Link
+from spraylab.host.plan import HostPlan
+from spraylab.host.rank import Condition
+from spraylab.host.scale_up import Copy
 from spraylab.nic.paths import PathState
 from spraylab.switch.lossless import Pfc
 from spraylab.values.records import Event
 from spraylab.workload.program import Program
-from spraylab.workload.rank import Condition
-from spraylab.workload.scale_up import Copy
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,34 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from operator import itemgetter
 
 from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.clock import new_lag_log
 from spraylab.engines.emulate.sockets import Poller, RawPort
-from spraylab.switch.device import Switch
+from spraylab.switch.device import Driver, Switch
 from spraylab.switch.lossless import make_switch
 from spraylab.switch.server import serve
+from spraylab.wire.buffer import Frame, frame_of, recycle
 
 # Python's default of 5 ms would let one P4Runtime call hold up forwarding for that long.
 _THREAD_SLICE_SECONDS = 0.0005
+
+
+class _Driver(Driver):
+    def __init__(
+        self, send: Callable[[int, bytes, int], None], wake: Callable[[int, int], None]
+    ) -> None:
+        self._send, self._wake = send, wake
+
+    def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
+        self._send(port, frame.to_bytes(), start)
+        recycle(frame)
+
+    def wake(self, time: int, port: int) -> None:
+        self._wake(time, port)
 
 
 class SwitchProcess:
@@ -45,7 +61,7 @@ class SwitchProcess:
     def _add(self, plan: messages.SwitchPlan, order: messages.HostSwitches) -> Switch:
         ports = {number: RawPort(interface) for number, interface in plan.interfaces.items()}
 
-        def emit(port: int, frame: bytes, start: int, _end: int) -> None:
+        def emit(port: int, frame: bytes, start: int) -> None:
             ports[port].send(frame)
             now = time.monotonic()
             self._lags.append(now - self._epoch - start / 1e12)
@@ -56,7 +72,7 @@ class SwitchProcess:
             heapq.heappush(self._releases, (when, plan.name, port))
 
         rng = random.Random(f"{order.seed} switch {plan.name}")
-        switch = make_switch(None, rng, emit, wake, order.pfc)
+        switch = make_switch(None, rng, _Driver(emit, wake), order.pfc)
         self._switches[plan.name] = switch
         for number, port in ports.items():
             switch.add_port(number, math.inf)
@@ -86,7 +102,7 @@ class SwitchProcess:
             with self._lock:
                 if self._releases:
                     self._release(now)
-                switch.receive(frame, number, now)
+                switch.receive(frame_of(frame), number, now)
                 self._follow()
 
     def _take_all(self, ready: list[int]) -> None:
@@ -102,7 +118,7 @@ class SwitchProcess:
         with self._lock:
             for now, switch, number, frame in arrivals:
                 self._release(now)
-                switch.receive(frame, number, now)
+                switch.receive(frame_of(frame), number, now)
             self._release(self._time(time.monotonic()))
             self._follow()
 
@@ -114,7 +130,7 @@ class SwitchProcess:
             if frame := port.read_untimed():
                 if self._releases:
                     self._release(now)
-                switch.receive(frame, number, now)
+                switch.receive(frame_of(frame), number, now)
 
     def _release(self, now: int) -> None:
         while self._releases and self._releases[0][0] <= now:

@@ -7,12 +7,13 @@ for the cables: the NIC learns nothing from it.
 
 from itertools import pairwise
 
-from spraylab.engines.host import HostPlan
 from spraylab.fabric.addresses import host_of, known_path
 from spraylab.fabric.topology import Link
+from spraylab.host.plan import HostPlan
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
-from spraylab.wire.pause import read_pause
+from spraylab.wire.buffer import frame_of
+from spraylab.wire.pause import is_pause_frame
 
 
 class Transit:
@@ -22,7 +23,7 @@ class Transit:
         self.slowed: dict[Link, float] = {}
 
     def time(self, frame: bytes) -> float:
-        if read_pause(frame) is not None:
+        if is_pause_frame(frame_of(frame)):
             return 0.0
         dscp, hop_limit = frames.peek_outer(frame)
         rates = self._rates(frame) or [self._usual_rate] * max(1, frames.HOP_LIMIT - hop_limit + 1)
@@ -43,7 +44,9 @@ class Transit:
             packet = frames.open_frame(frame, plan.nic.udp_port)
         except frames.BadFrameError:
             return None
-        path = known_path(topology, host_of(packet.addresses), plan.host, packet.ev, plan.encoding)
+        path = known_path(
+            topology, host_of(packet.addresses()), plan.host, packet.ev, plan.encoding
+        )
         rates = [bytes_per_us(self.slowed.get(hop) or topology.rate(hop)) for hop in pairwise(path)]
         if plan.encoding == "ip":
             # The frame does not say which way the switches sent it.

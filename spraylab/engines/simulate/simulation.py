@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 
 from spraylab.control.app import checked_entries
 from spraylab.engines import injection
-from spraylab.engines.host import Host
 from spraylab.engines.injection import CarrierChange, Change, HostChange, RateChange, TableChange
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
-from spraylab.engines.simulate.drivers import Agenda, Driver, HostDriver, SwitchDriver
+from spraylab.engines.simulate.nodes import HostNode, SwitchNode, sample_switches
+from spraylab.engines.simulate.scheduler import Scheduler
 from spraylab.fabric.topology import Link, Node, Role
+from spraylab.host.host import Host
 from spraylab.runs.facts import DEADLOCK, INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.sampling import SampleClock
 from spraylab.runs.spool import Spool
@@ -24,9 +25,8 @@ from spraylab.values.errors import SpraylabError
 from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.values.units import bytes_per_us
 
-# The hosts' logs go to the spool once they hold this much between them.
-_SPOOL_BYTES = 1 << 20
-_EVENT_BYTES = 100
+# The hosts' logs go to the spool after so many of the scheduler's steps.
+_STEPS_A_BATCH = 50_000
 
 
 def run(
@@ -54,39 +54,42 @@ class _Simulation:
         self._failures: list[tuple[int, str]] = []
         self._offered = max(1, experiment.offered_bytes)
         wiring, topology = experiment.wiring, experiment.topology
-        agenda = self._agenda = Agenda(topology)
+        delay = lookahead = picoseconds(topology.link_delay)
+        if topology.gpus_per_node > 1:
+            lookahead = min(delay, picoseconds(topology.scale_up_latency))
+        scheduler = self._scheduler = Scheduler(lookahead)
         program, app = load_program(experiment.build.json.read_bytes()), experiment.new_controller()
-        self._switches: dict[Node, SwitchDriver] = {}
+        self._switches: dict[Node, SwitchNode] = {}
         for node in wiring.switches:
-            self._switches[node] = SwitchDriver(agenda, node, experiment, program, spool)
+            self._switches[node] = SwitchNode(scheduler, node, experiment, program, spool)
             self._write(node, [Update("insert", entry) for entry in checked_entries(app, node)])
         self._changes = deque(injection.schedule(experiment, app))
-        self._hosts: dict[int, HostDriver] = {}
+        self._hosts: dict[int, HostNode] = {}
         for number, plan in host_plans(experiment).items():
-            self._hosts[number] = HostDriver(agenda, Host(plan), self._hosts, self._rank_ended)
+            self._hosts[number] = HostNode(scheduler, Host(plan), self._hosts, self._rank_ended)
         self._unfinished = len(self._hosts)
-        self._logs = {number: driver.host.log for number, driver in self._hosts.items()}
+        self._logs = {number: node.host.log for number, node in self._hosts.items()}
         settings = experiment.settings
         self._samples = SampleClock(settings.sample_interval, settings.widen_samples, spool)
         for link in wiring.links:
             for near, far in (link, link[::-1]):
-                far_end = self._driver(far), wiring.port(far, near)
-                self._driver(near).far_ends[wiring.port(near, far)] = far_end
+                ports = wiring.port(near, far), wiring.port(far, near)
+                self._node(near).connect(ports[0], self._node(far), ports[1], delay)
                 self._set_rate((near, far), topology.rate(link))
 
-    def _driver(self, node: Node) -> Driver:
+    def _node(self, node: Node) -> HostNode | SwitchNode:
         return self._hosts[node.number] if node.role is Role.HOST else self._switches[node]
 
     def _set_rate(self, link: Link, rate: float) -> None:
-        self._driver(link[0]).set_rate(self._experiment.wiring.port(*link), bytes_per_us(rate))
+        self._node(link[0]).set_rate(self._experiment.wiring.port(*link), bytes_per_us(rate))
 
     def run(self, interrupted: Callable[[], bool]) -> EngineFacts:
         self._play(interrupted)
         # Hosts fall silent, and what is in the network drains so that it can be accounted for.
         for host in self._hosts.values():
             host.silent = True
-        self._agenda.limit = NEVER
-        self._agenda.run()
+        self._scheduler.limit = self._scheduler.steps_left = NEVER
+        self._scheduler.run()
         self._spool.add_logs(self._logs)
         for number, log in self._logs.items():
             self._spool.add_host(number, log)
@@ -101,23 +104,29 @@ class _Simulation:
         )
 
     def _play(self, interrupted: Callable[[], bool]) -> None:
-        agenda, experiment = self._agenda, self._experiment
+        scheduler, experiment = self._scheduler, self._experiment
         time_limit = picoseconds(experiment.scenario.time_limit or math.inf)
         sample_at = self._samples.interval_ps
+        switches = list(self._switches.values())
+        self._spool_logs(0)
         while True:
-            now = agenda.limit = min(sample_at, time_limit, self._next_change())
-            agenda.run()
+            scheduler.limit = min(sample_at, time_limit, self._next_change())
+            scheduler.run()
             if self._end != NEVER:
-                agenda.limit = min(self._end, time_limit)
-                agenda.run()
+                scheduler.limit, scheduler.steps_left = min(self._end, time_limit), NEVER
+                scheduler.run()
                 return
+            now = scheduler.limit
+            if scheduler.steps_left <= 0:
+                self._spool_logs(now)
             while self._next_change() == now:
                 self._inject(self._changes.popleft(), now)
             self._frozen_at = microseconds(now)
             if now == sample_at:
                 # A long computation is skipped over, not sampled.
-                idle_until = min(agenda.next_time(), self._next_change())
-                sample_at = now if self._sample(now) else max(now, idle_until)
+                idle_until = min(scheduler.next_time(), self._next_change())
+                sample_at = now if sample_switches(switches, now) else max(now, idle_until)
+                self._samples.count(now)
                 sample_at += self._samples.interval_ps
             if now == time_limit or interrupted():
                 timed_out = now == time_limit
@@ -131,7 +140,7 @@ class _Simulation:
         return picoseconds(self._changes[0].time) if self._changes else NEVER
 
     def _all_waiting(self) -> bool:
-        return all(driver.host.rank.is_waiting for driver in self._hosts.values())
+        return all(node.host.rank.is_waiting for node in self._hosts.values())
 
     def _rank_ended(self, failure: str | None, now: int) -> None:
         """Some nodes have already run a lookahead further, so all of them do."""
@@ -144,8 +153,8 @@ class _Simulation:
             ended = self._last_ended
         else:
             return
-        self._end = ended + self._agenda.lookahead
-        self._agenda.limit = min(self._agenda.limit, self._end)
+        self._end = ended + self._scheduler.lookahead
+        self._scheduler.limit = min(self._scheduler.limit, self._end)
 
     def _inject(self, change: Change, now: int) -> None:
         if isinstance(change, CarrierChange):
@@ -168,17 +177,8 @@ class _Simulation:
                     f"switch {switch} cannot {verb} {dict(entry.match)} in {entry.table}: {error}"
                 ) from None
 
-    def _sample(self, now: int) -> bool:
-        """Returns whether any switch had something to do."""
-        busy = [switch for switch in self._switches.values() if switch.stirred or switch.events]
-        for switch in busy:
-            switch.sample(now)
-        self._samples.count(now)
-        delivered = held = 0
-        for log in self._logs.values():
-            delivered += log.counters.bytes_delivered
-            held += len(log.frames) + len(log.captures) + _EVENT_BYTES * len(log.events)
-        if held > _SPOOL_BYTES:
-            self._spool.add_logs(self._logs)
+    def _spool_logs(self, now: int) -> None:
+        self._spool.add_logs(self._logs)
+        delivered = sum(log.counters.bytes_delivered for log in self._logs.values())
         self._on_progress(Progress("simulating", delivered / self._offered, microseconds(now)))
-        return bool(busy)
+        self._scheduler.steps_left = _STEPS_A_BATCH

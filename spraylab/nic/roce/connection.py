@@ -4,31 +4,29 @@ Stripes go to the queue pairs in turn, and only a message's last has its immedia
 finds each message whole by taking finished WRITEs in the same turn.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from spraylab.nic.config import PeerSetup
-from spraylab.nic.nic import Services
+from spraylab.nic.connection import Connection, Services
 from spraylab.nic.paths import Paths
 from spraylab.nic.roce.queue_pair import QueuePair
-from spraylab.nic.roce.requester import Stripe
 from spraylab.nic.verbs import Failure, ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.values import records
 from spraylab.values.records import Event
 from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import roce
 from spraylab.wire.frames import PSN_MASK, QP_MASK, BadFrameError, Packet
+from spraylab.wire.mrc import NO_IMMEDIATE
 
 
-class RoceConnection:
+class RoceConnection(Connection):
     def __init__(self, setup: PeerSetup, nic: Services) -> None:
-        self.peer = setup.peer
-        self.stirred = False
-        self._nic = nic
+        super().__init__(setup, nic)
         setups = _split(setup, len(nic.ports), nic.config.queue_pairs)
-        self._pairs = [QueuePair(own, nic, self._arm, self._on_stripe_done) for own in setups]
+        self._pairs = [QueuePair(own, self, self._on_stripe_done) for own in setups]
         self._by_number = {own.local_qp: qp for own, qp in zip(setups, self._pairs, strict=True)}
-        self._timer_at = self._cut_off_at = NEVER
+        self._cut_off_at = NEVER
         self._failure: Failure | None = None
 
         self._send_turn = self._posted = self._finished = 0
@@ -36,7 +34,7 @@ class RoceConnection:
         self._stripes_left: dict[int, int] = {}
         self._receive_turn = self._received = self._received_bytes = self._receives = 0
 
-    def path_sets(self) -> list[Paths]:
+    def path_sets(self) -> Sequence[Paths]:
         return [pair.paths for pair in self._pairs]
 
     def post_receive(self) -> None:
@@ -48,16 +46,19 @@ class RoceConnection:
         number = self._posted
         self._posted += 1
         if self._failure is not None:
-            self._nic.complete(WriteDone(self.peer, number, self._failure))
+            self.nic.completions.push(WriteDone(self.peer, number, self._failure))
             return number
-        mtu = self._nic.config.mtu
+        mtu = self.nic.parameters.mtu
         packets = max(1, -(-write.size // mtu))
         count = self._stripes_left[number] = min(packets, len(self._pairs))
         for index in range(count):
-            start, end = (min(write.size, packets * n // count * mtu) for n in (index, index + 1))
-            pair = self._pairs[self._send_turn]
+            start: int = packets * index // count * mtu
+            end: int = min(write.size, packets * (index + 1) // count * mtu)
+            immediate = write.immediate if index == count - 1 else None
+            stripe = Write(end - start, write.payload, write.address + start, write.key, immediate)
+            pair: QueuePair = self._pairs[self._send_turn]
             self._send_turn = (self._send_turn + 1) % len(self._pairs)
-            pair.requester.post(Stripe(write, number, start, end - start, index == count - 1))
+            pair.requester.post(stripe, number, start)
             pair.schedule(now)
         self._watch_denials(now)
         return number
@@ -67,11 +68,11 @@ class RoceConnection:
             self._stripes_left[message] -= 1
         while self._stripes_left.get(self._finished) == 0:
             del self._stripes_left[self._finished]
-            self._nic.complete(WriteDone(self.peer, self._finished))
+            self.nic.completions.push(WriteDone(self.peer, self._finished))
             self._finished += 1
 
-    def receive(self, packet: Packet, now: int) -> tuple[int, int, int]:
-        pair = self._by_number.get(packet.qp)
+    def receive(self, packet: Packet, now: int) -> int:
+        pair: QueuePair | None = self._by_number.get(packet.qp)
         if pair is None:
             raise BadFrameError("unknown queue pair")
         if packet.trimmed:
@@ -79,27 +80,31 @@ class RoceConnection:
         if roce.WRITE_FIRST <= packet.opcode <= roce.WRITE_ONLY_IMMEDIATE:
             fate = pair.responder.on_write(packet, now)
             self._collect(now)
-            self.stirred |= bool(pair.port.control)
-            return fate, records.DATA, packet.flags & roce.COPY_TAG
-        kind = pair.on_feedback(packet, now)
+            self.needs_transmit |= pair.port.control.count > 0
+            self.received_kind, self.received_stamp = records.DATA, packet.flags & roce.COPY_TAG
+            return fate
+        self.received_kind = pair.on_feedback(packet, now)
         if pair.failure:
             self._fail(pair.failure, pair, now)
         pair.schedule(now)
-        self.stirred = True
-        return records.RECEIVED, kind, 0
+        self.needs_transmit = True
+        return records.RECEIVED
 
     def _collect(self, now: int) -> None:
-        while finished := (pair := self._pairs[self._receive_turn]).responder.finished:
-            size, immediate = finished.popleft()
+        while True:
+            pair: QueuePair = self._pairs[self._receive_turn]
+            if not pair.responder.finished.count:
+                return
+            size, immediate = pair.responder.finished.pop()
             self._receive_turn = (self._receive_turn + 1) % len(self._pairs)
             self._received_bytes += size
-            if immediate is None or self._failure:
+            if immediate == NO_IMMEDIATE or self._failure:
                 continue
             if not self._receives:
                 self._fail(Failure.NO_RECEIVE_POSTED, pair, now)
                 continue
             self._receives -= 1
-            self._nic.complete(
+            self.nic.completions.push(
                 ImmediateReceived(self.peer, self._received, immediate, self._received_bytes)
             )
             self._received, self._received_bytes = self._received + 1, 0
@@ -118,25 +123,22 @@ class RoceConnection:
 
     def _stranded(self) -> QueuePair | None:
         """A queue pair that has work and no path."""
-        return next(
-            (p for p in self._pairs if p.requester.posted and not any(p.paths.active)), None
-        )
+        pair: QueuePair
+        for pair in self._pairs:
+            if pair.requester.posted.count and not any(pair.paths.active):
+                return pair
+        return None
 
     def _watch_denials(self, now: int) -> None:
-        limit = now + self._nic.config.ps.patience
+        limit = now + self.nic.parameters.patience
         self._cut_off_at = min(self._cut_off_at, limit) if self._stranded() else NEVER
-        self._arm(self._cut_off_at)
+        self.arm(self._cut_off_at)
 
-    def _arm(self, deadline: int) -> None:
-        if deadline < self._timer_at:
-            self._timer_at = deadline
-            self._nic.set_timer(deadline, self.peer)
-            self.stirred = True
-
-    def expire(self, due: int, now: int) -> None:
-        if due != self._timer_at or self._failure:
+    def expire(self, now: int) -> None:
+        pair: QueuePair
+        if self._failure:
             return
-        self._timer_at = NEVER
+        self.timer_at = NEVER
         for pair in self._pairs:
             pair.expire(now)
             if pair.failure:
@@ -155,15 +157,15 @@ class RoceConnection:
         event = Event(
             microseconds(now), "qp_failed", self.peer, cause.port.plane, detail=failure.value
         )
-        self._nic.log.events.append(event)
+        self.nic.log.events.append(event)
         for pair in self._pairs:
             pair.failure = failure
             pair.schedule(now)
         for message in self._stripes_left:
-            self._nic.complete(WriteDone(self.peer, message, failure))
+            self.nic.completions.push(WriteDone(self.peer, message, failure))
         self._stripes_left.clear()
         if self._receives:
-            self._nic.complete(ReceiveFailed(self.peer, failure))
+            self.nic.completions.push(ReceiveFailed(self.peer, failure))
 
 
 def _split(setup: PeerSetup, planes: int, per_port: int) -> list[PeerSetup]:

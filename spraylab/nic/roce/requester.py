@@ -1,44 +1,30 @@
 """The sending half of a RoCE queue pair: a paced stream of PSNs that goes back after a gap."""
 
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
 
+from spraylab.nic.config import PeerSetup
 from spraylab.nic.congestion import RateController, checked_rate
-from spraylab.nic.nic import Services
+from spraylab.nic.connection import Services
 from spraylab.nic.paths import Path
 from spraylab.nic.selector import Selector
-from spraylab.nic.verbs import Write
+from spraylab.nic.verbs import Message, Write
 from spraylab.values import records
 from spraylab.values.records import Event
+from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER, microseconds, wire_time
-from spraylab.wire import frames, roce
+from spraylab.wire import frames, mrc, roce
+from spraylab.wire.buffer import Frame
 from spraylab.wire.frames import BadFrameError
 
 
-@dataclass(frozen=True, slots=True)
-class Stripe:
-    """One queue pair's share of a message, which it sends as a WRITE of its own."""
+class Transmission:
+    """One sending of one packet."""
 
-    write: Write
-    message: int
-    offset: int
-    size: int
-    is_last: bool
-
-
-class _Posted(NamedTuple):
-    stripe: Stripe
-    first_psn: int
-    last_psn: int
-
-
-class _Sent(NamedTuple):
+    psn: int = 0
     path: Path
-    time: int
-    size: int
-    is_resend: bool
+    time: int = 0
+    size: int = 0
+    is_resend: bool = False
 
 
 class Requester:
@@ -46,90 +32,94 @@ class Requester:
 
     def __init__(
         self,
+        setup: PeerSetup,
         nic: Services,
-        *,
-        peer: int,
-        remote_qp: int,
-        psn: int,
         selector: Selector,
         congestion: RateController,
         on_done: Callable[[int], None],
     ) -> None:
-        self._config = nic.config
+        """`on_done` is given the message's number when one of its stripes is acknowledged."""
+        self._nic = nic
+        self._parameters = nic.parameters
         self._log = nic.log
-        self._peer = peer
-        self._remote_qp = remote_qp
+        self._peer: int = setup.peer
+        self._remote_qp: int = setup.remote_qp
         self._selector = selector
         self._congestion = congestion
+        self._line_rate: float = nic.ports[setup.routes[0].plane].rate
         self._on_done = on_done
-        self._unacked = self._next = self._never_sent = self._end = psn
-        self.posted: deque[_Posted] = deque()
+        self._unacked: int = setup.send_psn
+        self._next = self._never_sent = self._end = self._unacked
+        self.posted: Ring[Message] = Ring()
         # The position in `posted` of the stripe that holds `_next`.
         self._cursor = 0
-        # From `_unacked` up to `_next`.
-        self._flight: deque[_Sent] = deque()
-        # The PSNs that have asked for an acknowledgement, and when.
-        self._asked: deque[tuple[int, int]] = deque()
+        # From `_unacked` up to `_next`, and those of them that asked for an acknowledgement.
+        self._flight: Ring[Transmission] = Ring()
+        self._asked: Ring[Transmission] = Ring()
         self._unasked_bytes = 0
         self._progress_at = 0
         self._rewinds = self.timeouts = 0
         self.send_at = 0
         self._newest_path: Path | None = None
 
-    def post(self, stripe: Stripe) -> None:
-        first = self._end
-        self._end += max(1, -(-stripe.size // self._config.mtu))
-        self.posted.append(_Posted(stripe, first, self._end - 1))
+    def post(self, stripe: Write, message: int, offset: int) -> None:
+        """Send this queue pair's share of a message, from `offset` in it, as a WRITE of its own."""
+        posted = Message(stripe, message, self._end, self._parameters.mtu)
+        posted.offset = offset
+        self._end = posted.last_psn + 1
+        self.posted.push(posted)
 
-    @property
     def has_unsent(self) -> bool:
         return self._next < self._end
 
-    def send(self, path: Path, now: int) -> bytes:
-        config, psn = self._config, self._next
-        stripe, first_psn, last_psn = self.posted[self._cursor]
-        write, last = stripe.write, psn == last_psn
-        offset = (psn - first_psn) * config.mtu
-        length = stripe.size - offset if last else config.mtu
-        target = roce.Target(write.address + stripe.offset, write.key, stripe.size)
-        opcode, header = roce.write_header(
-            None if offset else target, last, write.immediate if stripe.is_last else None
-        )
-        is_resend = psn < self._never_sent
-        tag = roce.copy_tag(self._rewinds) if is_resend else 0
-        ask = self._ask(psn, length, last, now)
-        frame = path.envelope.seal(
-            frames.DSCP_LOSSLESS, opcode, self._remote_qp, tag | ask, psn, header,
-            write.read(stripe.offset + offset, length),
-        )  # fmt: skip
+    def send(self, path: Path, now: int) -> Frame:
+        stripe: Message = self.posted.at(self._cursor)
+        sent = Transmission()
+        sent.psn, sent.path, sent.time = self._next, path, now
+        sent.is_resend = sent.psn < self._never_sent
+        tag = roce.copy_tag(self._rewinds) if sent.is_resend else 0
+        frame = self._build(stripe, sent, tag)
+        sent.size = frame.length
         self._next += 1
-        self._cursor += last
+        self._cursor += sent.psn == stripe.last_psn
         self._never_sent = max(self._never_sent, self._next)
         self._newest_path = path
-        self._flight.append(_Sent(path, now, len(frame), is_resend))
-        self._congestion.on_packet_sent(size=len(frame), now=microseconds(now))
+        self._flight.push(sent)
+        self._congestion.on_packet_sent(size=sent.size, now=microseconds(now))
+        rate = checked_rate(self._congestion)
         # A slot of credit, or waiting for a busy port would lower the rate further.
-        start = max(self.send_at, now - config.ps.slot)
-        self.send_at = start + wire_time(len(frame), checked_rate(self._congestion))
-        is_paced, log = self._congestion.rate < self._congestion.line.rate, self._log
-        log.counters.data_resent += is_resend
-        log.counters.data_sent += not is_resend
-        if log.keeps_frames:
-            log.frame(
-                now, records.SENT, records.DATA, self._peer, path.plane, path.ev,
-                psn & frames.PSN_MASK, tag, len(frame), is_resend, is_paced, stripe.message,
-            )  # fmt: skip
+        self.send_at = max(self.send_at, now - self._parameters.slot) + wire_time(sent.size, rate)
+        self._log.counters.data_resent += sent.is_resend
+        self._log.counters.data_sent += not sent.is_resend
+        self._log.frame(
+            now, records.SENT, records.DATA, self._peer, path.plane, path.ev,
+            sent.psn & frames.PSN_MASK, tag, sent.size, sent.is_resend, rate < self._line_rate,
+            stripe.number,
+        )  # fmt: skip
         return frame
 
-    def _ask(self, psn: int, length: int, last: bool, now: int) -> int:
-        self._unasked_bytes += length
+    def _build(self, stripe: Message, sent: Transmission, flags: int) -> Frame:
+        mtu, last = self._parameters.mtu, sent.psn == stripe.last_psn
+        offset = (sent.psn - stripe.first_psn) * mtu
+        size = stripe.size - offset if last else mtu
+        header = roce.WriteHeader()
+        header.is_first = not offset
+        header.address, header.key, header.message_bytes = stripe.address, stripe.key, stripe.size
+        header.immediate = stripe.immediate if last else mrc.NO_IMMEDIATE
+        self._unasked_bytes += size
         # After a timeout the first packet asks, so that even one packet's progress is heard of.
-        retrying = self.timeouts and psn == self._unacked
-        if not (last or retrying or self._unasked_bytes >= self._config.sack_bytes):
-            return 0
-        self._unasked_bytes = 0
-        self._asked.append((psn, now))
-        return frames.ACK_REQUEST
+        retrying = self.timeouts > 0 and sent.psn == self._unacked
+        if last or retrying or self._unasked_bytes >= self._parameters.sack_bytes:
+            self._unasked_bytes = 0
+            self._asked.push(sent)
+            flags |= frames.ACK_REQUEST
+        route, opcode = sent.path.route, header.opcode(last)
+        frame = route.begin(frames.DSCP_LOSSLESS, opcode, self._remote_qp, flags, sent.psn)
+        header.write(frame)
+        route.finish(frame, stripe.payload, stripe.offset + offset, size)
+        if self._nic.payload:
+            frame.fill()
+        return frame
 
     def on_ack(self, psn: int, now: int) -> None:
         """Everything up to this PSN has arrived."""
@@ -138,58 +128,62 @@ class Requester:
             raise BadFrameError("acknowledges an unsent packet")
         if through < self._unacked:
             return
-        acked = [self._flight.popleft() for _ in range(self._unacked, min(through + 1, self._next))]
+        packets = min(through + 1, self._next) - self._unacked
         self._unacked = through + 1
         self._next = max(self._next, self._unacked)
         self._progress_at, self.timeouts = now, 0
-        while self._asked and self._asked[0][0] <= through:
-            self._asked.popleft()
-        for sent in acked:
-            self._selector.on_delivered(sent.path, microseconds(now))
-        if acked:
-            rtt = None if acked[-1].is_resend else microseconds(now - acked[-1].time)
-            self._selector.on_ack(acked[-1].path, rtt, False, len(acked), microseconds(now))
-            self._congestion.on_packets_acked(
-                size=sum(s.size for s in acked), rtt=rtt, now=microseconds(now)
-            )
-        while self.posted and self.posted[0].last_psn <= through:
+        while self._asked.count:
+            asked: Transmission = self._asked.at(0)
+            if asked.psn > through:
+                break
+            self._asked.pop()
+        if packets:
+            self._report_delivery(packets, now)
+        while self.posted.count:
+            stripe: Message = self.posted.at(0)
+            if stripe.last_psn > through:
+                break
             self._cursor = max(0, self._cursor - 1)
-            self._on_done(self.posted.popleft().stripe.message)
+            self._on_done(self.posted.pop().number)
+
+    def _report_delivery(self, packets: int, now: int) -> None:
+        now_us, size = microseconds(now), 0
+        for _ in range(packets):
+            sent: Transmission = self._flight.pop()
+            size += sent.size
+            self._selector.on_delivered(sent.path, now_us)
+        rtt: float | None = None if sent.is_resend else microseconds(now - sent.time)
+        self._selector.on_ack(sent.path, rtt, False, packets, now_us)
+        self._congestion.on_packets_acked(size=size, rtt=rtt, now=now_us)
 
     def on_sequence_error(self, expected: int, now: int) -> None:
         self.on_ack(expected - 1, now)
-        if frames.unwrap_psn(expected, self._unacked) == self._unacked and self._flight:
+        if frames.unwrap_psn(expected, self._unacked) == self._unacked and self._flight.count:
             self._go_back(now, silent=False)
 
     def on_notified(self, now: int) -> None:
         self._congestion.on_notified(now=microseconds(now))
-        if self._newest_path:
+        if self._newest_path is not None:
             self._selector.on_ack(self._newest_path, None, True, 0, microseconds(now))
 
     def timeout_at(self) -> int:
         """The timer runs only while an answer is owed, so a slowly paced sender never trips it."""
-        if not self._asked:
+        if not self._asked.count:
             return NEVER
-        return max(self._asked[0][1], self._progress_at) + self._config.ps.backoff(self.timeouts)
+        asked: Transmission = self._asked.at(0)
+        return max(asked.time, self._progress_at) + self._parameters.backoff(self.timeouts)
 
     def on_timeout(self, now: int) -> None:
         self.timeouts += 1
         self._go_back(now, silent=True)
 
     def _go_back(self, now: int, silent: bool) -> None:
-        path, sent_at, _, _ = self._flight[0]
-        self._log.events.append(
-            Event(
-                microseconds(now),
-                "loss",
-                self._peer,
-                path.plane,
-                path.ev,
-                sent_us=microseconds(sent_at),
-            )
-        )
+        oldest: Transmission = self._flight.at(0)
+        path, now_us, sent_us = oldest.path, microseconds(now), microseconds(oldest.time)
+        loss = Event(now_us, "loss", self._peer, path.plane, path.ev, sent_us=sent_us)
+        self._log.events.append(loss)
         self._flight.clear()
         self._asked.clear()
         self._next, self._cursor, self._unasked_bytes = self._unacked, 0, 0
         self._rewinds += 1
-        self._selector.on_timeout(path, silent, microseconds(now))
+        self._selector.on_timeout(path, silent, now_us)

@@ -1,50 +1,57 @@
 """The receiving half of a RoCE queue pair. It takes packets in order, and discards the rest."""
 
-from collections import deque
-from collections.abc import Callable
-
-from spraylab.nic.nic import Services
+from spraylab.nic.config import PeerSetup
+from spraylab.nic.connection import Services
+from spraylab.nic.paths import Path, Paths
+from spraylab.nic.port import Port
+from spraylab.nic.selector import Chooser
 from spraylab.values import records
+from spraylab.values.native import Uint64
+from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER
 from spraylab.wire import frames, roce
-from spraylab.wire.frames import Packet
+from spraylab.wire.frames import Header, Packet
 from spraylab.wire.mrc import Ack, Syndrome
-
-# Sends feedback: its kind in the log, then opcode, PSN and body, and the time.
-Reply = Callable[[int, int, int, bytes, int], None]
 
 
 class Responder:
-    def __init__(self, nic: Services, psn: int, reply: Reply) -> None:
-        self._config = nic.config
-        self._memory = nic.memory
+    def __init__(
+        self, setup: PeerSetup, nic: Services, port: Port, paths: Paths, chooser: Chooser
+    ) -> None:
+        self._nic = nic
         self._counters = nic.log.counters
-        self._reply = reply
-        self._expected = psn
-        # What is left of the WRITE under way, and its whole size.
-        self._rest: roce.Target | None = None
-        self._size = 0
+        self._peer: int = setup.peer
+        self._remote_qp: int = setup.remote_qp
+        self._port = port
+        self._paths = paths
+        self._chooser = chooser
+        self._expected: int = setup.receive_psn
+        # Of the WRITE under way: where its next byte goes, how many are left, and its whole size.
+        self._address: Uint64 = 0
+        self._key = self._left = self._size = 0
         self._count = 0
         # The size and immediate of each finished WRITE, for the connection to take.
-        self.finished: deque[tuple[int, int | None]] = deque()
-        self._error: Syndrome | None = None
+        self.finished: Ring[tuple[int, int]] = Ring()
+        # Any other syndrome is for good.
+        self._syndrome: int = Syndrome.ACK
         self._nak_after = self._cnp_after = -NEVER
 
     def on_write(self, packet: Packet, now: int) -> int:
         """Returns what became of the packet, as the log names it."""
-        write = roce.read_write(packet.opcode, packet.body)
+        write = roce.WriteHeader()
+        write.read(packet)
         self._counters.data_received += 1
         if packet.congested and now >= self._cnp_after:
-            self._cnp_after = now + self._config.ps.cnp_interval
-            self._reply(records.CNP, roce.CNP, 0, roce.CNP_BODY, now)
+            self._cnp_after = now + self._nic.parameters.cnp_interval
+            self._reply(records.CNP, roce.CNP, 0, roce.Cnp(), now)
         ahead = frames.unwrap_psn(packet.psn, self._expected) - self._expected
-        if self._error is None and ahead > 0:
+        if self._syndrome == Syndrome.ACK and ahead > 0:
             self._discard(now)
             return records.DISCARDED
-        if self._error is None and ahead == 0:
-            self._error = self._place(*write, last=packet.opcode >= roce.WRITE_LAST)
-        if self._error is not None:
-            self._answer(records.NACK, self._error, self._expected, now)
+        if self._syndrome == Syndrome.ACK and ahead == 0:
+            self._syndrome = self._place(packet, write)
+        if self._syndrome != Syndrome.ACK:
+            self._answer(records.NACK, self._syndrome, self._expected, now)
             return records.RECEIVED
         if packet.flags & frames.ACK_REQUEST:
             self._answer(records.ACK, Syndrome.ACK, self._expected - 1, now)
@@ -54,29 +61,42 @@ class Responder:
         self._counters.data_discarded += 1
         if now >= self._nak_after:
             # InfiniBand sends one NAK for a gap. Repeating it spares a timeout if that is lost.
-            self._nak_after = now + self._config.ps.loss_delay
+            self._nak_after = now + self._nic.parameters.loss_delay
             self._answer(records.NACK, roce.SEQUENCE_ERROR, self._expected, now)
 
-    def _place(
-        self, target: roce.Target | None, immediate: int | None, payload: bytes, last: bool
-    ) -> Syndrome | None:
-        rest = target or self._rest
-        if rest is None or (target and self._rest):
+    def _place(self, packet: Packet, write: roce.WriteHeader) -> int:
+        """Returns a syndrome."""
+        if write.is_first == (self._left > 0):
             return Syndrome.INVALID_REQUEST
-        size = len(payload)
-        if size != min(rest.size, self._config.mtu) or last != (size == rest.size):
+        if write.is_first:
+            self._address, self._key = write.address, write.key
+            self._left = self._size = write.message_bytes
+        size, last = packet.end - packet.start, packet.opcode >= roce.WRITE_LAST
+        if size != min(self._left, self._nic.parameters.mtu) or last != (size == self._left):
             return Syndrome.INVALID_REQUEST
-        if size and not self._memory.place(rest.key, rest.address, payload):
+        if size and not self._nic.memory.place(self._key, self._address, packet):
             return Syndrome.ACCESS_ERROR
-        self._size = target.size if target else self._size
-        self._rest = None if last else roce.Target(rest.address + size, rest.key, rest.size - size)
+        self._address += size
+        self._left -= size
         self._expected += 1
         self._nak_after = -NEVER
-        self._counters.reordering[0] = self._counters.reordering.get(0, 0) + 1
+        self._counters.count_placed(0)
         if last:
             self._count += 1
-            self.finished.append((self._size, immediate))
-        return None
+            self.finished.push((self._size, write.immediate))
+        return Syndrome.ACK
 
     def _answer(self, kind: int, syndrome: int, psn: int, now: int) -> None:
-        self._reply(kind, roce.ACKNOWLEDGE, psn, Ack(syndrome, self._count).pack(), now)
+        ack = Ack()
+        ack.syndrome, ack.msn = syndrome, self._count
+        self._reply(kind, roce.ACKNOWLEDGE, psn, ack, now)
+
+    def _reply(self, kind: int, opcode: int, psn: int, header: Header, now: int) -> None:
+        plane = self._port.plane
+        if self._paths.has_active(plane):
+            first: Path = self._paths.active[plane][0]
+            path: Path = self._chooser.choose(plane, now, None) or first
+            frame = path.route.begin(frames.DSCP_CONTROL, opcode, self._remote_qp, 0, psn)
+            header.write(frame)
+            path.route.finish(frame, None, 0, 0)
+            self._port.queue_control(frame, kind, self._peer, path.ev, psn & frames.PSN_MASK)

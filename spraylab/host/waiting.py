@@ -1,57 +1,56 @@
 """What a rank is waiting for: events, named by numbers, and times."""
 
 import heapq
-import itertools
-from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER
 
 Action = Callable[[], None]
 
 
-@dataclass(slots=True)
-class _Wait:
-    missing: int
-    action: Action
+class Wait:
+    def __init__(self, missing: int, action: Action) -> None:
+        self.missing = missing
+        self.action = action
 
 
-class Agenda:
+class WaitList:
     def __init__(self) -> None:
         self.done: set[int] = set()
-        self._waits: dict[int, list[_Wait]] = defaultdict(list)
-        self._ready: deque[Action] = deque()
+        self._waits: dict[int, list[Wait]] = {}
+        self._ready: Ring[Action] = Ring()
         self._timers: list[tuple[int, int, int, Action]] = []
-        self._order = itertools.count()
+        self._order = 0
 
-    @property
     def next_time(self) -> int:
         return self._timers[0][0] if self._timers else NEVER
 
     def when(self, events: Sequence[int], action: Action, needs: int | None = None) -> None:
         """Once `needs` of the events have happened; by default, all."""
         pending = [event for event in events if event not in self.done]
-        wait = _Wait(len(pending) - (0 if needs is None else len(events) - needs), action)
+        wait = Wait(len(pending) - (0 if needs is None else len(events) - needs), action)
         if wait.missing <= 0:
-            self._ready.append(action)
+            self._ready.push(action)
             return
         for event in pending:
-            self._waits[event].append(wait)
+            self._waits.setdefault(event, []).append(wait)
 
     def at(self, time: int, action: Action, sender: int = -1) -> None:
         """At one instant, the rank's own actions go first, then those of each `sender` in turn."""
-        heapq.heappush(self._timers, (time, sender, next(self._order), action))
+        self._order += 1
+        heapq.heappush(self._timers, (time, sender, self._order, action))
 
     def settle(self, event: int) -> None:
         self.done.add(event)
+        wait: Wait
         for wait in self._waits.pop(event, ()):
             wait.missing -= 1
             if not wait.missing:
-                self._ready.append(wait.action)
+                self._ready.push(wait.action)
 
     def take(self, now: int) -> Action | None:
         """The next action that is due."""
-        if self._ready:
-            return self._ready.popleft()
-        return heapq.heappop(self._timers)[3] if self.next_time <= now else None
+        if self._ready.count:
+            return self._ready.pop()
+        return heapq.heappop(self._timers)[3] if self.next_time() <= now else None

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from spraylab.values.records import HostLog, ProbeRecord
+from spraylab.values.host_log import HostLog
+from spraylab.values.records import ProbeRecord
 from spraylab.workload.program import Task
 
 

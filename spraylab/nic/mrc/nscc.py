@@ -1,4 +1,4 @@
-"""NSCC, Ultra Ethernet's sender-side congestion control, which MRC adopts.
+"""NSCC, Ultra Ethernet's sender-side congestion control, which MRC adopts (UE 3.6.13).
 
 Sizes are nominal bytes. The constants are stated for a 12 µs RTT at 100 Gb/s and scaled from there.
 """
@@ -18,33 +18,36 @@ _DELAY_WEIGHT: Final = 0.0125
 class Nscc(WindowController):
     def __init__(self, line: Line, config: NsccConfig) -> None:
         super().__init__(line)
-        rate, base_rtt, packet = line.rate, line.base_rtt, line.packet
+        rate: float = line.rate
+        base_rtt: float = line.base_rtt
+        packet: int = line.packet
         self._config = config
         self._rate = rate
         self._packet = packet
         self._period = self._base_rtt = base_rtt
-        self._target = config.target_delay
-        self._max_window = max(packet, config.max_window * rate * base_rtt)
+        self._target: float = config.target_delay
+        self._max_window: float = max(packet, config.max_window * rate * base_rtt)
         self.window = self._max_window
 
         scale = rate * base_rtt / _REFERENCE_BDP
         self._alpha = 4 * scale * packet / _REFERENCE_RTT
-        self._fair_step = config.fair_increase * packet * scale
-        self._eta = config.eta * packet * scale
-        self._fast_scale = config.fast_increase * scale
+        self._fair_step: float = config.fair_increase * packet * scale
+        self._eta: float = config.eta * packet * scale
+        self._fast_scale: float = config.fast_increase * scale
         self._no_delay = base_rtt / _REFERENCE_RTT
 
         self._average_delay = 0.0
         self._increase = 0.0
         self._received = 0
         self._adjusted_at = 0.0
-        self._decreased_at = -math.inf
+        self._decreased_at: float = -math.inf
         self._calm_bytes = 0
         self._before_penalty: float | None = None
 
         # Quick adapt.
         self._achieved = 0
-        self._interval_end: float | None = None
+        self._interval_end: float = -math.inf
+        self._has_interval = False
         self._trim_pending = False
         self._to_ignore = 0
 
@@ -91,7 +94,7 @@ class Nscc(WindowController):
             self._before_penalty = None
 
     def _set_window(self, window: float) -> None:
-        self.window = max(self._packet, min(window, self._max_window))
+        self.window = max(float(self._packet), min(window, self._max_window))
 
     def _sample(self, rtt: float) -> None:
         if 0 < rtt < self._base_rtt:
@@ -120,7 +123,8 @@ class Nscc(WindowController):
     def _adjust(self, now: float) -> None:
         period_over = now - self._adjusted_at >= self._period
         if period_over or self._received > _ADJUST_PACKETS * self._packet:
-            window = self.window + self._increase / self.window
+            window: float = self.window
+            window += self._increase / window
             if period_over:
                 window += self._eta
                 self._adjusted_at = now
@@ -130,15 +134,15 @@ class Nscc(WindowController):
     def _quick_adapt(self, marked: bool, delay: float, in_flight: int, now: float) -> bool:
         """Drop the window to what got through lately. True if the feedback needs nothing more."""
         handled = marked and self._to_ignore > 0
-        if not handled and (self._interval_end is None or now >= self._interval_end):
+        if not handled and now >= self._interval_end:
             congested = self._trim_pending or delay > self._config.quick_adapt_delay
             starved = self._achieved < self._max_window / (1 << self._config.quick_adapt_gate)
-            if self._interval_end is not None and congested and starved:
+            if self._has_interval and congested and starved:
                 self._set_window(self._achieved)
                 self._to_ignore = in_flight
                 self._trim_pending = False
                 handled = True
-            self._achieved = 0
+            self._achieved, self._has_interval = 0, True
             self._interval_end = now + self._base_rtt + self._target
         if handled:
             self._increase, self._received = 0.0, 0

@@ -1,30 +1,24 @@
 """Endpoint operations with one peer: port status, and the EV probes that test a reverse path."""
 
-import random
-from collections.abc import Callable
 from typing import Final
 
-from spraylab.nic.config import NicConfig
+from spraylab.nic.connection import Services
+from spraylab.nic.mrc.control import ControlSender
 from spraylab.nic.paths import Path, Paths
 from spraylab.values import records
 from spraylab.values.time import NEVER
-from spraylab.wire import mrc
+from spraylab.wire import frames, mrc
 from spraylab.wire.mrc import EndpointRequest, EndpointResponse
-
-# Sends a request on a path: its kind in the log, its id and its body.
-Request = Callable[[Path, int, int, bytes], None]
 
 _ID_MASK: Final = 0xFFFF
 
 
 class Endpoint:
-    def __init__(
-        self, paths: Paths, config: NicConfig, rng: random.Random, request: Request
-    ) -> None:
+    def __init__(self, paths: Paths, nic: Services, control: ControlSender) -> None:
         self._paths = paths
-        self._config = config
-        self._rng = rng
-        self._request = request
+        self._parameters = nic.parameters
+        self._rng = nic.rng
+        self._control = control
         self.local_ports = self.peer_ports = paths.planes_up
         self.deadline = NEVER
         self._status_id = self._peer_status_id = 0
@@ -35,18 +29,17 @@ class Endpoint:
     def announce(self, now: int) -> None:
         """Tell the peer which of our ports work, and keep telling it until it answers."""
         self._status_id = self._status_id + 1 & _ID_MASK
-        self._retry_wait = 2 * self._config.ps.base_rtt
+        self._retry_wait = 2 * self._parameters.base_rtt
         self._send_status(now)
 
     def expire(self, now: int) -> None:
         if now >= self.deadline:
-            self._retry_wait = min(2 * self._retry_wait, self._config.ps.timeout)
+            self._retry_wait = min(2 * self._retry_wait, self._parameters.timeout)
             self._send_status(now)
 
     def _send_status(self, now: int) -> None:
-        body = self._body(mrc.OP_PORT_STATUS, self.local_ports, now)
         # Over every port of ours, even where the peer's is said to be dead: that news may be old.
-        for plane in range(len(self._config.port_rates)):
+        for plane in range(self._paths.planes):
             if self.local_ports >> plane & 1:
                 paths = self._paths.active[plane] or [
                     path
@@ -54,27 +47,37 @@ class Endpoint:
                     if path.plane == plane and not path.denied
                 ]
                 if paths:
-                    self._request(
-                        self._rng.choice(paths), records.PORT_STATUS, self._status_id, body
-                    )
+                    self._request(self._rng.choice(paths), mrc.OP_PORT_STATUS, self._status_id, now)
         self.deadline = now + self._retry_wait
 
-    def _body(self, op: int, ports: int, now: int) -> bytes:
-        tick = self._config.ps.tick
-        return EndpointRequest(op, ports, mrc.timestamp(now, tick)).pack(mrc.timestamp_format(tick))
+    def _request(self, path: Path, op: int, request_id: int, now: int) -> None:
+        request, is_status = EndpointRequest(), op == mrc.OP_PORT_STATUS
+        request.op, request.ports = op, self.local_ports if is_status else 0
+        request.timestamp = mrc.timestamp(now, self._parameters.tick)
+        request.timestamp_format = mrc.timestamp_format(self._parameters.tick)
+        kind = records.PORT_STATUS if is_status else records.EV_PROBE
+        self._control.send(
+            path, kind, frames.DSCP_CONTROL, mrc.ENDPOINT_REQUEST, 0, request_id, request
+        )
 
     def on_status(self, request_id: int, ports: int) -> None:
         is_newer = 0 < request_id - self._peer_status_id & _ID_MASK <= _ID_MASK // 2
         if is_newer:
             self._peer_status_id = request_id
-            self.peer_ports = ports & (1 << len(self._config.port_rates)) - 1
+            self.peer_ports = ports & (1 << self._paths.planes) - 1
+
+    def answer(self, request_id: int, request: EndpointRequest) -> None:
+        response = EndpointResponse()
+        response.op, response.timestamp = request.op, request.timestamp
+        self._control.reply(
+            records.ENDPOINT_RESPONSE, mrc.ENDPOINT_RESPONSE, 0, request_id, response
+        )
 
     def probe(self, path: Path, now: int) -> None:
         # Answers may take longer than the gap between probes, so a few stay open.
         self._probe_id = (self._probe_id + 1) % 16
         self._probed[self._probe_id] = path
-        body = self._body(mrc.OP_EV_PROBE, 0, now)
-        self._request(path, records.EV_PROBE, self._probe_id, body)
+        self._request(path, mrc.OP_EV_PROBE, self._probe_id, now)
 
     def on_response(self, request_id: int, response: EndpointResponse) -> Path | None:
         """Returns the path that an answered probe has proven."""

@@ -1,24 +1,24 @@
 """Runs one host's program. It advances only on what its own NIC and scale-up link have told it."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from spraylab.fabric.topology import Topology, host_name
+from spraylab.host.memory import CheckedMemory, SeededPayload, buffer_address
+from spraylab.host.probe import Probe
+from spraylab.host.scale_up import Copy, ScaleUpLink
+from spraylab.host.waiting import Action, WaitList
 from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, ReceiveFailed, Write, WriteDone
-from spraylab.values.records import Event, HostLog
+from spraylab.values.host_log import HostLog
+from spraylab.values.records import Event
 from spraylab.values.time import NEVER, microseconds, picoseconds
-from spraylab.workload import payload
-from spraylab.workload.agenda import Action, Agenda
-from spraylab.workload.payload import CheckedMemory
-from spraylab.workload.probe import Probe
 from spraylab.workload.program import Program, Send, Task
-from spraylab.workload.scale_up import Copy, ScaleUpLink
 
 # Set in a message's number when it belongs to a call that no other rank has made.
-_ASTRAY = 1 << 31
+_ASTRAY: Final = 1 << 31
 # The task of a relayed message, which has none.
-_NO_TASK = -1
+_NO_TASK: Final = -1
 
 
 class Condition(NamedTuple):
@@ -31,7 +31,7 @@ class Condition(NamedTuple):
 
 
 class Rank:
-    """An event of its agenda is a message, by its number, or the end of task i, as ~i."""
+    """An event that it waits for is a message, by its number, or the end of task i, as ~i."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Rank:
         self._memory = memory
         self._log = log
         self.link = ScaleUpLink(host, topology)
-        self._agenda = Agenda()
+        self._waits = WaitList()
         self._probe = Probe(log)
         self.condition = Condition()
         self._put_off: list[Action] = []
@@ -74,9 +74,9 @@ class Rank:
 
     def take(self, program: Program, now: int) -> None:
         """Run whatever this program has beyond the last one."""
-        old, self._program, when = self._program, program, self._agenda.when
+        old, self._program, when = self._program, program, self._waits.when
         for source, number in program.incoming[len(old.incoming) :]:
-            self._memory.register(source, number, program.polled.get(number))
+            self._memory.register(source, number, program.polled.get(number, 0))
             self._nic.post_receive(source)
         positions = range(len(old.tasks), len(program.tasks))
         for position in positions:
@@ -93,17 +93,17 @@ class Rank:
     def set_condition(self, condition: Condition, now: int) -> None:
         self.condition = condition
         while self._put_off and not condition.absent:
-            self._agenda.at(now, self._put_off.pop(0))
+            self._waits.at(now, self._put_off.pop(0))
             self.deadline = min(self.deadline, now)
 
     def advance(self, now: int) -> None:
         """Call at `deadline`, and whenever the NIC has completions or polled memory is ready."""
         self._now = now
-        while self._memory.ready:
-            number = self._memory.ready.popleft()
+        while self._memory.ready.count:
+            number = self._memory.ready.pop()
             self._arrive(number, self._program.polled[number])
-        while self._nic.completions:
-            completion = self._nic.completions.popleft()
+        while self._nic.completions.count:
+            completion = self._nic.completions.pop()
             if isinstance(completion, WriteDone):
                 self._on_write_done(completion)
             elif isinstance(completion, ReceiveFailed):
@@ -111,13 +111,13 @@ class Rank:
                 self._fail(f"could not receive from {host_name(peer)}: {failure.value}")
             else:
                 self._on_immediate(completion)
-        while not self.failure and (action := self._agenda.take(now)):
+        while not self.failure and (action := self._waits.take(now)):
             action()
-        self.deadline = NEVER if self.failure else self._agenda.next_time
+        self.deadline = NEVER if self.failure else self._waits.next_time()
 
     def expect(self, copy: Copy) -> None:
         """The engine hands a copy over early; nothing comes of it before it arrives."""
-        self._agenda.at(copy.arrival, partial(self._on_copy_begun, copy), copy.source)
+        self._waits.at(copy.arrival, partial(self._on_copy_begun, copy), copy.source)
         self.deadline = min(self.deadline, copy.arrival)
 
     def _compute(self, position: int, task: Task) -> None:
@@ -125,20 +125,20 @@ class Rank:
         start = max(self._now, picoseconds(task.not_before)) + gap
         if align := picoseconds(task.align):
             start += -start % align
-        self._agenda.at(start, partial(self._enter, position, task, start - gap))
+        self._waits.at(start, partial(self._enter, position, task, start - gap))
 
     def _enter(self, position: int, task: Task, computing_since: int) -> None:
         if self.condition.absent:
             self._put_off.append(partial(self._enter, position, task, computing_since))
             return
-        agenda, signature, tag = self._agenda, task.signature, 0
+        waits, signature, tag = self._waits, task.signature, 0
         if self.condition.mismatched and task.communicator:
             self._mismatched.add(position)
             signature, tag = (
                 "barrier" if signature.startswith("broadcast") else "broadcast",
                 _ASTRAY,
             )
-        self._note("phase_started", phase=task.phase, peer=task.rank)
+        self._note("phase_started", task.rank, None, task.phase)
         self._probe.enter(
             position,
             task,
@@ -151,22 +151,22 @@ class Rank:
             if send.step:
                 action = partial(self._work, send, action)
             if send.at:
-                action = partial(agenda.at, self._now + picoseconds(send.at), action)
-            agenda.when([number | tag for number in send.after], action, send.needs)
+                action = partial(waits.at, self._now + picoseconds(send.at), action)
+            waits.when([number | tag for number in send.after], action, send.needs)
         for number in task.receives:
-            agenda.when([number | tag], partial(self._count, position, number))
+            waits.when([number | tag], partial(self._count, position, number))
         # A collective returns only once its send buffers are free again.
         messages = task.receives + [send.number for send in task.sends]
-        agenda.when([number | tag for number in messages], partial(self._leave, position, task))
+        waits.when([number | tag for number in messages], partial(self._leave, position, task))
 
     def _count(self, position: int, number: int) -> None:
         if number in self._sizes:
             self._probe.received(position, self._sizes.pop(number), microseconds(self._now))
 
     def _leave(self, position: int, task: Task) -> None:
-        self._note("phase_finished", phase=task.phase, peer=task.rank)
+        self._note("phase_finished", task.rank, None, task.phase)
         self._probe.leave(position, microseconds(self._now))
-        self._agenda.settle(~position)
+        self._waits.settle(~position)
 
     def _finish(self) -> None:
         self._unfinished -= 1
@@ -181,62 +181,62 @@ class Rank:
             self._log.events.append(
                 Event(microseconds(end), "milestone", phase=send.phase, detail=milestone)
             )
-        self._agenda.at(end, then)
+        self._waits.at(end, then)
 
     def _has_all_of(self, number: int) -> bool:
         if number in self._program.polled:
             return self._memory.is_whole(number)
-        return number in self._agenda.done
+        return number in self._waits.done
 
     def _send(self, position: int, send: Send) -> None:
         peer, number, size = send.peer, send.number, send.size
         label = number | _ASTRAY if position in self._mismatched else number
         if peer == self._host:
-            self._agenda.settle(number)
+            self._waits.settle(number)
             return
         self._probe.posted(position, microseconds(self._now))
         done = partial(self._on_sent, position, send)
         if send.inside_node:
-            self._agenda.at(self.link.send(peer, label, size, self._now), done)
-            self._note("copy_posted", peer=peer, message=number, phase=send.phase, size=size)
+            self._waits.at(self.link.send(peer, label, size, self._now), done)
+            self._note("copy_posted", peer, number, send.phase, size)
         else:
-            read = payload.reader(self._seed, self._host, peer, number)
-            write = Write(size, read, payload.buffer_address(number), self._host, label)
+            payload = SeededPayload(self._seed, self._host, peer, number)
+            write = Write(size, payload, buffer_address(number), self._host, label)
             message = self._nic.post_write(peer, write, self._now)
             self._unacknowledged[peer, message] = done
-            self._note("write_posted", peer=peer, message=message, phase=send.phase, size=size)
+            self._note("write_posted", peer, message, send.phase, size)
 
     def _on_sent(self, position: int, send: Send) -> None:
         self._probe.sent(position, send.size, microseconds(self._now))
-        self._agenda.settle(send.number)
+        self._waits.settle(send.number)
 
     def _on_write_done(self, done: WriteDone) -> None:
         if done.failure is None:
             self._unacknowledged.pop((done.peer, done.message))()
-            self._note("write_acknowledged", peer=done.peer, message=done.message)
+            self._note("write_acknowledged", done.peer, done.message)
         else:
             self._fail(f"could not write to {host_name(done.peer)}: {done.failure.value}")
 
     def _on_immediate(self, received: ImmediateReceived) -> None:
         source, message, label, size = received
-        if self._memory.filled(source, label & ~_ASTRAY) != size:
+        if self._memory.filled(label & ~_ASTRAY) != size:
             self._fail(f"was told of a message from {host_name(source)} that had not all arrived")
         # A polled message was noticed in memory, before the NIC said so.
         if label not in self._program.polled:
             self._arrive(label, size)
-        self._note("write_received", peer=source, message=message)
+        self._note("write_received", source, message)
 
     def _arrive(self, label: int, size: int) -> None:
         if not label & _ASTRAY:
             self._sizes[label] = size
-            self._agenda.settle(label)
+            self._waits.settle(label)
 
     def _on_copy_begun(self, copy: Copy) -> None:
-        self._agenda.at(self.link.receive(copy), partial(self._on_copy_ended, copy))
+        self._waits.at(self.link.receive(copy), partial(self._on_copy_ended, copy))
 
     def _on_copy_ended(self, copy: Copy) -> None:
         self._arrive(copy.number, copy.size)
-        self._note("copy_received", peer=copy.source, message=copy.number & ~_ASTRAY)
+        self._note("copy_received", copy.source, copy.number & ~_ASTRAY)
 
     def _fail(self, reason: str) -> None:
         self.failure = self.failure or f"{host_name(self._host)} {reason}"
@@ -244,11 +244,10 @@ class Rank:
     def _note(
         self,
         kind: str,
-        *,
-        peer: int | None = None,
+        peer: int,
         message: int | None = None,
         phase: int | None = None,
         size: int | None = None,
     ) -> None:
-        event = Event(microseconds(self._now), kind, peer, phase=phase, message=message, bytes=size)
+        event = Event(microseconds(self._now), kind, peer, None, None, phase, message, size)
         self._log.events.append(event)

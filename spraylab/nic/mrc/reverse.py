@@ -1,30 +1,27 @@
-"""Which path feedback takes back to a sender.
+"""Which path feedback takes back to a requester.
 
 A packet's arrival proves only its own direction, so feedback never relies on mirroring it. It
 rotates over the paths last proven in this direction: by SACKs for our data, or else by EV probes.
 """
 
-import random
-from collections import deque
 from typing import Final
 
-from spraylab.nic.config import NicConfig
+from spraylab.nic.connection import Services
 from spraylab.nic.paths import Path, Paths
-from spraylab.wire.frames import Packet
 
 _FEWEST_KEPT: Final = 4
-# Bounds the cost of probing for a receiver with many slow senders.
+# Bounds the cost of probing for a responder with many slow peers.
 _PACKETS_PER_PROBE: Final = 32
 
 
 class ReversePaths:
-    def __init__(self, paths: Paths, config: NicConfig, rng: random.Random) -> None:
+    def __init__(self, paths: Paths, nic: Services) -> None:
         self._paths = paths
-        self._rng = rng
-        self._interval = config.ps.base_rtt
-        self._proven: deque[Path] = deque(maxlen=max(_FEWEST_KEPT, len(config.port_rates)))
+        self._rng = nic.rng
+        self._interval = nic.parameters.base_rtt
+        self._proven: list[Path] = []  # oldest first
         self._turn = 0
-        self._plane = rng.randrange(len(config.port_rates))
+        self._plane: int = nic.rng.randrange(paths.planes)
         self._probe_after = 0
         self._packets = 0
         # While in doubt: the path by which a packet came again.
@@ -34,33 +31,37 @@ class ReversePaths:
         """None when no plane is usable."""
         while self._proven:
             self._turn += 1
-            path = self._proven[self._turn % len(self._proven)]
+            path: Path = self._proven[self._turn % len(self._proven)]
             if not path.retired and self._paths.may_use(path):
                 return path
             self._proven.remove(path)
         return self._any()
 
-    def for_feedback(self) -> list[Path]:
-        """One path, or while in doubt two: most faults cut both directions, but not all do."""
-        mirror = self._mirror
-        if mirror is None:
-            return [path] if (path := self.choose()) else []
+    def in_doubt(self) -> bool:
+        return self._mirror is not None
+
+    def hedge(self) -> list[Path]:
+        """The mirror and one other path: most faults cut both directions, but not all do."""
         # Lost feedback retires healthy paths, so none is left out here.
-        usable = [path for path in self._paths.by_ev.values() if self._paths.may_use(path)]
-        others = [path for path in usable if path is not mirror]
-        paths = [mirror] if mirror in usable else []
+        usable = self._paths.usable()
+        others = [path for path in usable if path is not self._mirror]
+        paths = [path for path in usable if path is self._mirror]
         return [*paths, self._rng.choice(others)] if others else paths
 
     def prove(self, path: Path, now: int) -> None:
         self._mirror = None
-        if path not in self._proven:
-            self._proven.append(path)
         self._probe_after = now + self._interval
+        for proven in self._proven:
+            if proven is path:
+                return
+        if len(self._proven) == max(_FEWEST_KEPT, self._paths.planes):
+            self._proven.pop(0)
+        self._proven.append(path)
 
-    def doubt(self, packet: Packet) -> None:
+    def doubt(self, ev: int) -> None:
         """The peer sent a packet again that we had acknowledged: feedback may be getting lost."""
         self._proven.clear()
-        self._mirror = self._paths.by_ev.get(packet.ev)
+        self._mirror = self._paths.by_ev.get(ev)
 
     def on_data(self, now: int) -> Path | None:
         """Returns a path to probe, when one is due."""
@@ -72,9 +73,9 @@ class ReversePaths:
         return self._any()
 
     def _any(self) -> Path | None:
-        active = self._paths.active
-        for _ in active:
-            self._plane = (self._plane + 1) % len(active)
-            if active[self._plane]:
-                return self._rng.choice(active[self._plane])
+        paths = self._paths
+        for _ in range(paths.planes):
+            self._plane = (self._plane + 1) % paths.planes
+            if paths.has_active(self._plane):
+                return self._rng.choice(paths.active[self._plane])
         return None

@@ -1,0 +1,157 @@
+"""Switches and hosts, as nodes that the scheduler runs."""
+
+import random
+from collections.abc import Callable
+
+from spraylab.engines.simulate.scheduler import PORT_MASK, Node, Scheduler
+from spraylab.engines.telemetry import SwitchTelemetry
+from spraylab.fabric import topology
+from spraylab.host.host import Host
+from spraylab.host.rank import Condition
+from spraylab.runs.spool import Spool
+from spraylab.scenario.experiment import Experiment
+from spraylab.switch.device import Switch
+from spraylab.switch.lossless import LosslessSwitch, make_switch
+from spraylab.switch.program import Program
+from spraylab.values.entries import Count
+from spraylab.values.records import captured
+from spraylab.values.time import NEVER, microseconds
+from spraylab.wire.buffer import Frame
+
+
+class SwitchNode(Node):
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        name: topology.Node,
+        experiment: Experiment,
+        program: Program,
+        spool: Spool,
+    ) -> None:
+        super().__init__(scheduler)
+        self._program = program
+        self._telemetry = SwitchTelemetry(name, experiment.wiring, spool)
+        self._spool = spool
+        self._snap = experiment.scenario.pcap_snap
+        hops = [hop for hop in experiment.tapped_hops if hop[0] == name]
+        self._taps = {experiment.wiring.port(*hop): topology.link_name(hop) for hop in hops}
+        rng = random.Random(f"{experiment.scenario.seed} switch {name}")
+        self.switch: Switch = make_switch(program, rng, self, experiment.settings.pfc)
+        # Whether a sample could show anything new: a large fabric is mostly idle.
+        self._is_active = False
+
+    def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
+        if self._taps and port in self._taps:
+            record = captured(frame.to_bytes(), microseconds(start), 0, True, self._snap)
+            self._spool.add_tapped(self._taps[port], record)
+        Node.emit(self, port, frame, start, end)
+
+    def run(self, horizon: int) -> int:
+        events, switch = self.events, self.switch
+        self._is_active = True
+        while events.time < horizon:
+            time, port = events.time, events.key & PORT_MASK
+            if events.key == port:
+                events.pop()
+                switch.release(port, time)
+            else:
+                switch.receive(self.arrival(port), port, time)
+        return events.time
+
+    def set_rate(self, port: int, rate: float) -> None:
+        self.switch.add_port(port, rate)
+
+    def sample(self, now: int) -> bool:
+        """Returns whether the switch had anything to do."""
+        if not self._is_active:
+            return self.events.time != NEVER
+        self._is_active = self._telemetry.sampler.read(now, self.switch.pipeline)
+        return True
+
+    def reboot(self, now: int) -> None:
+        self._telemetry.carry_over(self._totals())
+        self.switch.set_program(self._program)
+        self.switch.resume_drained(now)
+        self.schedule(self.events.time)
+
+    def finish(self) -> None:
+        self._telemetry.finish(self._totals())
+        if isinstance(self.switch, LosslessSwitch):
+            self._telemetry.add_pauses(self.switch.pauses)
+
+    def _totals(self) -> list[Count]:
+        return [
+            self.switch.read_counter(name, port) for name, port in self._telemetry.total_cells()
+        ]
+
+
+class HostNode(Node):
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        host: Host,
+        hosts: dict[int, "HostNode"],
+        on_end: Callable[[str | None, int], None],
+    ) -> None:
+        """`on_end` is told when the rank has ended, and of its failure, if any."""
+        super().__init__(scheduler)
+        self._hosts = hosts
+        self.host = host
+        # A silent host still logs what arrives.
+        self.silent = False
+        self._on_end: Callable[[str | None, int], None] | None = on_end
+        self.schedule(0)
+
+    def set_rate(self, port: int, rate: float) -> None:
+        self.host.nic.set_rate(port, rate)
+
+    def set_condition(self, condition: Condition, now: int) -> None:
+        self.host.set_condition(condition, now)
+        self.schedule(self.host.deadline)
+
+    def set_carrier(self, port: int, up: bool, now: int) -> None:
+        self.host.set_carrier(port, up, now)
+        self._advance(now)
+        self.schedule(self.host.deadline)
+
+    def run(self, horizon: int) -> int:
+        events, host = self.events, self.host
+        while True:
+            arrival = events.time
+            deadline = NEVER if self.silent else host.deadline
+            if deadline < arrival:
+                if deadline >= horizon:
+                    return deadline
+                self._advance(deadline)
+            elif arrival >= horizon:
+                return arrival
+            else:
+                port = events.key & PORT_MASK
+                if host.receive(self.arrival(port), port, arrival) and not self.silent:
+                    self._advance(arrival)
+
+    def _advance(self, now: int) -> None:
+        host = self.host
+        host.advance(now)
+        outbox = host.nic.outbox
+        while outbox.count:
+            frame: Frame = outbox.pop()
+            self.emit(frame.port, frame, now, frame.time)
+        if host.copies:
+            for copy in host.copies:
+                far: HostNode = self._hosts[copy.destination]
+                far.host.expect(copy)
+                far.schedule(copy.arrival)
+            host.copies.clear()
+        if host.ended and self._on_end is not None:
+            on_end, self._on_end = self._on_end, None
+            on_end(host.rank.failure, now)
+
+
+def sample_switches(switches: list[SwitchNode], now: int) -> bool:
+    """Returns whether any of them had something to do."""
+    switch: SwitchNode
+    busy = False
+    for switch in switches:
+        busy |= switch.sample(now)
+    return busy

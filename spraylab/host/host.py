@@ -1,0 +1,129 @@
+"""One host: a rank on a NIC. Every engine drives this same class. Times are picoseconds."""
+
+from collections.abc import Callable
+
+from spraylab.fabric import addresses
+from spraylab.host.memory import CheckedMemory
+from spraylab.host.plan import HostPlan, evs_to, peer_setup
+from spraylab.host.rank import Condition, Rank
+from spraylab.host.scale_up import Copy
+from spraylab.nic.config import PeerSetup
+from spraylab.nic.connection import Connection, Services
+from spraylab.nic.mrc.connection import MrcConnection
+from spraylab.nic.nic import Nic
+from spraylab.nic.roce.connection import RoceConnection
+from spraylab.values.host_log import HostLog
+from spraylab.values.randomness import Random
+from spraylab.values.time import NEVER, picoseconds
+from spraylab.wire.buffer import Frame
+from spraylab.wire.framing import Transport
+from spraylab.workload.program import Program
+
+TRANSPORTS: dict[Transport, Callable[[PeerSetup, Services], Connection]] = {
+    "mrc": MrcConnection,
+    "roce": RoceConnection,
+}
+
+
+class Host:
+    def __init__(self, plan: HostPlan) -> None:
+        self._plan = plan
+        self.log = HostLog(plan.topology.planes, plan.packet_log, plan.snaps)
+        self._memory = CheckedMemory(plan.seed, plan.host, self.log.counters)
+        rng = Random(f"{plan.seed} nic {plan.host}")
+        services = Services(
+            plan.nic, plan.policies, self._memory, rng, self.log, payload=plan.payload
+        )
+        self.nic = Nic(TRANSPORTS[plan.transport], services)
+        self._peers: set[int] = set()
+        self.rank = Rank(
+            plan.host,
+            topology=plan.topology,
+            seed=plan.seed,
+            nic=self.nic,
+            memory=self._memory,
+            log=self.log,
+        )
+        # What the rank has sent to the other GPUs of its node, for the engine to take away.
+        self.copies: list[Copy] = self.rank.link.outbox
+        self._is_stalled = False
+        self._ports_ready_at: dict[int, int] = {}
+        self._denials = [(picoseconds(d.start), picoseconds(d.end), d.region) for d in plan.denials]
+        edges = {time for denial in self._denials for time in denial[:2]}
+        self._denial_changes: list[int] = sorted(edges, reverse=True)
+        # When a port next becomes ready, or a denial begins or ends.
+        self._next_change: int = min(edges, default=NEVER)
+        self.deadline = 0
+        self.ended = False
+        self.take(plan.program, 0)
+
+    def take(self, program: Program, now: int) -> None:
+        """A later program must begin with all of the one before it."""
+        for peer in sorted(program.peers - self._peers):
+            self.nic.connect(peer_setup(self._plan, peer), now)
+        self._peers = program.peers
+        self.rank.take(program, now)
+        self.deadline = min(self.deadline, now)
+        self.ended = False
+
+    def set_carrier(self, port: int, up: bool, now: int) -> None:
+        """A port that has regained carrier is used once it has held it for a moment."""
+        if up:
+            self._ports_ready_at[port] = now + picoseconds(self._plan.carrier_delay)
+            self._next_change = now
+        else:
+            self._ports_ready_at.pop(port, None)
+            self.nic.set_carrier(port, False, now)
+
+    def set_condition(self, condition: Condition, now: int) -> None:
+        self._is_stalled = condition.nic_stalled
+        self.rank.set_condition(condition, now)
+        self.deadline = min(self.deadline, max(0, now))
+
+    def receive(self, frame: Frame, port: int, now: int) -> bool:
+        """Returns False if the frame changed nothing that `advance` needs to see."""
+        return self.nic.receive(frame, port, now) or self._memory.ready.count > 0
+
+    def expect(self, copy: Copy) -> None:
+        self.rank.expect(copy)
+        self.deadline = min(self.deadline, copy.arrival)
+
+    def advance(self, now: int) -> None:
+        """Call at `deadline` and after every input. Frames that start now are in `nic.outbox`."""
+        nic, rank = self.nic, self.rank
+        if now >= self._next_change:
+            self._next_change = min(self._settle_ports(now), self._obey_denials(now))
+        if nic.completions.count or self._memory.ready.count or now >= rank.deadline:
+            rank.advance(now)
+            self.ended = rank.finished or rank.failure is not None
+        if self._is_stalled:
+            self.deadline = min(rank.deadline, self._next_change)
+            return
+        nic.transmit(now)
+        deadline = min(nic.deadline, rank.deadline, self._next_change)
+        self.deadline = now if deadline < now or nic.completions.count else deadline
+
+    def _settle_ports(self, now: int) -> int:
+        for port, ready_at in list(self._ports_ready_at.items()):
+            if now >= ready_at:
+                del self._ports_ready_at[port]
+                self.nic.set_carrier(port, True, now)
+        return min(self._ports_ready_at.values(), default=NEVER)
+
+    def _obey_denials(self, now: int) -> int:
+        plan, changes = self._plan, self._denial_changes
+        if changes and changes[-1] <= now:
+            while changes and changes[-1] <= now:
+                changes.pop()
+            regions = [region for start, end, region in self._denials if start <= now < end]
+            for peer in sorted(self._peers):
+                evs = evs_to(plan, peer)
+                paths = {
+                    ev: addresses.known_path(plan.topology, plan.host, peer, ev, plan.encoding)
+                    for ev in evs
+                }
+                denied = {
+                    ev for ev in evs if any(r.first_hop(paths[ev]) is not None for r in regions)
+                }
+                self.nic.set_denied(peer, denied, now)
+        return changes[-1] if changes else NEVER

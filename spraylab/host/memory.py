@@ -1,0 +1,118 @@
+"""Seeded payload, which a receiver can check without either end holding a whole message."""
+
+import random
+from functools import lru_cache
+from typing import Final
+
+from spraylab.nic.verbs import Memory
+from spraylab.values.host_log import HostCounters
+from spraylab.values.native import Uint64, copy, same
+from spraylab.values.ring import Ring
+from spraylab.wire.buffer import Payload
+from spraylab.wire.frames import Packet
+from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES
+
+# Prime, so that a packet placed at the wrong multiple of the MTU cannot match.
+_PERIOD: Final = 65521
+_OFFSET_BITS: Final = 32
+_OFFSET_MASK: Final = (1 << _OFFSET_BITS) - 1
+
+
+@lru_cache(maxsize=1)
+def _pool(seed: int) -> bytearray:
+    # No byte is zero, which is reserved for memory that has not been written.
+    return bytearray(random.Random(f"{seed} payload").randbytes(_PERIOD).replace(b"\0", b"\1") * 2)
+
+
+def _origin(source: int, destination: int, message: int) -> int:
+    return source * 7919 + destination * 104729 + message * 1299709
+
+
+def buffer_address(message: int) -> int:
+    """Each message has a buffer of its own at the receiver, so a sender may run ahead."""
+    return message << _OFFSET_BITS
+
+
+class SeededPayload(Payload):
+    def __init__(self, seed: int, source: int, destination: int, message: int) -> None:
+        self._pool: bytearray = _pool(seed)
+        self._origin = _origin(source, destination, message)
+
+    def read(self, offset: int, size: int, target: bytearray, at: int) -> None:
+        copy(target, at, self._pool, (self._origin + offset) % _PERIOD, size)
+
+
+class Buffer:
+    def __init__(self, source: int, polled_size: int) -> None:
+        self.source = source
+        # If it is polled: its size, and how many of its blocks still read as zeros.
+        self.size = polled_size
+        self.unchanged = -(-polled_size // BLOCK_BYTES)
+        # How many bytes have arrived up to the first gap, and the size of each piece beyond it.
+        self.filled = 0
+        self.ahead: dict[int, int] = {}
+
+
+class CheckedMemory(Memory):
+    """A rank's receive buffers, keyed by sender. They check each byte in place of storing it."""
+
+    def __init__(self, seed: int, host: int, counters: HostCounters) -> None:
+        self._pool: bytearray = _pool(seed)
+        self._host = host
+        self._counters = counters
+        self._buffers: dict[int, Buffer] = {}
+        # The polled messages whose every block has changed, for the rank to take.
+        self.ready: Ring[int] = Ring()
+
+    def register(self, source: int, message: int, polled_size: int = 0) -> None:
+        """A message's number is unique in its job."""
+        self._buffers[message] = Buffer(source, polled_size)
+
+    def is_whole(self, message: int) -> bool:
+        """The truth about a polled message, to check the polling against."""
+        return self._buffers[message].filled == self._buffers[message].size
+
+    def filled(self, message: int) -> int:
+        """How many bytes have arrived, up to the first gap."""
+        return self._buffers[message].filled
+
+    def place(self, key: int, address: Uint64, packet: Packet) -> bool:
+        message: int = address >> _OFFSET_BITS
+        offset: int = address & _OFFSET_MASK
+        buffer: Buffer | None = self._buffers.get(message)
+        if buffer is None or buffer.source != key:
+            return False
+        size = packet.end - packet.start
+        if offset < buffer.filled or (offset > buffer.filled and offset in buffer.ahead):
+            self._counters.bytes_placed_twice += size
+            return True
+        self._check(packet, _origin(key, self._host, message) + offset)
+        if buffer.unchanged:
+            buffer.unchanged -= _changed_blocks(packet, offset)
+            if not buffer.unchanged:
+                self.ready.push(message)
+        if offset != buffer.filled:
+            buffer.ahead[offset] = size
+            return True
+        while size:
+            buffer.filled += size
+            size = buffer.ahead.pop(buffer.filled, 0) if buffer.ahead else 0
+        return True
+
+    def _check(self, packet: Packet, position: int) -> None:
+        counters, size = self._counters, packet.end - packet.start
+        if packet.has_payload():
+            counters.bytes_checked += size
+            if not same(packet.frame.data, packet.start, self._pool, position % _PERIOD, size):
+                counters.bytes_corrupt += size
+                return
+        counters.bytes_delivered += size
+
+
+def _changed_blocks(packet: Packet, offset: int) -> int:
+    """How many blocks' flags the packet sets. A hollow frame stands for payload without zeros."""
+    starts = range(packet.start + -offset % BLOCK_BYTES, packet.end, BLOCK_BYTES)
+    if not packet.has_payload():
+        return len(starts)
+    data = packet.frame.data
+    return sum([any(data[at : min(at + FLAG_BYTES, packet.end)]) for at in starts])

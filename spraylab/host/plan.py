@@ -1,0 +1,67 @@
+"""What a host is told before it starts, and the connections that follow from that."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spraylab.fabric import addresses
+from spraylab.fabric.region import Denial
+from spraylab.fabric.topology import Topology
+from spraylab.nic.config import NicConfig, PeerSetup, Policies
+from spraylab.wire.frames import PSN_MASK
+from spraylab.wire.framing import Encoding, Transport
+from spraylab.workload.program import Program
+
+_FIRST_QP = 0x100
+
+
+@dataclass(frozen=True)
+class HostPlan:
+    """All that a host is told. It holds nothing about faults."""
+
+    host: int
+    program: Program
+    topology: Topology
+    nic: NicConfig
+    transport: Transport
+    policies: Policies
+    encoding: Encoding
+    paths: int
+    start_psn: int | None
+    carrier_delay: float
+    denials: Sequence[Denial]
+    # Whether data frames leave with their payload, or hollow.
+    payload: bool
+    packet_log: bool
+    # For each port, how many bytes of each frame to capture.
+    snaps: Sequence[int]
+    seed: int
+
+
+def evs_to(plan: HostPlan, peer: int) -> list[int]:
+    """The entropy values, one for each path, that the host uses towards a peer."""
+    draw = addresses.draw_source_ports if plan.encoding == "ip" else addresses.draw_evs
+    return draw(plan.topology, plan.host, peer, plan.paths, plan.seed)
+
+
+def peer_setup(plan: HostPlan, peer: int) -> PeerSetup:
+    """Connection set-up is out of band: both ends work out the same values from the seed."""
+    host, topology = plan.host, plan.topology
+
+    def first_psn(source: int, destination: int) -> int:
+        drawn = random.Random(f"{plan.seed} psn {source} {destination}").randint(0, PSN_MASK)
+        return drawn if plan.start_psn is None else plan.start_psn
+
+    routes = [
+        addresses.route(topology, host, peer, ev, plan.encoding, plan.nic.udp_port)
+        for ev in evs_to(plan, peer)
+    ]
+    return PeerSetup(
+        peer=peer,
+        addresses=addresses.host_address(peer) + addresses.host_address(host),
+        local_qp=_FIRST_QP + peer,
+        remote_qp=_FIRST_QP + host,
+        send_psn=first_psn(host, peer),
+        receive_psn=first_psn(peer, host),
+        routes=routes,
+    )

@@ -1,0 +1,249 @@
+"""One MRC queue pair: hands each packet from the peer to the part that it concerns."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from spraylab.nic.config import PeerSetup
+from spraylab.nic.connection import Connection, Services
+from spraylab.nic.mrc.control import ControlSender, is_endpoint_opcode
+from spraylab.nic.mrc.endpoint import Endpoint
+from spraylab.nic.mrc.requester import Requester
+from spraylab.nic.mrc.responder import Responder
+from spraylab.nic.mrc.reverse import ReversePaths
+from spraylab.nic.paths import PATH_PROBE_IDS, Path, Paths
+from spraylab.nic.port import Port
+from spraylab.nic.selector import Chooser
+from spraylab.nic.verbs import Failure, Write
+from spraylab.values import records
+from spraylab.values.records import Event
+from spraylab.values.time import NEVER, microseconds
+from spraylab.wire import frames, mrc
+from spraylab.wire.buffer import Frame
+from spraylab.wire.frames import BadFrameError, Packet
+from spraylab.wire.mrc import NackReason
+
+
+class MrcConnection(Connection):
+    def __init__(self, setup: PeerSetup, nic: Services) -> None:
+        super().__init__(setup, nic)
+        self._parameters = nic.parameters
+        self._local_qp: int = setup.local_qp
+        self._remote_qp: int = setup.remote_qp
+        watch = partial(nic.watch, self._send_probe)
+        self.paths = Paths(setup.peer, setup.routes, nic.config, nic.log, nic.rng, watch)
+        self.requester = Requester(setup, nic, self.paths)
+        self._selector = self.requester.selector
+        self._chooser = Chooser(self._selector)
+        self._reverse = ReversePaths(self.paths, nic)
+        self._control = ControlSender(self, setup.remote_qp, self._reverse)
+        self.responder = Responder(setup, nic, self._control, self._reverse)
+        self._endpoint = Endpoint(self.paths, nic, self._control)
+        self._tail_probe_id = PATH_PROBE_IDS
+        # Since when no path has been usable.
+        self._cut_off_at = NEVER
+        self._all_ports = self.paths.planes_up
+
+    def path_sets(self) -> Sequence[Paths]:
+        return [self.paths]
+
+    def post_receive(self) -> None:
+        self.responder.posted_receives += 1
+
+    def post(self, write: Write, now: int) -> int:
+        if self._cut_off_at != NEVER and not self.requester.unfinished.count:
+            # Time spent cut off with nothing to send costs no patience.
+            self._cut_off_at = now
+        number = self.requester.post(write)
+        self._schedule()
+        return number
+
+    def _schedule(self) -> None:
+        """After any change: join the ports' rotations if there is data, and set the timer."""
+        port: Port
+        if self.requester.check_ready() and self.enlisted != self._all_ports:
+            for port in self.nic.ports:
+                if not self.enlisted >> port.plane & 1:
+                    port.sources.push(self)
+            self.enlisted = self._all_ports
+        deadline = min(self.requester.deadline(), self.responder.deadline, self._endpoint.deadline)
+        self.arm(min(deadline, self._give_up_at()))
+
+    def _give_up_at(self) -> int:
+        if self._cut_off_at == NEVER or not self.requester.unfinished.count:
+            return NEVER
+        return self._cut_off_at + self._parameters.patience
+
+    def has_data(self, plane: int) -> bool:
+        return self.requester.ready and self.paths.has_active(plane)
+
+    def next_frame(self, plane: int, now: int) -> Frame | None:
+        path = self._chooser.choose(plane, now, self.requester.resend_of())
+        if path is None:
+            return None
+        self.arm(now + self._parameters.tail_delay)
+        return self.requester.send(path, now)
+
+    def receive(self, packet: Packet, now: int) -> int:
+        opcode = packet.opcode
+        endpoint = is_endpoint_opcode(opcode)
+        if packet.qp != (mrc.ENDPOINT_QP if endpoint else self._local_qp):
+            raise BadFrameError("unknown queue pair")
+        if mrc.WRITE_FIRST <= opcode <= mrc.WRITE_ONLY_IMMEDIATE:
+            write = mrc.WriteHeader()
+            write.read(packet)
+            self.received_kind, self.received_stamp = records.DATA, write.timestamp
+            if packet.trimmed:
+                return self._on_trimmed(packet, write.timestamp)
+            return self._on_write(packet, write, now)
+        if opcode == mrc.PROBE:
+            probe = mrc.Probe()
+            probe.read(packet)
+            self.responder.on_probe(packet, probe)
+            self.received_kind = records.PROBE
+            return records.RECEIVED
+        if packet.trimmed:
+            raise BadFrameError("trimmed control packet")
+        if endpoint:
+            self.received_kind = self._on_endpoint(packet, now)
+        else:
+            self.received_kind = self._on_feedback(packet, now)
+        self._schedule()
+        self.needs_transmit = True
+        return records.RECEIVED
+
+    def _on_write(self, packet: Packet, write: mrc.WriteHeader, now: int) -> int:
+        self.nic.log.counters.data_received += 1
+        fate = self.responder.on_write(packet, write, now)
+        self.arm(self.responder.deadline)
+        path = self._reverse.on_data(now)
+        if path is not None:
+            self._endpoint.probe(path, now)
+        return fate
+
+    def _on_trimmed(self, packet: Packet, stamp: int) -> int:
+        """A trimmed packet is never placed, and is answered with a NACK (MRC 7.5.5.6)."""
+        self.nic.log.counters.trims_received += 1
+        if packet.dscp == frames.DSCP_TRIMMED_LASTHOP:
+            self.responder.reject(packet, NackReason.TRIMMED_LASTHOP, stamp)
+            return records.TRIMMED_LAST_HOP
+        self.responder.reject(packet, NackReason.TRIMMED, stamp)
+        return records.TRIMMED
+
+    def _on_feedback(self, packet: Packet, now: int) -> int:
+        if packet.opcode == mrc.SACK:
+            sack = mrc.Sack()
+            sack.read(packet)
+            path: Path | None = self.paths.by_ev.get(sack.ev)
+            if path is None:
+                raise BadFrameError("unknown EV")
+            if sack.answers_probe:
+                self._on_probe_answered(path, sack.ack_offset & 0xFFFF, now)
+            self.requester.on_sack(sack, path, now)
+            self._reverse.prove(path, now)
+            return records.SACK
+        if packet.opcode == mrc.NACK:
+            nack = mrc.Nack()
+            nack.read(packet)
+            self.requester.on_nack(nack, now)
+            return records.NACK
+        if packet.opcode == mrc.TRANSPORT_ACK:
+            ack = mrc.Ack()
+            ack.read(packet)
+            self.requester.on_ack(ack, packet.psn, now)
+            return records.ACK
+        raise BadFrameError("unknown opcode")
+
+    def _on_probe_answered(self, path: Path, probe_id: int, now: int) -> None:
+        if probe_id < PATH_PROBE_IDS:
+            if in_a_row := self.paths.count_answer(path, probe_id):
+                self._selector.on_probe_answered(path, in_a_row, microseconds(now))
+        elif probe_id == self._tail_probe_id:
+            self.requester.on_tail_probe_answered()
+
+    def _on_endpoint(self, packet: Packet, now: int) -> int:
+        if packet.opcode == mrc.ENDPOINT_RESPONSE:
+            response = mrc.EndpointResponse()
+            response.read(packet)
+            path = self._endpoint.on_response(packet.psn, response)
+            if path is not None:
+                self._reverse.prove(path, now)
+            return records.ENDPOINT_RESPONSE
+        request = mrc.EndpointRequest()
+        request.read(packet)
+        if request.op == mrc.OP_PORT_STATUS:
+            before = self._endpoint.peer_ports
+            self._endpoint.on_status(packet.psn, request.ports)
+            self._on_peer_ports(before, now)
+        self._endpoint.answer(packet.psn, request)
+        return records.PORT_STATUS if request.op == mrc.OP_PORT_STATUS else records.EV_PROBE
+
+    def _on_peer_ports(self, before: int, now: int) -> None:
+        ports = self._endpoint.peer_ports
+        for plane in range(self.paths.planes):
+            if (ports ^ before) >> plane & 1:
+                kind = "peer_port_up" if ports >> plane & 1 else "peer_port_down"
+                self.nic.log.events.append(Event(microseconds(now), kind, self.peer, plane))
+        self._update_planes(now)
+
+    def set_local_ports(self, ports: int, now: int) -> None:
+        self._endpoint.local_ports = ports
+        self._update_planes(now)
+        if self.nic.config.port_status:
+            self._endpoint.announce(now)
+        self._schedule()
+
+    def set_denied(self, evs: Collection[int], now: int) -> None:
+        self.paths.set_denied(evs, microseconds(now))
+        self._note_cut_off(now)
+        self._schedule()
+
+    def _note_cut_off(self, now: int) -> None:
+        self._cut_off_at = NEVER if any(self.paths.active) else min(self._cut_off_at, now)
+
+    def _update_planes(self, now: int) -> None:
+        planes = self._endpoint.local_ports & self._endpoint.peer_ports
+        if planes == self.paths.planes_up:
+            return
+        changed = planes ^ self.paths.planes_up
+        self.paths.set_planes(planes)
+        for plane in range(self.paths.planes):
+            if changed >> plane & 1:
+                self._selector.on_port(plane, bool(planes >> plane & 1), microseconds(now))
+        self._note_cut_off(now)
+        dead = {path for path in self.paths.by_ev.values() if not planes >> path.plane & 1}
+        self.requester.abandon(dead)
+        for port in self.nic.ports:
+            if not planes >> port.plane & 1:
+                port.forget(self.peer)
+
+    def expire(self, now: int) -> None:
+        self.timer_at = NEVER
+        self.requester.expire(now)
+        if self.requester.wants_tail_probe(now):
+            self._send_tail_probe(now)
+        self.responder.expire(now)
+        self._endpoint.expire(now)
+        if now >= self._give_up_at():
+            self.requester.fail(Failure.NO_USABLE_PATH, now)
+        self._schedule()
+
+    def _send_probe(self, path: Path, now: int) -> bool:
+        if not self.paths.may_use(path) or self.requester.failure is not None:
+            return False
+        # This probe must meet what data would meet, so it travels in the data class.
+        self._probe(path, self.paths.next_probe_id(path), frames.DSCP_TRIMMABLE, now)
+        return True
+
+    def _send_tail_probe(self, now: int) -> None:
+        path = self._reverse.choose()
+        if path is not None:
+            self._tail_probe_id = self._tail_probe_id + 1 & 0xFFFF | PATH_PROBE_IDS
+            self._probe(path, self._tail_probe_id, frames.DSCP_CONTROL, now)
+
+    def _probe(self, path: Path, probe_id: int, dscp: int, now: int) -> None:
+        probe = mrc.Probe()
+        probe.probe_id = probe_id
+        probe.requester_qp, probe.responder_qp = self._local_qp, self._remote_qp
+        probe.timestamp = mrc.timestamp(now, self._parameters.tick)
+        probe.timestamp_format = mrc.timestamp_format(self._parameters.tick)
+        self._control.send(path, records.PROBE, dscp, mrc.PROBE, 0, 0, probe)

@@ -1,0 +1,86 @@
+"""The few operations that compiled code does in C. `native.pxd` has their C forms.
+
+In both forms, reaching outside a buffer raises IndexError.
+"""
+
+import struct
+import zlib
+from typing import TypeVar
+
+# In compiled code an `int` is a signed 64-bit number, and this an unsigned one.
+Uint64 = int
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def plugin_base(cls: _Class) -> _Class:
+    """Marks a compiled class that plug-ins may extend, and add attributes to, as any other."""
+    return cls
+
+
+def _span(buffer: bytearray, at: int, size: int) -> slice:
+    if at < 0 or size < 0 or at + size > len(buffer):
+        raise IndexError("outside the buffer")
+    return slice(at, at + size)
+
+
+def load(buffer: bytearray, at: int, size: int) -> int:
+    """The big-endian number in up to seven bytes."""
+    return int.from_bytes(buffer[_span(buffer, at, size)], "big")
+
+
+def load64(buffer: bytearray, at: int) -> Uint64:
+    return load(buffer, at, 8)
+
+
+def store(buffer: bytearray, at: int, size: int, value: int) -> None:
+    """Write a value's low bytes, up to eight, most significant first."""
+    buffer[_span(buffer, at, size)] = (value & (1 << 8 * size) - 1).to_bytes(size, "big")
+
+
+def store_little(buffer: bytearray, at: int, size: int, value: int) -> int:
+    """As `store`, least significant first. Returns where the next field goes."""
+    buffer[_span(buffer, at, size)] = (value & (1 << 8 * size) - 1).to_bytes(size, "little")
+    return at + size
+
+
+def store_double(buffer: bytearray, at: int, value: float) -> int:
+    """Little-endian. Returns where the next field goes."""
+    buffer[_span(buffer, at, 8)] = struct.pack("<d", value)
+    return at + 8
+
+
+def clear(buffer: bytearray, at: int, size: int) -> None:
+    buffer[_span(buffer, at, size)] = bytes(size)
+
+
+def copy(target: bytearray, at: int, source: bytearray, start: int, size: int) -> None:
+    target[_span(target, at, size)] = source[_span(source, start, size)]
+
+
+def same(one: bytearray, at: int, other: bytearray, start: int, size: int) -> bool:
+    return one[_span(one, at, size)] == other[_span(other, start, size)]
+
+
+def crc32(buffer: bytearray, at: int, size: int, crc: int) -> int:
+    """Continue a CRC-32 over a few headers."""
+    return zlib.crc32(buffer[_span(buffer, at, size)], crc)
+
+
+def word(words: memoryview, index: int) -> int:
+    """An item of a view whose format is "q"."""
+    return words[index]
+
+
+def set_word(words: memoryview, index: int, value: int) -> None:
+    words[index] = value
+
+
+def bit_length(value: Uint64) -> int:
+    return value.bit_length()
+
+
+def grow(buffer: bytearray, size: int) -> int:
+    """Lengthen a buffer, and return where the new bytes start. The caller sets them all."""
+    buffer += bytes(size)
+    return len(buffer) - size

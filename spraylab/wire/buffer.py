@@ -1,0 +1,139 @@
+"""A frame's bytes, as they pass between NICs, links and switches.
+
+A simulated frame may be hollow: its headers are there, but its payload is written in only if
+something looks at it. It is as long on the wire either way, so no time depends on that.
+"""
+
+from typing import Any, Final
+
+from zlib_ng import zlib_ng
+
+from spraylab.values.native import clear, copy, store_little
+from spraylab.values.ring import Ring
+
+ICRC_BYTES: Final = 4
+
+# Enough for the headers of most frames, and what a switch keeps behind them.
+_FIRST_CAPACITY: Final = 256
+_MOST_SPARES: Final = 4096
+
+
+class Payload:
+    """Where the bytes of a message come from."""
+
+    def read(self, offset: int, size: int, target: bytearray, at: int) -> None:
+        """Copy part of the message into a buffer."""
+        raise NotImplementedError
+
+
+class BytesPayload(Payload):
+    def __init__(self, data: bytes) -> None:
+        self._data = bytearray(data)
+
+    def read(self, offset: int, size: int, target: bytearray, at: int) -> None:
+        copy(target, at, self._data, offset, size)
+
+
+class Frame:
+    def __init__(self) -> None:
+        self.data = bytearray(_FIRST_CAPACITY)
+        # How many bytes of `data` are the frame's, and how many it has on the wire.
+        self.size = 0
+        self.length = 0
+
+        # While hollow: the part of a message that follows the headers, and their iCRC so far.
+        self.payload: Payload | None = None
+        self.payload_offset = 0
+        self.payload_bytes = 0
+        self.crc = 0
+
+        # What the link or queue that holds the frame has noted of it.
+        self.time = 0
+        self.port = 0
+        self.priority = 0
+        self.ahead = 0
+        self.ingress_port = 0
+        self.ingress_length = 0
+        # What a P4 program that runs as Python keeps from ingress to egress.
+        self.parsed: Any = None
+        # What the sending NIC will log of a control frame.
+        self.kind = 0
+        self.peer = 0
+        self.ev = 0
+        self.psn = 0
+
+    def reserve(self, capacity: int) -> None:
+        if len(self.data) < capacity:
+            self.data += bytes(capacity - len(self.data))
+
+    def extend(self, size: int) -> int:
+        """Add so many zero bytes, and return where they start."""
+        at = self.size
+        self.reserve(at + size)
+        clear(self.data, at, size)
+        self.size = self.length = at + size
+        return at
+
+    def fill(self) -> None:
+        """Write in a hollow frame's payload, padding and iCRC."""
+        if self.size == self.length or self.payload is None:
+            return
+        at, padded = self.size, self.payload_bytes + -self.payload_bytes % 4
+        self.reserve(at + padded + ICRC_BYTES)
+        clear(self.data, at + padded - 4, 4)
+        self.payload.read(self.payload_offset, self.payload_bytes, self.data, at)
+        store_little(
+            self.data, at + padded, ICRC_BYTES, long_crc32(self.data, at, padded, self.crc)
+        )
+        self.size = self.length
+
+    def to_bytes(self) -> bytes:
+        self.fill()
+        return bytes(self.data[: self.size])
+
+    def set_bytes(self, data: bytes) -> None:
+        whole = bytearray(data)
+        self.size = self.length = len(whole)
+        self.reserve(self.size)
+        copy(self.data, 0, whole, 0, self.size)
+
+
+_spares: list[Frame] = []
+
+
+def new_frame() -> Frame:
+    """An empty frame. The one recycled last is the likeliest to be in the processor's cache."""
+    try:
+        frame: Frame = _spares.pop()
+    except IndexError:
+        return Frame()
+    frame.size = frame.length = 0
+    return frame
+
+
+def frame_of(data: bytes) -> Frame:
+    frame = new_frame()
+    frame.set_bytes(data)
+    return frame
+
+
+def recycle(frame: Frame) -> None:
+    """Give up a frame for good. One that is merely dropped is freed, which is only slower."""
+    frame.payload = None
+    if len(_spares) < _MOST_SPARES:
+        _spares.append(frame)
+
+
+def drain(frames: Ring[Frame]) -> list[tuple[int, bytes]]:
+    """Empty a queue into the port and bytes of each frame, for sending over real sockets."""
+    drained = []
+    while frames.count:
+        frame: Frame = frames.pop()
+        drained.append((frame.port, frame.to_bytes()))
+        recycle(frame)
+    return drained
+
+
+def long_crc32(buffer: bytearray, at: int, size: int, crc: int) -> int:
+    """Continue a CRC-32 over a payload."""
+    return zlib_ng.crc32(memoryview(buffer)[at : at + size], crc)

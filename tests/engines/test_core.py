@@ -1,0 +1,102 @@
+"""However the core is run, it gives the traces that `test_digests` pins."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from spraylab.engines.simulate import simulation
+from spraylab.switch.program import load_program
+from spraylab.values import bundle, core
+from tests.engines import traces
+from tests.engines.checks import assert_intact
+from tests.engines.test_digests import PINNED
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def python(*arguments, cwd=ROOT, **variables):
+    environment = os.environ | {"PYTHONPATH": str(cwd)} | variables
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.compiled
+def test_the_suite_runs_on_the_compiled_core_and_the_summary_says_so(default_simulation):
+    assert core.WHY_NOT_COMPILED is None
+    assert default_simulation.summary["core"] == "compiled"
+    assert sys.modules["spraylab.nic.mrc.requester"].__file__.endswith(".so")
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_the_uncompiled_core_gives_the_same_traces(part):
+    names = traces.NAMES[part::4]
+    digests = json.loads(python("-m", "tests.engines.traces", *names, SPRAYLAB_CORE="python"))
+    assert digests == {name: PINNED[name] for name in names}
+
+
+@pytest.mark.compiled
+def test_the_uncompiled_core_can_call_p4_in_c():
+    names = ["trimmed-incast", "segment-lists", "roce-reboot"]
+    digests = json.loads(python("-m", "tests.engines.traces", *names, SPRAYLAB_CORE="/no/build"))
+    assert digests == {name: PINNED[name] for name in names}
+
+
+@pytest.mark.parametrize("name", traces.NAMES)
+def test_p4_as_python_gives_the_same_trace(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(simulation, "load_program", partial(load_program, backend="python"))
+    assert traces.digest(traces.run(name, tmp_path)) == PINNED[name]
+
+
+@pytest.mark.parametrize("name", traces.NAMES)
+def test_payload_changes_no_trace_and_every_byte_is_checked(name, tmp_path):
+    run = traces.run(name, tmp_path, ["payload=true"])
+    assert traces.digest(run) == PINNED[name]
+    sizes = run.summary["bytes"]
+    assert sizes["checked"] == sizes["delivered"] > 0
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("keys", "checked"), [({}, False), ({"pcap": True}, True), ({"pcap_links": "h0-p0l0"}, True)]
+)
+def test_frames_carry_payload_by_default_only_for_a_capture(simulate, keys, checked):
+    summary = simulate(traffic={"pattern": "permutation", "size": "50kB"}, **keys).summary
+    assert_intact(summary)
+    assert summary["bytes"]["checked"] == summary["bytes"]["delivered"] * checked
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "source"),
+    [
+        ("switch-down", "selector", bundle.SELECTORS / "health_aware.py"),
+        ("roce-pfc-incast", "congestion", bundle.CONGESTION / "dcqcn.py"),
+    ],
+)
+def test_a_users_copy_of_a_compiled_plug_in_gives_the_same_trace(name, key, source, tmp_path):
+    copy = shutil.copy(source, tmp_path)
+    assert traces.digest(traces.run(name, tmp_path, [f"{key}={copy}"])) == PINNED[name]
+
+
+@pytest.mark.compiled
+def test_an_edited_source_is_run_in_place_of_its_stale_compiled_form(tmp_path):
+    for folder in ("spraylab", "plugins"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    program = (
+        "from spraylab.values import core, time\n"
+        "print(core.KIND, time.picoseconds(1), core.WHY_NOT_COMPILED)"
+    )
+    assert python("-c", program, cwd=tmp_path) == "compiled 1000000 None\n"
+    source = tmp_path / "spraylab" / "values" / "time.py"
+    source.write_text(source.read_text().replace("us * 1e6", "us * 2e6"))
+    assert python("-c", program, cwd=tmp_path).startswith(
+        "python 2000000 spraylab/values/time.py has changed"
+    )
