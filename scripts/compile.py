@@ -31,6 +31,7 @@ CORE = """
     spraylab/host/waiting.py
     spraylab/engines/sampling.py spraylab/engines/simulate/scheduler.py
     spraylab/engines/simulate/nodes.py
+    spraylab/runs/packet_log/condenser.py spraylab/runs/packet_log/r*.py
     plugins/selectors/health_aware.py plugins/selectors/single_path.py plugins/congestion/dcqcn.py
 """.split()  # noqa: SIM905
 # Every check stays on: where C would differ from Python, it raises instead.

@@ -30,8 +30,7 @@ def among(column: str, hosts: range) -> pl.Expr:
 def journeys(run: Run, sources: range, destinations: range = range(2**31)) -> pl.LazyFrame:
     """A row for each transmission. `fate` is what its receiver logged, or `lost` if nothing.
 
-    A partial log has every transmission of the packets that were lost, trimmed, discarded or sent
-    again, and few others.
+    A partial log has the transmissions of the packets that lost one, and few others.
     """
     data = run.kept_packets().filter(kind="data")
     sent = data.filter(among("host", sources), among("peer", destinations), event="sent").select(

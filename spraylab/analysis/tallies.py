@@ -53,23 +53,28 @@ def paces(run: Run, base_rtt: float) -> pl.DataFrame:
 
 def _paces(run: Run, hosts: range, base_rtt: float) -> pl.DataFrame:
     port, time, rate = ["host", "plane"], pl.col("ps"), pl.col("rate")
-    gap = time.shift(-1).over(port) - time
+    is_sent = pl.col("event") == "sent"
+    heard = pl.when(~is_sent).then("time_us").forward_fill().over("host")
     return (
         run.kept_packets()
-        .filter(among("host", hosts), event="sent")
+        .filter(among("host", hosts))
+        .with_columns(prompted=pl.col("time_us").eq_missing(heard) | (pl.col("kind") == "probe"))
+        .filter(is_sent)
         .with_columns(ps=(pl.col("time_us") * PS_PER_US + 0.5).cast(pl.Int64))
-        .with_columns(gap=gap)
+        .with_columns(pl.col("prompted").shift(-1).over(port), gap=time.shift(-1).over(port) - time)
         # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.
         .filter(pl.col("kind") == "data", ~pl.col("congested"), pl.col("gap") > 0)
         .select(
             *port,
+            "prompted",
             window=time // picoseconds(tallies.PACE_WINDOW_RTTS * base_rtt),
             rate=(pl.col("bytes") * tallies.PACE_UNITS + pl.col("gap") // 2) // pl.col("gap"),
         )
-        # A paced port spaces its frames exactly alike; one that is waiting for a window does not.
+        # A paced port spaces its frames exactly alike. So may one that waits for a window, but its
+        # next frame then leaves just as another arrives, or is a probe sent on a timer.
         .group_by(*port, "window", "rate")
-        .len()
-        .filter(rate == rate.max().over(*port, "window"), pl.col("len") >= tallies.LEAST_ALIKE)
+        .agg(alike=(~pl.col("prompted")).sum())
+        .filter(rate == rate.max().over(*port, "window"), pl.col("alike") >= tallies.LEAST_ALIKE)
         .group_by(*port, gbps=rate / 10)
         .agg(windows=pl.len().cast(pl.Int64))
         .collect()

@@ -161,8 +161,8 @@ class Run:
             return scan_table(self.path / f"{name}.parquet")
         if self.packet_log == "partial":
             warnings.warn(
-                f"{self.path} is a large run, so its 'packets' table lacks most packets that were "
-                "sent once and placed; for all of them, run it with packet_log: true",
+                f"{self.path} is a large run, so its 'packets' table lacks nearly all packets that "
+                "were not lost; for all of them, run it with packet_log: true",
                 stacklevel=3,
             )
         return self.kept_packets()

@@ -6,6 +6,8 @@ from spraylab.values.time import microseconds, picoseconds
 # The interval doubles once it has been used for this many rows, or at this many instants.
 MOST_ROWS = 100_000
 MOST_INSTANTS = 2_000
+# A vast fabric has that many rows at once, but each interval is used at least this often.
+LEAST_INSTANTS = 32
 
 
 class SampleClock:
@@ -23,7 +25,8 @@ class SampleClock:
         """A sample was just taken. `interval_ps` is then the time to the next."""
         self._instants += 1
         rows = self._spool.sample_count - self._earlier_rows
-        if self._widens and (rows >= MOST_ROWS or self._instants >= MOST_INSTANTS):
+        is_spent = rows >= MOST_ROWS or self._instants >= MOST_INSTANTS
+        if self._widens and is_spent and self._instants >= LEAST_INSTANTS:
             self.doublings.append(microseconds(now_ps))
             self.interval_ps *= 2
             self._instants, self._earlier_rows = 0, self._spool.sample_count

@@ -21,6 +21,12 @@ static inline void put_big(char *at, int size, uint64_t value) {
     memcpy(at, &value, size);
 }
 
+static inline uint64_t get_little(const char *at, int size) {
+    uint64_t value = 0;
+    memcpy(&value, at, size);
+    return AS_LITTLE(value);
+}
+
 static inline void put_little(char *at, int size, uint64_t value) {
     value = AS_LITTLE(value);
     memcpy(at, &value, size);

@@ -10,6 +10,7 @@ cdef extern from "Python.h":
 cdef extern from "spraylab/values/native.h":
     unsigned long get_big(const char *at, int size)
     void put_big(char *at, int size, unsigned long value)
+    unsigned long get_little(const char *at, int size)
     void put_little(char *at, int size, unsigned long value)
     unsigned int short_crc32(const char *at, long size, unsigned int crc)
     int __builtin_clzll(unsigned long value)
@@ -27,6 +28,15 @@ cdef inline unsigned long load64(bytearray buffer, long at) except? 1:
 
 cdef inline int store(bytearray buffer, long at, int size, unsigned long value) except -1:
     put_big(span(buffer, at, size), size, value)
+
+cdef inline long load_little(bytearray buffer, long at, int size) except -1:
+    return get_little(span(buffer, at, size), size)
+
+cdef inline double load_double(bytearray buffer, long at) except? -1:
+    cdef unsigned long bits = get_little(span(buffer, at, 8), 8)
+    cdef double value = 0
+    memcpy(&value, &bits, 8)
+    return value
 
 cdef inline long store_little(
     bytearray buffer, long at, int size, unsigned long value

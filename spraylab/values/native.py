@@ -38,6 +38,17 @@ def store(buffer: bytearray, at: int, size: int, value: int) -> None:
     buffer[_span(buffer, at, size)] = (value & (1 << 8 * size) - 1).to_bytes(size, "big")
 
 
+def load_little(buffer: bytearray, at: int, size: int) -> int:
+    """As `load`, least significant first."""
+    return int.from_bytes(buffer[_span(buffer, at, size)], "little")
+
+
+def load_double(buffer: bytearray, at: int) -> float:
+    """Little-endian."""
+    value: float = struct.unpack("<d", buffer[_span(buffer, at, 8)])[0]
+    return value
+
+
 def store_little(buffer: bytearray, at: int, size: int, value: int) -> int:
     """As `store`, least significant first. Returns where the next field goes."""
     buffer[_span(buffer, at, size)] = (value & (1 << 8 * size) - 1).to_bytes(size, "little")

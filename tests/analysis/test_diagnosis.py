@@ -196,3 +196,10 @@ def test_it_blames_no_bystander_and_calls_no_great_delay_healthy(
 ):
     run = api.simulate(api.load_scenario(name, [*settings, "expect={}"]), tmp_path, report=False)
     assert found(run) == (verdict, ranks, [])
+
+
+def test_senders_clocked_by_a_long_incast_are_not_slow(simulate):
+    """With a window of one packet each, they send as evenly as slow NICs would."""
+    incast = {"pattern": "incast", "size": "1MB"}
+    run = simulate(topology={"hosts": 49}, traffic=incast, switch={"last_hop_ecn": True})
+    assert found(run) == ("healthy", [], [])

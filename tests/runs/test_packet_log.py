@@ -44,7 +44,7 @@ CASES = SCENARIOS | {
 def both(tmp_path, monkeypatch):
     """Runs a scenario with a full log, and with one that is condensed from the start."""
     monkeypatch.setattr(auto_log, "MOST_ROWS", 100)
-    monkeypatch.setattr(simulation, "_SPOOL_BYTES", 2000)
+    monkeypatch.setattr(simulation, "_STEPS_A_BATCH", 200)
 
     def run(keys):
         path = tmp_path / "scenario.yaml"
@@ -120,7 +120,7 @@ def test_a_partial_log_says_so_wherever_it_is_read(both):
         warnings.simplefilter("error")
         pages = [api.write_report(run).read_text(encoding="utf-8") for run in (full, partial)]
         api.write_report([full, partial], full.path / "both.html")
-    for words in ("The packet log is partial: it has", "sent once and placed are not drawn"):
+    for words in ("The packet log is partial: it has", "only the packets that were lost are drawn"):
         assert [words in page for page in pages] == [False, True]
     with pytest.raises(api.SpraylabError, match="only a run with a partial packet log"):
         full.table("routes")

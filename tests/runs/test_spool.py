@@ -6,7 +6,8 @@ from spraylab import api
 from spraylab.engines.simulate import simulation
 from spraylab.runs import spool, tables
 from spraylab.runs.spool import Kind, Spool
-from spraylab.values.records import Event, HostLog
+from spraylab.values.host_log import HostLog
+from spraylab.values.records import Event
 from tests.runs.test_formats import STORED
 
 FAULT = {"kind": "link-down", "target": "h0-p1l0", "at": "10us", "until": "40us"}
@@ -26,10 +27,10 @@ def test_half_a_chunk_from_a_killed_process_is_left_out(tmp_path):
 
 def test_tables_written_in_pieces_are_the_same_and_keep_their_types(simulate, monkeypatch):
     whole = simulate("traffic.size=1MB", faults=[FAULT], packet_log=True)
-    monkeypatch.setattr(simulation, "_SPOOL_BYTES", 5000)
+    monkeypatch.setattr(simulation, "_STEPS_A_BATCH", 500)
     monkeypatch.setattr(spool, "_BUFFER_BYTES", 2000)
     monkeypatch.setattr(tables, "_BATCH_BYTES", 3000)
     pieces, released = simulate("traffic.size=1MB", faults=[FAULT], packet_log=True), STORED / "run"
     for name in tables.TABLES:
         assert_frame_equal(pieces.table(name), whole.table(name))
-        assert whole.table(name).schema == api.open_run(released).table(name).schema
+        assert api.open_run(released).table(name).schema.items() <= whole.table(name).schema.items()

@@ -25,7 +25,7 @@ from spraylab.values.errors import SpraylabError
 from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.values.units import bytes_per_us
 
-# The hosts' logs go to the spool after so many of the scheduler's steps.
+# The hosts' logs go to the spool after so many of the scheduler's steps for every 128 hosts.
 _STEPS_A_BATCH = 50_000
 
 
@@ -181,4 +181,4 @@ class _Simulation:
         self._spool.add_logs(self._logs)
         delivered = sum(log.counters.bytes_delivered for log in self._logs.values())
         self._on_progress(Progress("simulating", delivered / self._offered, microseconds(now)))
-        self._scheduler.steps_left = _STEPS_A_BATCH
+        self._scheduler.steps_left = _STEPS_A_BATCH * max(1, len(self._logs) // 128)

@@ -52,8 +52,7 @@ def failover_chart(run: Run, index: int) -> Chart | None:
         "The connection that took longest to recover. Each mark is one transmission, when it was "
         "sent; a line joins a lost or trimmed packet to its next copy."
         + f" Only the first {_MOST_PACKETS:,} are shown." * cut
-        + " The packet log is partial, so packets that were sent once and placed are not drawn."
-        * is_partial,
+        + " The packet log is partial, so only the packets that were lost are drawn." * is_partial,
         packets,
         [
             _repairs(packets),
@@ -77,9 +76,8 @@ def _packets(run: Run, connection: dict[str, Any], start: float, end: float) -> 
     ends = (range(connection[key], connection[key] + 1) for key in ("source", "destination"))
     packets = journeys(run, *ends)
     if run.packet_log == "partial":
-        # The few healthy packets that it has would look like all that were sent.
-        is_healthy = (fate == "placed") & (pl.len().over("message", "psn") == 1)
-        packets = packets.filter(~is_healthy)
+        # The few other packets that it has would look like all that were sent.
+        packets = packets.filter((fate == "lost").any().over("message", "psn"))
     return (
         packets.filter(pl.col("sent_us").is_between(start, end))
         .sort("sent_us", "plane")

@@ -77,13 +77,17 @@ def _rules(experiment: Experiment) -> tallies.Rules:
     nic, framing = experiment.settings.nic, experiment.settings.framing
     links, faults = experiment.topology.path_links, experiment.scenario.faults
     edges = {time for fault in faults for time in (fault.at, fault.until) if time}
+    # With no fault and no queue that drops, there is no lost copy to remember a packet for.
+    settings = experiment.settings
+    expects_loss = faults or not (settings.queues.trimming or settings.pfc)
+    memory = min(2 * nic.timeout, _MEMORY_RTTS * nic.base_rtt)
     return tallies.Rules(
         planes=experiment.topology.planes,
         overhead=lambda source, destination: framing.overhead(links(source, destination)),
         edges=sorted(edges),
         pace_window_ps=picoseconds(tallies.PACE_WINDOW_RTTS * nic.base_rtt),
         least_bin=tallies.FRAMES_A_BIN * nic.slot,
-        memory=min(2 * nic.timeout, _MEMORY_RTTS * nic.base_rtt),
+        memory=memory if expects_loss else nic.base_rtt,
         patience=2 * nic.timeout,
     )
 

@@ -1,8 +1,8 @@
-"""Drops the healthy rows of a packet log, and keeps `tallies` in their place.
+"""Drops the rows of a packet log that analysis can do without, and keeps `tallies` instead.
 
-A data packet is healthy if it was sent once and placed. Its two rows are dropped together or kept
-together, so the rows that remain still pair up, and a sent row with no arrival is still a loss.
-Of the other frames only port status is kept.
+The rows of a data packet that was placed, and of which no copy was lost, are dropped. The two rows
+of a transmission go or stay together, so a sent row with no arrival is still a loss. Of the other
+frames only port status is kept.
 """
 
 import math
@@ -11,11 +11,12 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 
 from spraylab.runs.packet_log.rates import Pace, Timeline
-from spraylab.runs.packet_log.routes import Connection, Packet, Route, RouteTable
+from spraylab.runs.packet_log.routes import Connection, Route, RouteTable, Transmission, Trouble
 from spraylab.runs.packet_log.row import Row
 from spraylab.runs.packet_log.tallies import Rules
-from spraylab.values.records import DATA, PLACED, PORT_STATUS, TRIMMED_LAST_HOP
+from spraylab.values.records import DATA, DUPLICATE, PLACED, PORT_STATUS, PROBE, TRIMMED_LAST_HOP
 from spraylab.values.time import picoseconds
+from spraylab.wire.frames import PSN_MASK
 
 
 class Condenser:
@@ -26,12 +27,14 @@ class Condenser:
         self._row = Row()
         self._now = 0.0
         # Each call's packets, with the time that it had reached.
-        self._batches: deque[tuple[float, list[Packet]]] = deque()
+        self._batches: deque[tuple[float, list[Transmission]]] = deque()
         self._kept: defaultdict[int, bytearray] = defaultdict(bytearray)
         self._marks: list[float] = []
         self._edges: list[float] = [0.0, *rules.edges, math.inf]
         self._table = RouteTable(rules.overhead)
         self._paces: dict[int, list[Pace]] = {}
+        # When each host last logged an arrival.
+        self._heard: dict[int, float] = {}
         self._placements: list[tuple[float, ...]] = []
         self._timeline = Timeline(rules.planes, rules.least_bin)
 
@@ -45,7 +48,7 @@ class Condenser:
             late = self._retire(self._batches.popleft()[1], self._now - self._rules.patience)
             if late:
                 self._batches.append((self._now, late))
-        packets: list[Packet] = []
+        packets: list[Transmission] = []
         for host, rows in frames.items():
             self._read_sent(host, rows, packets)
         for host, rows in frames.items():
@@ -57,6 +60,10 @@ class Condenser:
         """What has not arrived by now never will."""
         while self._batches:
             self._retire(self._batches.popleft()[1], math.inf)
+        # These were never delivered.
+        for connection in self._table.connections.values():
+            for trouble in connection.troubles.values():
+                self._keep_copies(trouble)
         return self._take_kept()
 
     def tallies(self) -> dict[str, list[tuple[float, ...]]]:
@@ -81,38 +88,42 @@ class Condenser:
             "timeline": self._timeline.tally(),
         }
 
-    def _read_sent(self, host: int, rows: bytearray, packets: list[Packet]) -> None:
+    def _read_sent(self, host: int, rows: bytearray, packets: list[Transmission]) -> None:
         if host not in self._paces:
-            self._paces[host] = []
+            self._paces[host], self._heard[host] = [], -1.0
             for _ in range(self._rules.planes):
                 self._paces[host].append(Pace(self._rules.pace_window_ps))
         paces: list[Pace] = self._paces[host]
+        heard: float = self._heard[host]
         row = self._row
         for number in range(len(rows) // row.size):
             at = number * row.size
             if not row.is_sent(rows, at):
+                heard = row.time_of(rows, at)
                 continue
             row.read(rows, at)
             self._now = max(self._now, row.time_us)
             route = self._table.find(host, row.peer, row.ev)
             route.sent += 1
             route.sent_us = row.time_us
-            is_data = row.kind == DATA
+            is_data: bool = row.kind == DATA
             # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.
             pace: Pace = paces[row.plane]
-            pace.send(picoseconds(row.time_us), row.bytes if is_data and not row.congested else 0)
+            size: int = row.bytes if is_data and not row.congested else 0
+            pace.send(picoseconds(row.time_us), size, row.time_us == heard or row.kind == PROBE)
             if is_data:
                 route.data_sent += 1
                 route.data_sent_us = row.time_us
-            if is_data and not row.retransmission:
-                packet = Packet(route, row.identity(), row.time_us, rows, at)
+                packet: Transmission = Transmission()
+                packet.identity, packet.sent_us = row.identity(), row.time_us
+                packet.sent_rows, packet.sent_at = rows, at
                 route.add(packet)
                 packets.append(packet)
-            elif is_data:
-                route.connection.resent_psns.add(row.psn)
-                self._keep(host, rows, at)
+                if row.retransmission:
+                    self._await(packet)
             elif row.kind == PORT_STATUS:
                 self._keep(host, rows, at)
+        self._heard[host] = heard
 
     def _read_arrived(self, host: int, rows: bytearray) -> None:
         row = self._row
@@ -135,11 +146,12 @@ class Condenser:
             elif row.event == TRIMMED_LAST_HOP:
                 route.trimmed_last_hop += 1
             packet = route.take(row.identity())
-            if packet is None or row.event != PLACED or self._is_proof(packet):
+            if packet is None:
                 self._keep(host, rows, at)
             else:
-                packet.placed_rows = rows
-                packet.placed_at = at
+                packet.arrived_rows, packet.arrived_at = rows, at
+                packet.delivered = row.event in (PLACED, DUPLICATE)
+                packet.is_evidence = self._is_proof(packet)
 
     def _place(self, connection: Connection, row: Row) -> None:
         if row.time_us >= connection.until:
@@ -156,10 +168,10 @@ class Condenser:
             self._placements.append((own.source, own.destination, own.since, own.payload))
             own.payload = 0
 
-    def _is_proof(self, packet: Packet) -> bool:
+    def _is_proof(self, packet: Transmission) -> bool:
         """Whether it may be the first on its route to be sent after a mark, and arrive."""
         route = packet.route
-        passed = len(self._marks)
+        passed: int = len(self._marks)
         if passed and self._marks[passed - 1] > packet.sent_us:
             passed = bisect_right(self._marks, packet.sent_us)
         if not passed:
@@ -170,26 +182,53 @@ class Condenser:
         route.proved_us = max(route.proved_us, packet.sent_us)
         return True
 
-    def _retire(self, packets: list[Packet], overdue: float) -> list[Packet]:
+    def _retire(self, packets: list[Transmission], overdue: float) -> list[Transmission]:
         """Keep or drop each. Returns those that may still arrive."""
         late = []
-        packet: Packet
+        packet: Transmission
         for packet in packets:
-            route = packet.route
-            if packet.in_flight:
+            if packet.arrived_rows is None:
                 if packet.sent_us > overdue:
+                    self._await(packet)
                     late.append(packet)
                     continue
-                route.take(packet.identity)
-            resent, psn = route.connection.resent_psns, packet.identity & 0xFFFFFF
-            if resent and psn in resent:
-                resent.remove(psn)
-                if packet.placed_rows is not None:
-                    self._keep(route.destination, packet.placed_rows, packet.placed_at)
-            elif packet.placed_rows is not None:
-                continue
-            self._keep(route.source, packet.sent_rows, packet.sent_at)
+                packet.route.take(packet.identity)
+                packet.is_evidence = True
+            troubles: dict[int, Trouble] = packet.route.connection.troubles
+            is_healthy: bool = packet.delivered and not packet.is_evidence
+            if not is_healthy or (troubles and packet.identity & PSN_MASK in troubles):
+                self._settle(packet)
         return late
+
+    def _await(self, packet: Transmission) -> Trouble:
+        """Decide nothing about a packet's other copies until this one has been retired."""
+        if packet.trouble is None:
+            troubles, psn = packet.route.connection.troubles, packet.identity & PSN_MASK
+            if psn not in troubles:
+                troubles[psn] = Trouble()
+            packet.trouble = troubles[psn]
+            packet.trouble.awaited += 1
+        return packet.trouble
+
+    def _settle(self, packet: Transmission) -> None:
+        trouble = self._await(packet)
+        packet.trouble = None
+        trouble.awaited -= 1
+        trouble.delivered |= packet.delivered
+        trouble.is_evidence |= packet.is_evidence
+        trouble.held.append(packet)
+        if trouble.is_evidence:
+            self._keep_copies(trouble)
+        if trouble.delivered and not trouble.awaited:
+            del packet.route.connection.troubles[packet.identity & PSN_MASK]
+
+    def _keep_copies(self, trouble: Trouble) -> None:
+        packet: Transmission
+        for packet in trouble.held:
+            self._keep(packet.route.source, packet.sent_rows, packet.sent_at)
+            if packet.arrived_rows is not None:
+                self._keep(packet.route.destination, packet.arrived_rows, packet.arrived_at)
+        trouble.held.clear()
 
     def _keep(self, host: int, rows: bytearray, at: int) -> None:
         self._kept[host] += rows[at : at + self._row.size]

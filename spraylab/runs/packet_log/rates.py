@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Final
 
 from spraylab.runs.packet_log.tallies import LEAST_ALIKE, PACE_UNITS
+from spraylab.values.native import set_word, word
 
 _BINS: Final = 1024
 
@@ -19,8 +20,12 @@ class Pace:
         self._top = self._alike = 0
         self._sent_ps = self._size = 0
 
-    def send(self, now_ps: int, size: int) -> None:
-        """`size` is 0 for a frame whose rate says nothing of the port's speed."""
+    def send(self, now_ps: int, size: int, prompted: bool) -> None:
+        """`size` is 0 for a frame whose rate says nothing of the port's speed.
+
+        A frame is `prompted` if it waited for something other than the port: a probe for its
+        timer, or any frame for one that arrived just as it left.
+        """
         gap = now_ps - self._sent_ps
         if self._size and gap > 0:
             if self._sent_ps >= self._window_end:
@@ -29,8 +34,8 @@ class Pace:
             rate = (self._size * PACE_UNITS + (gap >> 1)) // gap
             if rate > self._top:
                 self._top = rate
-                self._alike = 1
-            elif rate == self._top:
+                self._alike = 0
+            if rate == self._top and not prompted:
                 self._alike += 1
         self._sent_ps = now_ps
         self._size = size
@@ -49,16 +54,17 @@ class Timeline:
         self._planes = planes
         self._width = width
         self._used = 0
-        self._payloads: list[int] = [0] * (planes * _BINS)
+        self._payloads = memoryview(bytearray(8 * planes * _BINS)).cast("q")
 
     def add(self, plane: int, time: float, payload: int) -> None:
         """Count payload that was placed then."""
-        number = int(time / self._width)
+        number: int = int(time / self._width)
         while number >= _BINS:
             self._widen()
             number >>= 1
         self._used = max(self._used, number + 1)
-        self._payloads[number * self._planes + plane] += payload
+        index = number * self._planes + plane
+        set_word(self._payloads, index, word(self._payloads, index) + payload)
 
     def _widen(self) -> None:
         payloads, planes = self._payloads, self._planes

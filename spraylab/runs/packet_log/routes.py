@@ -14,25 +14,37 @@ class Connection:
         # The payload placed from `since`, when a fault began or ended, until one next does.
         self.payload = 0
         self.since = self.until = 0.0
-        self.resent_psns: set[int] = set()
+        # By PSN, the packets that needed more than one prompt transmission.
+        self.troubles: dict[int, Trouble] = {}
 
 
-class Packet:
-    """A first transmission, and where its two rows are."""
+class Transmission:
+    """One copy of a data packet, and where its two rows are."""
 
-    def __init__(
-        self, route: "Route", identity: int, sent_us: float, rows: bytearray, at: int
-    ) -> None:
-        self.route = route
-        self.identity = identity
-        self.sent_us = sent_us
-        self.sent_rows = rows
-        self.sent_at = at
-        # None unless it was placed, and may yet be dropped.
-        self.placed_rows: bytearray | None = None
-        self.placed_at = 0
-        self.in_flight = True
-        self.next: Packet | None = None
+    route: "Route"
+    identity: int = 0
+    sent_us: float = 0.0
+    sent_rows: bytearray
+    sent_at: int = 0
+    # None until it arrives.
+    arrived_rows: bytearray | None = None
+    arrived_at: int = 0
+    # Whether it showed that the packet has been placed, by itself or by an earlier copy.
+    delivered: bool = False
+    # Whether analysis needs its rows, and so those of the packet's other copies.
+    is_evidence: bool = False
+    # Set if it is among those that a `Trouble` waits for.
+    trouble: "Trouble | None" = None
+    next: "Transmission | None" = None
+
+
+class Trouble:
+    """The copies of one packet. They are dropped once it is delivered, unless one is evidence."""
+
+    def __init__(self) -> None:
+        self.awaited = 0
+        self.delivered = self.is_evidence = False
+        self.held: list[Transmission] = []
 
 
 class Route:
@@ -50,20 +62,21 @@ class Route:
         # The next in its bucket of the table.
         self.next: Route | None = None
         # The ends of a list of the packets in flight.
-        self._oldest: Packet | None = None
-        self._newest: Packet | None = None
+        self._oldest: Transmission | None = None
+        self._newest: Transmission | None = None
 
-    def add(self, packet: Packet) -> None:
+    def add(self, packet: Transmission) -> None:
         """Note a packet as in flight."""
+        packet.route = self
         if self._newest is None:
             self._oldest = packet
         else:
             self._newest.next = packet
         self._newest = packet
 
-    def take(self, identity: int) -> Packet | None:
+    def take(self, identity: int) -> Transmission | None:
         """End a packet's flight. A path seldom reorders, so it is nearly always the oldest."""
-        before: Packet | None = None
+        before: Transmission | None = None
         packet = self._oldest
         while packet is not None and packet.identity != identity:
             before = packet
@@ -77,7 +90,6 @@ class Route:
         if packet is self._newest:
             self._newest = before
         packet.next = None
-        packet.in_flight = False
         return packet
 
     def tally(self) -> tuple[float, ...]:
@@ -110,7 +122,9 @@ class RouteTable:
     def _add(self, source: int, destination: int, ev: int) -> Route:
         pair = source, destination
         if pair not in self.connections:
-            self.connections[pair] = Connection(source, destination, self._overhead(*pair))
+            self.connections[pair] = Connection(
+                source, destination, self._overhead(source, destination)
+            )
         route = Route(self.connections[pair], ev)
         self.routes.append(route)
         if len(self.routes) <= len(self._buckets):

@@ -1,5 +1,6 @@
 """Reads the packet log's packed rows, one at a time."""
 
+from spraylab.values.native import load_double, load_little
 from spraylab.values.records import FRAME_RECORD, SENT
 
 
@@ -14,15 +15,26 @@ class Row:
         self.retransmission = self.congested = False
 
     def read(self, rows: bytearray, at: int) -> None:
-        """Read the row that begins at this byte."""
-        (
-            self.time_us, self.event, self.kind, self.peer, self.plane, self.ev, self.psn,
-            self.timestamp, self.bytes, self.retransmission, self.congested, _,
-        ) = FRAME_RECORD.unpack_from(rows, at)  # fmt: skip
+        """Read the row that begins at this byte. Its order is that of `records.FRAME_COLUMNS`."""
+        self.time_us = load_double(rows, at)
+        self.event = load_little(rows, at + 8, 1)
+        self.kind = load_little(rows, at + 9, 1)
+        self.peer = load_little(rows, at + 10, 4)
+        self.plane = load_little(rows, at + 14, 1)
+        self.ev = load_little(rows, at + 15, 4)
+        self.psn = load_little(rows, at + 19, 4)
+        self.timestamp = load_little(rows, at + 23, 2)
+        self.bytes = load_little(rows, at + 25, 2)
+        self.retransmission = load_little(rows, at + 27, 1) != 0
+        self.congested = load_little(rows, at + 28, 1) != 0
 
     def is_sent(self, rows: bytearray, at: int) -> bool:
         """Whether the row at this byte is of a frame that was sent, without reading the rest."""
-        return rows[at + 8] == SENT
+        return load_little(rows, at + 8, 1) == SENT
+
+    def time_of(self, rows: bytearray, at: int) -> float:
+        """The time of the row at this byte, without reading the rest."""
+        return load_double(rows, at)
 
     def identity(self) -> int:
         """What tells a data packet's transmission from the others on its route."""
