@@ -22,7 +22,7 @@ def phase_reports(run: Run, experiment: Experiment) -> list[PhaseReport]:
     flows, topology = run.table("flows"), experiment.topology
     by_phase = flows.partition_by("phase", as_dict=True)
     ranks = run.table("collectives").partition_by("phase", as_dict=True)
-    hottest = hot_ports(run, experiment)
+    hottest = hot_ports(run)
     copies = run.table("copies").partition_by("phase", as_dict=True)
     reports = []
     for index, phase in enumerate(run.facts["phases"]):

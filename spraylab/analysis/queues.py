@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import lru_cache
 
 import polars as pl
 
@@ -33,12 +34,14 @@ def queue_samples(run: Run) -> pl.DataFrame:
     return queued.with_columns(weight=pl.lit(2, pl.Int64).pow(passed.cast(pl.UInt32)))
 
 
-def queues_by_phase(run: Run, experiment: Experiment) -> pl.DataFrame:
+# A run's summary and then its report both ask.
+@lru_cache(maxsize=1)
+def queues_by_phase(run: Run) -> pl.DataFrame:
     """For each `phase` and `port`: the weighted `total` of its samples, their `weight` and `peak`.
 
     Ranks change phase at different times. A queue belongs to the oldest phase using it.
     """
-    topology = experiment.topology
+    topology = run.scenario.topology.build()
     numbers: dict[Trunk, int] = {}
     last_use: dict[tuple[int, int], float] = defaultdict(float)
     ends = (
@@ -79,10 +82,10 @@ def queues_by_phase(run: Run, experiment: Experiment) -> pl.DataFrame:
     )
 
 
-def hot_ports(run: Run, experiment: Experiment) -> dict[int, tuple[str, int]]:
+def hot_ports(run: Run) -> dict[int, tuple[str, int]]:
     """For each phase with a queue: the port that was deepest on average, and its peak."""
     deepest = (
-        queues_by_phase(run, experiment)
+        queues_by_phase(run)
         .sort("total", "port", descending=[True, False])
         .unique("phase", keep="first")
         .select("phase", "port", "peak")

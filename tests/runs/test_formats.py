@@ -13,7 +13,7 @@ STORED = Path(__file__).with_name("format-1")
 
 def test_a_run_of_format_1_opens_whole(tmp_path):
     run = api.open_run(shutil.copytree(STORED / "run", tmp_path / "run"))
-    assert run.summary["format"] == 1
+    assert (run.summary["format"], run.packet_log) == (1, "full")
     assert run.scenario.faults[1].kind == "rank-slow"
     assert {name for name in TABLES if run.table(name).is_empty()} == {
         "series",
@@ -29,6 +29,18 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     assert api.simulate(api.load_scenario(run.path / "scenario.yaml"), tmp_path / "again").summary[
         "completed"
     ]
+
+
+def test_a_run_of_format_2_opens_with_its_partial_log(tmp_path):
+    run = api.open_run(shutil.copytree(STORED.with_name("format-2") / "run", tmp_path / "run"))
+    summary = run.summary
+    assert (summary["format"], run.packet_log) == (2, "partial")
+    assert run.table("routes")["data_sent"].sum() > summary["packets"]["data"]
+    assert run.table("losses").height == summary["packets"]["lost"] > 0
+    assert api.diagnose(run) == summary["diagnosis"]
+    page = api.write_report(run).read_text(encoding="utf-8")
+    assert "only the packets that were lost are drawn" in page
+    assert f"{summary['sample_interval_us']:.1f} µs at the end" in page
 
 
 def test_a_sweep_of_format_1_opens_whole(tmp_path):

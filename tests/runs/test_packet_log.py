@@ -35,6 +35,11 @@ CASES = SCENARIOS | {
         ],
     },
     "heavy-loss": {**SHORTER, **fault("link-loss", "all", "0us", rate="5%")},
+    "one-packet-windows": {
+        "topology": {"hosts": 49},
+        "traffic": {"pattern": "incast", "size": "300kB"},
+        "switch": {"last_hop_ecn": True},
+    },
     "cut-short": {"time_limit": "60us", **LONGER, **fault("switch-down", "p0s1", until="1ms")},
     "stalled-and-cut-short": {"time_limit": "900us", **fault("nic-stall", "h4")},
 }
@@ -75,8 +80,8 @@ def test_figures_are_those_of_the_full_log(both, name):
     full, partial = both(CASES[name])
     assert figures(partial) == figures(full)
     assert_same_rows(tallies.routes(partial), tallies.routes(full))
-    rtt = Experiment(full.scenario).settings.nic.base_rtt
-    assert_same_rows(tallies.paces(partial, rtt), tallies.paces(full, rtt))
+    nic = Experiment(full.scenario).settings.nic
+    assert_same_rows(tallies.paces(partial, nic), tallies.paces(full, nic))
     assert_frame_equal(partial.table("losses"), full.table("losses"))
     kept, everything = partial.kept_packets().collect(), full.table("packets")
     assert kept.height < everything.height

@@ -39,7 +39,7 @@ def test_the_interval_doubles_and_nothing_else_changes(simulate, monkeypatch, li
         by_time = queues_by_time_chart(run, experiment).data
         width = by_time["time_us"].unique().sort().diff().min()
         drawn = by_time.select(pl.sum("mean_queue_kb")).item() * 1e3 * width
-        return queues_by_phase(run, experiment)["total"].sum() * first, drawn
+        return queues_by_phase(run)["total"].sum() * first, drawn
 
     assert areas(wide) == pytest.approx(areas(fine), rel=0.1)
     pages = [api.write_report(run).read_text(encoding="utf-8") for run in (wide, fine)]

@@ -40,7 +40,7 @@ def read_records(run: Run) -> Records:
     return Records(
         probes=run.table("probes"),
         routes=tallies.routes(run),
-        paces=tallies.paces(run, settings.nic.base_rtt),
+        paces=tallies.paces(run, settings.nic),
         events=run.table("events"),
         topology=settings.topology,
         base_rtt=settings.nic.base_rtt,

@@ -15,7 +15,7 @@ _LIGHT_TO_DARK = [[0, "#f7f9fb"], [0.25, "#a9cfe6"], [0.6, "#2a7fb8"], [1, "#082
 
 
 def queues_by_phase_chart(run: Run, experiment: Experiment) -> Chart | None:
-    queues = queues_by_phase(run, experiment)
+    queues = queues_by_phase(run)
     phases = run.summary["phases"][:_MOST_PHASES]
     ended = run.facts["faults_frozen_us"]
     # A sample stands for one interval, and an idle port leaves none.

@@ -86,6 +86,7 @@ def _rules(experiment: Experiment) -> tallies.Rules:
         overhead=lambda source, destination: framing.overhead(links(source, destination)),
         edges=sorted(edges),
         pace_window_ps=picoseconds(tallies.PACE_WINDOW_RTTS * nic.base_rtt),
+        slot_ps=picoseconds(nic.slot),
         least_bin=tallies.FRAMES_A_BIN * nic.slot,
         memory=memory if expects_loss else nic.base_rtt,
         patience=2 * nic.timeout,

@@ -24,6 +24,7 @@ class Condenser:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
+        self._slot_ps: int = rules.slot_ps
         self._row = Row()
         self._now = 0.0
         # Each call's packets, with the time that it had reached.
@@ -110,7 +111,9 @@ class Condenser:
             # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.
             pace: Pace = paces[row.plane]
             size: int = row.bytes if is_data and not row.congested else 0
-            pace.send(picoseconds(row.time_us), size, row.time_us == heard or row.kind == PROBE)
+            now_ps = picoseconds(row.time_us)
+            waited = now_ps - picoseconds(heard)
+            pace.send(now_ps, size, waited == 0 or waited == self._slot_ps or row.kind == PROBE)
             if is_data:
                 route.data_sent += 1
                 route.data_sent_us = row.time_us

@@ -23,8 +23,7 @@ class Pace:
     def send(self, now_ps: int, size: int, prompted: bool) -> None:
         """`size` is 0 for a frame whose rate says nothing of the port's speed.
 
-        A frame is `prompted` if it waited for something other than the port: a probe for its
-        timer, or any frame for one that arrived just as it left.
+        A frame is `prompted` if it waited for something other than the port.
         """
         gap = now_ps - self._sent_ps
         if self._size and gap > 0:

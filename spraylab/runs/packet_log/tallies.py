@@ -40,6 +40,7 @@ class Rules(NamedTuple):
     # The instants at which a fault begins or ends, in order.
     edges: Sequence[float]
     pace_window_ps: int
+    slot_ps: int
     least_bin: float
     # How long a placed packet is remembered, in case it is sent again.
     memory: float
