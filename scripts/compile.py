@@ -1,7 +1,6 @@
 """Compiles the core into `spraylab/_compiled`, redoing only what has changed."""
 
 import argparse
-import compileall
 import hashlib
 import json
 import os
@@ -31,8 +30,8 @@ CORE = """
     spraylab/host/host.py spraylab/host/memory.py spraylab/host/probe.py spraylab/host/rank.py
     spraylab/host/waiting.py
     spraylab/engines/sampling.py spraylab/engines/simulate/scheduler.py
-    spraylab/engines/simulate/nodes.py
     spraylab/runs/packet_log/condenser.py spraylab/runs/packet_log/r*.py
+    spraylab/engines/simulate/nodes.py spraylab/engines/simulate/footprint.py
     plugins/selectors/health_aware.py plugins/selectors/single_path.py plugins/congestion/dcqcn.py
 """.split()  # noqa: SIM905
 # Every check stays on: where C would differ from Python, it raises instead.
@@ -175,8 +174,6 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=ROOT / "spraylab" / "_compiled")
     parser.add_argument("--flags", default="", help="more options for the C compiler")
     options = parser.parse_args()
-    # Where Python is not allowed to cache bytecode, every run would otherwise make it afresh.
-    compileall.compile_dir(ROOT / "spraylab", quiet=1)
     try:
         compile_core(options.out.resolve(), options.flags)
     except subprocess.CalledProcessError as error:

@@ -1,6 +1,7 @@
 """The C type of an annotation, and of the attributes that a class declares or assigns."""
 
 import ast
+from collections.abc import Iterator
 from functools import cache
 
 from cythonic.symbols import Constant, Definition, Module
@@ -14,6 +15,7 @@ _DISPLAYS: dict[type, str] = {
     ast.List: "list", ast.ListComp: "list", ast.Dict: "dict", ast.DictComp: "dict",
     ast.Compare: "bint",
 }  # fmt: skip
+_Binding = ast.Assign | ast.AnnAssign | ast.NamedExpr | ast.For
 
 
 def annotated(module: Module, annotation: ast.expr | None) -> CType:
@@ -77,6 +79,43 @@ def _assigned(owner: Definition | None) -> set[str]:
     return own | {f"self.{name}" for name in attributes(owner)} | _assigned(owner.base)
 
 
+def local_types(
+    module: Module, function: ast.FunctionDef, owner: Definition | None
+) -> dict[str, CType]:
+    """As for mypy, a local has the type of the first value that it is given."""
+    arguments = [*function.args.args, *function.args.kwonlyargs]
+    scope = {one.arg: annotated(module, one.annotation) for one in arguments}
+    scope |= {"self": owner} if owner else {}
+    found: dict[str, CType] = {}
+    bindings = [n for n in ast.walk(function) if isinstance(n, _Binding)]
+    for node in sorted(bindings, key=lambda node: node.lineno):
+        for target, value in _pairs(node):
+            if isinstance(target, ast.Name) and target.id not in scope:
+                if isinstance(node, ast.AnnAssign):
+                    scope[target.id] = annotated(module, node.annotation)
+                elif (
+                    kind := scope.setdefault(target.id, _inferred(module, value, scope))
+                ) != "object":
+                    found[target.id] = kind
+    return found
+
+
+def _pairs(node: _Binding) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Each target with its value, or with a placeholder if it has none of its own."""
+    unknown = ast.Constant(None)
+    if isinstance(node, ast.For):
+        counts = isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "range"
+        yield node.target, ast.Constant(0) if counts else unknown
+        return
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        if not isinstance(target, ast.Tuple):
+            yield target, node.value or unknown
+        elif isinstance(node.value, ast.Tuple):
+            yield from zip(target.elts, node.value.elts, strict=True)
+        else:
+            yield from ((part, unknown) for part in target.elts)
+
+
 def _inferred(module: Module, value: ast.expr, scope: dict[str, CType]) -> CType:
     """The obvious cases. Anything else is a Python object unless it is annotated."""
     if ast.unparse(value) in scope:
@@ -85,19 +124,41 @@ def _inferred(module: Module, value: ast.expr, scope: dict[str, CType]) -> CType
         number = constant.value if isinstance(constant, Constant) else ast.literal_eval(value)
         return NUMBERS.get(type(number).__name__, "object")
     if isinstance(value, ast.Attribute):
-        owner = _inferred(module, value.value, scope)
-        return (
-            attributes(owner).get(value.attr, "object") if not isinstance(owner, str) else "object"
+        owners = _lineage(_inferred(module, value.value, scope))
+        return next(
+            (attributes(o)[value.attr] for o in owners if value.attr in attributes(o)), "object"
         )
     if isinstance(value, ast.Call):
-        called = module.resolve(value.func)
-        if isinstance(called, Definition) and isinstance(called.node, ast.FunctionDef):
-            return annotated(called.module, called.node.returns)
-        return "long" if ast.unparse(value.func) == "len" else annotated(module, value.func)
-    if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub):
-        return _inferred(module, value.operand, scope)
+        return _returned(module, value, scope)
+    if isinstance(value, ast.UnaryOp):
+        return "bint" if isinstance(value.op, ast.Not) else _inferred(module, value.operand, scope)
     if isinstance(value, ast.BinOp):
-        sides = {_inferred(module, side, scope) for side in (value.left, value.right)}
-        if sides <= {"long", "double"}:
-            return "double" if "double" in sides or isinstance(value.op, ast.Div) else "long"
+        kind = _common(module, [value.left, value.right], scope)
+        return "double" if kind == "long" and isinstance(value.op, ast.Div) else kind
+    if isinstance(value, ast.IfExp):
+        return _common(module, [value.body, value.orelse], scope)
     return _DISPLAYS.get(type(value), "object")
+
+
+def _returned(module: Module, call: ast.Call, scope: dict[str, CType]) -> CType:
+    called, name = module.resolve(call.func), ast.unparse(call.func)
+    if isinstance(called, Definition) and isinstance(called.node, ast.FunctionDef):
+        return annotated(called.module, called.node.returns)
+    if called is None and isinstance(call.func, ast.Attribute):
+        for owner in _lineage(_inferred(module, call.func.value, scope)):
+            if call.func.attr in owner.methods and "plugin_base" not in owner.marks:
+                return annotated(owner.module, owner.methods[call.func.attr].returns)
+    if name in ("min", "max") and len(call.args) > 1:
+        return _common(module, call.args, scope)
+    return "long" if name == "len" else annotated(module, call.func)
+
+
+def _common(module: Module, operands: list[ast.expr], scope: dict[str, CType]) -> CType:
+    kinds = {_inferred(module, operand, scope) for operand in operands}
+    if not kinds <= {"long", "double"}:
+        return "object"
+    return "double" if "double" in kinds else "long"
+
+
+def _lineage(kind: CType | None) -> list[Definition]:
+    return [kind, *_lineage(kind.base)] if isinstance(kind, Definition) else []

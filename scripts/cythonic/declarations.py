@@ -31,11 +31,9 @@ class Declarations:
         for one in native:
             if isinstance(one.node, ast.ClassDef):
                 lines += self._class(one)
-        lines += [
-            self._function(self._module, one.node, is_method=False)
-            for one in native
-            if isinstance(one.node, ast.FunctionDef)
-        ]
+        for one in native:
+            if isinstance(one.node, ast.FunctionDef):
+                lines.append(self._function(self._module, one.node, is_method=False))
         lines += [
             f"cdef {self._name(kind)} {name}" for name, kind in variables(self._module).items()
         ]
@@ -65,7 +63,7 @@ class Declarations:
                 body.append(self._function(origin.module, origin.methods[name], True, untrusted))
         base = f"({self._name(owner.base)})" if owner.base else ""
         return [
-            # Cython takes a final subclass's overrides for errors.
+            # Cython accepts this for a subclass only in the module itself.
             *(["@cython.final"] if owner.is_final and not owner.base else []),
             f"cdef class {owner.node.name}{base}:",
             *(f"    {line}" for line in body or ["pass"]),

@@ -4,8 +4,8 @@ import ast
 from functools import cache
 from itertools import accumulate
 
-from cythonic.c_types import NUMBERS, CType, annotated, attributes
-from cythonic.symbols import Constant, Definition, Module, Project, fits_c
+from cythonic.c_types import NUMBERS, CType, annotated, attributes, local_types
+from cythonic.symbols import Constant, Definition, Module, Project, fits_c, has_closure
 
 _LARGEST_C_INT = 2**31 - 1
 
@@ -60,6 +60,11 @@ class Respelling(ast.NodeVisitor):
         for decorator in node.decorator_list:
             start, end = self._span(decorator)
             self._edits.append((start - 1, end, ""))
+        # On the two blank lines above. A small record is quicker to reuse than to allocate.
+        mark = "final" if owner.base else "freelist(64)" if _is_record(owner) else None
+        if mark and owner.is_final and not node.decorator_list:
+            first, second = self._starts[node.lineno - 3 : node.lineno - 1]
+            self._edits += [(first, first, f"@cython.{mark}"), (second, second, "@cython.cclass")]
         for base in node.bases:
             self._replace(base, self._name(owner.base or "object"))
         self._owner = owner
@@ -94,6 +99,19 @@ class Respelling(ast.NodeVisitor):
         for statement in node.body:
             self.visit(statement)
         self._locals = outer
+        if outer is None and not has_closure(node):
+            self._declare_locals(node)
+
+    def _declare_locals(self, function: ast.FunctionDef) -> None:
+        """In a decorator, on the blank line above."""
+        kinds = local_types(self._module, function, self._owner).items()
+        line = min(one.lineno for one in [function, *function.decorator_list]) - 1
+        start, end = self._starts[line - 1 : line + 1]
+        if kinds and not self._module.source[start:end].strip():
+            named = ", ".join(f"{name}={self._name(kind)}" for name, kind in kinds)
+            self._edits.append(
+                (start, start, f"{' ' * function.col_offset}@cython.locals({named})")
+            )
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         if self._locals is not None and isinstance(node.target, ast.Name):

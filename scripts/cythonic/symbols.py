@@ -153,5 +153,9 @@ def fits_c(function: ast.FunctionDef) -> bool:
         return False
     if function.decorator_list or function.name.startswith("__"):
         return False
+    return not has_closure(function)
+
+
+def has_closure(function: ast.FunctionDef) -> bool:
     inner = (part for statement in function.body for part in ast.walk(statement))
-    return not any(isinstance(p, _CLOSURES) for p in inner)
+    return any(isinstance(part, _CLOSURES) for part in inner)

@@ -94,9 +94,9 @@ class CheckedMemory(Memory):
         if offset != buffer.filled:
             buffer.ahead[offset] = size
             return True
-        while size:
+        buffer.filled += size
+        while buffer.ahead and (size := buffer.ahead.pop(buffer.filled, 0)):
             buffer.filled += size
-            size = buffer.ahead.pop(buffer.filled, 0) if buffer.ahead else 0
         return True
 
     def _check(self, packet: Packet, position: int) -> None:

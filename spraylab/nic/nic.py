@@ -8,10 +8,9 @@ from spraylab.nic.paths import PathState
 from spraylab.nic.port import Port
 from spraylab.nic.verbs import Write
 from spraylab.values.records import Event
-from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import frames
-from spraylab.wire.buffer import Frame, recycle
+from spraylab.wire.buffer import Frame, FrameQueue, recycle
 from spraylab.wire.frames import BadFrameError
 from spraylab.wire.pause import asks_to_pause, is_pause_frame
 
@@ -29,7 +28,7 @@ class Nic:
         self._by_source: dict[int, Connection] = {}
         self.completions = services.completions
         # For the engine to take: each frame's `port`, and in `time` when its last bit leaves.
-        self.outbox: Ring[Frame] = Ring()
+        self.outbox = FrameQueue()
         self.deadline = NEVER
 
     def connect(self, setup: PeerSetup, now: int) -> None:

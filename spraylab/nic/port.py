@@ -4,7 +4,7 @@ from spraylab.values import records
 from spraylab.values.host_log import HostLog, PortCounters
 from spraylab.values.ring import Ring
 from spraylab.values.time import wire_time
-from spraylab.wire.buffer import Frame
+from spraylab.wire.buffer import Frame, FrameQueue
 
 
 class DataSource:
@@ -30,7 +30,7 @@ class Port:
         self.counters: PortCounters = log.counters.ports[plane]
         self.is_captured = log.snaps[plane] > 0
         # Frames that go ahead of data.
-        self.control: Ring[Frame] = Ring()
+        self.control = FrameQueue()
         # Each port has its own rotation. A shared one can lock each connection to one plane.
         self.sources: Ring[DataSource] = Ring()
         # By priority flow control, which stops data alone.
@@ -65,12 +65,12 @@ class Port:
     def forget(self, peer: int) -> None:
         """Drop the feedback that waits for a peer whose port in this plane is dead."""
         for _ in range(self.control.count):
-            frame: Frame = self.control.pop()
+            frame = self.control.pop()
             if frame.peer != peer:
                 self.control.push(frame)
 
     def _take_control(self, now: int) -> Frame | None:
-        frame: Frame = self.control.pop()
+        frame = self.control.pop()
         self._log.frame(
             now, records.SENT, frame.kind, frame.peer, self.plane, frame.ev, frame.psn, 0,
             frame.length, False, False, 0,

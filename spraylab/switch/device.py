@@ -7,9 +7,8 @@ from spraylab.switch.errors import RequestError
 from spraylab.switch.pipeline import Pipeline
 from spraylab.switch.program import Program
 from spraylab.values.entries import Count, Update
-from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER, wire_time
-from spraylab.wire.buffer import Frame, recycle
+from spraylab.wire.buffer import Frame, FrameQueue, recycle
 
 
 class Driver:
@@ -31,7 +30,7 @@ class Port:
         self.free_at = -NEVER
         # How many frames wait in `queues`, which has one for each priority in use, lowest first.
         self.backlog = 0
-        self.queues: list[Ring[Frame]] = [Ring()]
+        self.queues: list[FrameQueue] = []
 
 
 class Switch:
@@ -41,6 +40,8 @@ class Switch:
         self._rng = rng
         self._driver = driver
         self._ports: list[Port | None] = []
+        # Those of all the ports.
+        self.queues: list[FrameQueue] = []
         self._datapath: Datapath | None = datapath_of(Pipeline(program, rng)) if program else None
 
     @property
@@ -52,9 +53,11 @@ class Switch:
     def set_program(self, program: Program) -> None:
         """Start afresh, with no entries, nothing queued, and all counters and registers at zero."""
         self._datapath = datapath_of(Pipeline(program, self._rng))
+        for queue in self.queues:
+            queue.clear()
         for port in self._ports:
             if port is not None:
-                port.queues, port.backlog = [Ring()], 0
+                port.backlog = 0
 
     def add_port(self, number: int, bytes_per_us: float) -> None:
         """Add a port, or change its rate from the next frame on."""
@@ -83,15 +86,15 @@ class Switch:
 
     def release(self, port: int, time: int) -> None:
         """Start the next slot of a port, at the time that `wake` named."""
-        out: Port = self._port(port) or Port(port, 1.0)
+        out = self._port(port)
         # The request may be from before a restart.
-        if not out.backlog or time < out.free_at:
+        if out is None or not out.backlog or time < out.free_at:
             return
         earliest = NEVER
         for priority in range(len(out.queues) - 1, -1, -1):
-            queue: Ring[Frame] = out.queues[priority]
-            if queue.count:
-                frame: Frame = queue.at(0)
+            queue: FrameQueue = out.queues[priority]
+            frame = queue.first
+            if frame is not None:
                 if frame.time <= time:
                     queue.pop()
                     out.backlog -= 1
@@ -104,6 +107,12 @@ class Switch:
     def _port(self, number: int) -> Port | None:
         return self._ports[number] if number < len(self._ports) else None
 
+    def _queue(self, port: Port, priority: int) -> FrameQueue:
+        while len(port.queues) <= priority:
+            port.queues.append(FrameQueue())
+            self.queues.append(port.queues[-1])
+        return port.queues[priority]
+
     def _forward(self, frame: Frame, now: int) -> None:
         out = self._port(frame.port)
         frame.time, frame.ahead = now, 0
@@ -111,9 +120,7 @@ class Switch:
             # As in BMv2, egress still runs, so the program's own bookkeeping stays balanced.
             self._egress(frame, now, 0)
         elif out.backlog or out.free_at > now:
-            while len(out.queues) <= frame.priority:
-                out.queues.append(Ring())
-            queue: Ring[Frame] = out.queues[frame.priority]
+            queue = self._queue(out, frame.priority)
             frame.ahead = queue.count
             queue.push(frame)
             out.backlog += 1

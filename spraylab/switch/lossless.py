@@ -8,9 +8,8 @@ from typing import Final, NamedTuple
 
 from spraylab.switch.device import Driver, Switch
 from spraylab.switch.program import Program
-from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER
-from spraylab.wire.buffer import Frame, recycle
+from spraylab.wire.buffer import Frame, FrameQueue, recycle
 from spraylab.wire.pause import asks_to_pause, is_pause_frame, pause_frame
 
 _DATA_PRIORITY: Final = 0
@@ -32,7 +31,7 @@ class Neighbour:
         self.held = 0
         self.paused_at = NEVER
         # While it has paused us: the data queue towards it, out of the port's sight.
-        self.parked: Ring[Frame] | None = None
+        self.parked: FrameQueue | None = None
 
 
 class LosslessSwitch(Switch):
@@ -113,15 +112,16 @@ class LosslessSwitch(Switch):
         if out is None:
             return
         if paused and parked is None:
-            parked = neighbour.parked = out.queues[_DATA_PRIORITY]
-            out.queues[_DATA_PRIORITY] = Ring()
+            parked = neighbour.parked = FrameQueue()
+            self._queue(out, _DATA_PRIORITY).move_to(parked)
             out.backlog -= parked.count
         elif not paused and parked is not None:
-            neighbour.parked, out.queues[_DATA_PRIORITY] = None, parked
+            neighbour.parked = None
             if parked.count and not out.backlog:
                 out.free_at = max(out.free_at, now)
                 self._driver.wake(out.free_at, port)
             out.backlog += parked.count
+            parked.move_to(self._queue(out, _DATA_PRIORITY))
 
 
 def make_switch(

@@ -1,4 +1,4 @@
-"""The few operations that compiled code does in C. `native.pxd` has their C forms.
+"""The few operations that compiled code does in C. `native.h` has their C forms.
 
 In both forms, reaching outside a buffer raises IndexError.
 """
@@ -73,9 +73,10 @@ def same(one: bytearray, at: int, other: bytearray, start: int, size: int) -> bo
     return one[_span(one, at, size)] == other[_span(other, start, size)]
 
 
-def crc32(buffer: bytearray, at: int, size: int, crc: int) -> int:
-    """Continue a CRC-32 over a few headers."""
-    return zlib.crc32(buffer[_span(buffer, at, size)], crc)
+def masked_crc32(buffer: bytearray, at: int, size: int, crc: int, mask: bytearray) -> int:
+    """Continue a CRC-32 over some headers, reading ones wherever a 56-byte mask has them."""
+    masked = load_little(buffer, at, size) | load_little(mask, 0, 56)
+    return zlib.crc32(masked.to_bytes(size, "little"), crc)
 
 
 def word(words: memoryview, index: int) -> int:

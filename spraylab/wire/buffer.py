@@ -9,12 +9,11 @@ from typing import Any, Final
 from zlib_ng import zlib_ng
 
 from spraylab.values.native import clear, copy, store_little
-from spraylab.values.ring import Ring
 
 ICRC_BYTES: Final = 4
 
 # Enough for the headers of most frames, and what a switch keeps behind them.
-_FIRST_CAPACITY: Final = 256
+_FIRST_CAPACITY: Final = 192
 _MOST_SPARES: Final = 4096
 
 
@@ -41,13 +40,8 @@ class Frame:
         self.size = 0
         self.length = 0
 
-        # While hollow: the part of a message that follows the headers, and their iCRC so far.
-        self.payload: Payload | None = None
-        self.payload_offset = 0
-        self.payload_bytes = 0
-        self.crc = 0
-
         # What the link or queue that holds the frame has noted of it.
+        self.behind: Frame | None = None
         self.time = 0
         self.port = 0
         self.priority = 0
@@ -56,6 +50,12 @@ class Frame:
         self.ingress_length = 0
         # What a P4 program that runs as Python keeps from ingress to egress.
         self.parsed: Any = None
+
+        # While hollow: the part of a message that follows the headers, and their iCRC so far.
+        self.payload: Payload | None = None
+        self.payload_offset = 0
+        self.payload_bytes = 0
+        self.crc = 0
         # What the sending NIC will log of a control frame.
         self.kind = 0
         self.peer = 0
@@ -98,15 +98,53 @@ class Frame:
         copy(self.data, 0, whole, 0, self.size)
 
 
+class FrameQueue:
+    """First in, first out. It is linked through the frames, so a frame is in one queue at most."""
+
+    count: int = 0
+    first: Frame | None = None
+    _last: Frame | None = None
+
+    def push(self, frame: Frame) -> None:
+        if self._last is None:
+            self.first = frame
+        else:
+            self._last.behind = frame
+        self._last = frame
+        self.count += 1
+
+    def pop(self) -> Frame:
+        frame = self.first
+        if frame is None:
+            raise IndexError("the queue is empty")
+        self.first, frame.behind = frame.behind, None
+        self.count -= 1
+        if not self.count:
+            self._last = None
+        return frame
+
+    def clear(self) -> None:
+        while self.count:
+            self.pop()
+
+    def move_to(self, other: "FrameQueue") -> None:
+        """Put all the frames behind those of another queue."""
+        while self.count:
+            other.push(self.pop())
+
+    def __del__(self) -> None:
+        # Freeing a long chain from its head would overflow the C stack.
+        self.clear()
+
+
 _spares: list[Frame] = []
 
 
 def new_frame() -> Frame:
     """An empty frame. The one recycled last is the likeliest to be in the processor's cache."""
-    try:
-        frame: Frame = _spares.pop()
-    except IndexError:
+    if not _spares:
         return Frame()
+    frame: Frame = _spares.pop()
     frame.size = frame.length = 0
     return frame
 
@@ -124,11 +162,11 @@ def recycle(frame: Frame) -> None:
         _spares.append(frame)
 
 
-def drain(frames: Ring[Frame]) -> list[tuple[int, bytes]]:
+def drain(frames: FrameQueue) -> list[tuple[int, bytes]]:
     """Empty a queue into the port and bytes of each frame, for sending over real sockets."""
     drained = []
     while frames.count:
-        frame: Frame = frames.pop()
+        frame = frames.pop()
         drained.append((frame.port, frame.to_bytes()))
         recycle(frame)
     return drained

@@ -4,11 +4,10 @@ The base transport header (BTH) and the invariant CRC (iCRC) are InfiniBand's, a
 """
 
 import struct
-import zlib
 from collections.abc import Sequence
 from typing import Final
 
-from spraylab.values.native import copy, crc32, load, same, store, store_little
+from spraylab.values.native import copy, load, masked_crc32, same, store, store_little
 from spraylab.wire.buffer import (
     ICRC_BYTES,
     BytesPayload,
@@ -72,7 +71,8 @@ _OUTER_BYTES: Final = _ETHERNET_BYTES + _IPV6_BYTES
 _IPV6: Final = struct.Struct("!4xHBB16s16s")
 _SRH: Final = struct.Struct("!BBBBB3x")
 _UDP_BTH: Final = struct.Struct("!HH6xH8x")
-_ICRC_SEED: Final[int] = zlib.crc32(b"\xff" * 8)
+# The CRC-32 of the eight bytes of ones that stand in for InfiniBand's local route header.
+_ICRC_SEED: Final = 0x2144DF1C
 # Beyond this, zlib-ng is quicker than a CRC of our own.
 _SHORT_BODY: Final = 512
 
@@ -97,23 +97,22 @@ def unwrap_psn(psn: int, near: int) -> int:
     return near + (psn - near + _HALF_PSNS & PSN_MASK) - _HALF_PSNS
 
 
+def _variable_fields() -> bytearray:
+    """The iCRC reads ones in place of the fields that may change on the way."""
+    mask = bytearray(_FLAGS)
+    store(mask, 0, 4, 0x0FFFFFFF)  # the traffic class and flow label
+    store(mask, _HOP_LIMIT, 1, 0xFF)
+    store(mask, _UDP_CHECKSUM, 2, 0xFFFF)
+    store(mask, _BTH_RESERVED, 1, 0xFF)
+    return mask
+
+
+_ICRC_MASK: bytearray = _variable_fields()
+
+
 def _header_crc(data: bytearray, inner: int, end: int) -> int:
-    """The iCRC as far as `end`. It reads ones in place of the fields that may change on the way."""
-    first, hop_limit = load(data, inner, 4), load(data, inner + _HOP_LIMIT, 1)
-    checksum, reserved = load(data, inner + _UDP_CHECKSUM, 2), load(data, inner + _BTH_RESERVED, 1)
-    _set_variable_fields(data, inner, 0x6FFFFFFF, 0xFF, 0xFFFF, 0xFF)
-    crc = crc32(data, inner, end - inner, _ICRC_SEED)
-    _set_variable_fields(data, inner, first, hop_limit, checksum, reserved)
-    return crc
-
-
-def _set_variable_fields(
-    data: bytearray, inner: int, first: int, hop_limit: int, checksum: int, reserved: int
-) -> None:
-    store(data, inner, 4, first)
-    store(data, inner + _HOP_LIMIT, 1, hop_limit)
-    store(data, inner + _UDP_CHECKSUM, 2, checksum)
-    store(data, inner + _BTH_RESERVED, 1, reserved)
+    """The iCRC from the inner IPv6 header as far as `end`."""
+    return masked_crc32(data, inner, end - inner, _ICRC_SEED, _ICRC_MASK)
 
 
 class Route:

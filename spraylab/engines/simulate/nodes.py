@@ -37,6 +37,7 @@ class SwitchNode(Node):
         self._taps = {experiment.wiring.port(*hop): topology.link_name(hop) for hop in hops}
         rng = random.Random(f"{experiment.scenario.seed} switch {name}")
         self.switch: Switch = make_switch(program, rng, self, experiment.settings.pfc)
+        self.queues = self.switch.queues
         # Whether a sample could show anything new: a large fabric is mostly idle.
         self._is_active = False
 
@@ -135,7 +136,7 @@ class HostNode(Node):
         host.advance(now)
         outbox = host.nic.outbox
         while outbox.count:
-            frame: Frame = outbox.pop()
+            frame = outbox.pop()
             self.emit(frame.port, frame, now, frame.time)
         if host.copies:
             for copy in host.copies:

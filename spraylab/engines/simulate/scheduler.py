@@ -8,12 +8,14 @@ the fabric. No result depends on the order in which nodes take their turns.
 
 from typing import Final
 
+from spraylab.engines.simulate.prefetching import prefetch_addresses, prefetch_frames
 from spraylab.switch.device import Driver
 from spraylab.values.heap import TimerHeap
-from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER
-from spraylab.wire.buffer import Frame
+from spraylab.wire.buffer import Frame, FrameQueue
 
+# About as many as a link carries in one lookahead.
+_FRAMES_A_TURN: Final = 5
 # An event's key is its rank among those of one instant, and then its port. A port that falls free
 # has rank 0, so departures come before arrivals.
 PORT_BITS: Final = 16
@@ -29,6 +31,7 @@ class Scheduler:
         self.turns = TimerHeap()
         # No event at or after this time is handled. It may be lowered at any moment.
         self.limit = 0
+        self.prefetches = False
         # After so many more arrivals and turns, the limit is lowered to force a pause.
         self.steps_left = NEVER
 
@@ -54,31 +57,39 @@ class Scheduler:
                 self.limit = min(self.limit, time + self.lookahead)
             if time == node.due:
                 node.due = NEVER
+                if self.prefetches:
+                    self._prefetch(node)
                 node.schedule(node.run(min(time + self.lookahead, self.limit)))
 
+    def _prefetch(self, node: "Node") -> None:
+        prefetch_frames(node.links_in, _FRAMES_A_TURN)
+        prefetch_frames(node.queues, _FRAMES_A_TURN)
+        if self.turns.time != NEVER:
+            following: Node = self.nodes[self.turns.key]
+            prefetch_addresses(following.footprint)
 
-class Link:
+
+class Link(FrameQueue):
     """One direction of a cable. Its frames keep their order, so only the first is an event."""
 
     def __init__(self, far: "Node", far_port: int, delay: int) -> None:
         self._far = far
         self._far_port = far_port
         self._delay = delay
-        self._frames: Ring[Frame] = Ring()
 
     def send(self, frame: Frame, sent_at: int) -> None:
         """Carry a frame whose last bit leaves at that time."""
         frame.time = sent_at + self._delay
-        self._frames.push(frame)
-        if self._frames.count == 1:
+        self.push(frame)
+        if self.count == 1:
             self._far.events.push(frame.time, self._key(frame.time))
             self._far.schedule(frame.time)
 
     def deliver(self, events: TimerHeap) -> Frame:
         """Take the first frame, whose arrival is the earliest of the far node's `events`."""
-        frame: Frame = self._frames.pop()
-        if self._frames.count:
-            following: Frame = self._frames.at(0)
+        frame = self.pop()
+        following = self.first
+        if following is not None:
             events.replace(following.time, self._key(following.time))
         else:
             events.pop()
@@ -102,12 +113,17 @@ class Node(Driver):
         self.due = NEVER
         self._incoming: list[Link | None] = []
         self._outgoing: list[Link | None] = []
+        # For prefetching: where its frames wait, and the addresses of its own state.
+        self.links_in: list[FrameQueue] = []
+        self.queues: list[FrameQueue] = []
+        self.footprint = bytearray()
 
     def connect(self, port: int, far: "Node", far_port: int, delay: int) -> None:
         """Add the link that leaves by this port."""
         link = Link(far, far_port, delay)
         _put(self._outgoing, port, link)
         _put(far._incoming, far_port, link)
+        far.links_in.append(link)
 
     def schedule(self, time: int) -> None:
         """Ask for a turn, by this time at the latest."""

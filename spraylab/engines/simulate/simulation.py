@@ -10,6 +10,7 @@ from spraylab.engines import injection
 from spraylab.engines.injection import CarrierChange, Change, HostChange, RateChange, TableChange
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.simulate.footprint import plan_prefetching
 from spraylab.engines.simulate.nodes import HostNode, SwitchNode, sample_switches
 from spraylab.engines.simulate.scheduler import Scheduler
 from spraylab.fabric.topology import Link, Node, Role
@@ -118,6 +119,7 @@ class _Simulation:
                 return
             now = scheduler.limit
             if scheduler.steps_left <= 0:
+                plan_prefetching(scheduler)
                 self._spool_logs(now)
             while self._next_change() == now:
                 self._inject(self._changes.popleft(), now)

@@ -21,7 +21,11 @@ class Nscc(WindowController):
         rate: float = line.rate
         base_rtt: float = line.base_rtt
         packet: int = line.packet
-        self._config = config
+        self._most_bdps: float = config.max_window
+        self._gamma: float = config.gamma
+        self._max_decrease: float = config.max_decrease
+        self._quick_adapt_delay: float = config.quick_adapt_delay
+        self._quick_adapt_gate: int = config.quick_adapt_gate
         self._rate = rate
         self._packet = packet
         self._period = self._base_rtt = base_rtt
@@ -99,7 +103,7 @@ class Nscc(WindowController):
     def _sample(self, rtt: float) -> None:
         if 0 < rtt < self._base_rtt:
             self._base_rtt = rtt
-            self._max_window = max(self._packet, self._config.max_window * self._rate * rtt)
+            self._max_window = max(self._packet, self._most_bdps * self._rate * rtt)
 
     def _grow(self, size: int, delay: float) -> None:
         if delay >= self._target:
@@ -116,8 +120,8 @@ class Nscc(WindowController):
         self._calm_bytes = 0
         average = self._average_delay
         if average > self._target and now - self._decreased_at > self._base_rtt:
-            cut = self._config.gamma * (average - self._target) / average
-            self._set_window(self.window * (1 - min(cut, self._config.max_decrease)))
+            cut = self._gamma * (average - self._target) / average
+            self._set_window(self.window * (1 - min(cut, self._max_decrease)))
             self._decreased_at = now
 
     def _adjust(self, now: float) -> None:
@@ -135,8 +139,8 @@ class Nscc(WindowController):
         """Drop the window to what got through lately. True if the feedback needs nothing more."""
         handled = marked and self._to_ignore > 0
         if not handled and now >= self._interval_end:
-            congested = self._trim_pending or delay > self._config.quick_adapt_delay
-            starved = self._achieved < self._max_window / (1 << self._config.quick_adapt_gate)
+            congested = self._trim_pending or delay > self._quick_adapt_delay
+            starved = self._achieved < self._max_window / (1 << self._quick_adapt_gate)
             if self._has_interval and congested and starved:
                 self._set_window(self._achieved)
                 self._to_ignore = in_flight

@@ -169,8 +169,7 @@ class Responder:
             lowest = self._lowest_unreported(base + mrc.SACK_BITS)
             if lowest == _NO_PSN:
                 break
-        if self._unreported:
-            self._unreported.clear()
+        del self._unreported[:]
         self._credit = 0
         self.deadline = NEVER
 

@@ -1,0 +1,47 @@
+"""Finds the state that a node touches on most of its turns, for the scheduler to prefetch."""
+
+import gc
+from typing import Final
+
+from spraylab.engines.simulate.prefetching import note_address
+from spraylab.engines.simulate.scheduler import Node, Scheduler
+from spraylab.host.rank import Rank
+from spraylab.nic.paths import Path
+from spraylab.values import core
+from spraylab.wire.buffer import Frame
+
+# A smaller fabric fits in the cache.
+_FEWEST_NODES: Final = 64
+# A host with more connections than this uses few of them on any one turn.
+_MOST_ENTRIES: Final = 4
+_MOST_OBJECTS: Final = 400
+
+
+def plan_prefetching(scheduler: Scheduler) -> None:
+    """Call once the run is under way, when its queues have grown. Later calls do nothing."""
+    if scheduler.prefetches or len(scheduler.nodes) < _FEWEST_NODES or not core.MODULES:
+        return
+    scheduler.prefetches = True
+    for node in scheduler.nodes:
+        node.footprint = _footprint(node)
+
+
+def _footprint(node: Node) -> bytearray:
+    """The compiled objects that the node reaches, and the containers between them."""
+    addresses, modules = bytearray(), core.MODULES
+    found: list[object] = [node]
+    seen = {id(node)}
+    for item in found:
+        note_address(addresses, item)
+        if isinstance(item, Rank) or (isinstance(item, dict) and len(item) > _MOST_ENTRIES):
+            continue
+        for part in gc.get_referents(item):
+            kind = type(part)
+            is_state = (
+                kind in (list, dict, set, bytearray, memoryview) or kind.__module__ in modules
+            )
+            is_others = isinstance(part, (Node, Scheduler, Frame, Path))
+            if is_state and not is_others and id(part) not in seen and len(found) < _MOST_OBJECTS:
+                seen.add(id(part))
+                found.append(part)
+    return addresses
