@@ -49,10 +49,7 @@ def problems(summary: Summary) -> Iterator[str]:
 
 def totals(summary: Summary) -> Iterator[str]:
     sizes, packets = summary["bytes"], summary["packets"]
-    yield (
-        f"Delivered {sizes['delivered']:,} of {sizes['offered']:,} bytes; "
-        f"{sizes['corrupt']} corrupt."
-    )
+    yield (f"Delivered {sizes['delivered']:,} of {sizes['offered']:,} bytes; {_integrity(sizes)}.")
     if sizes["scale_up"]:
         yield f"Inside nodes, the scale-up model carried {sizes['scale_up']:,} more."
     yield (
@@ -127,3 +124,10 @@ def diagnosis(found: Summary) -> Iterator[str]:
 def _some(names: list[object]) -> str:
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(map(str, names[:_MOST_NAMES])) + more
+
+
+def _integrity(sizes: Mapping[str, int]) -> str:
+    # A summary of format 1 has no such figure, and checked everything.
+    if sizes.get("checked", sizes["delivered"]) < sizes["delivered"] and not sizes["corrupt"]:
+        return "to check their contents too, use --set payload=true"
+    return f"{sizes['corrupt']} corrupt"
