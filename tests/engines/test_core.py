@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -84,6 +85,34 @@ def test_frames_carry_payload_by_default_only_for_a_capture(simulate, keys, chec
 def test_a_users_copy_of_a_compiled_plug_in_gives_the_same_trace(name, key, source, tmp_path):
     copy = shutil.copy(source, tmp_path)
     assert traces.digest(traces.run(name, tmp_path, [f"{key}={copy}"])) == PINNED[name]
+
+
+@pytest.mark.compiled
+def test_damaged_frames_and_whole_runs_are_clean_under_the_sanitizers(tmp_path):
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    found = subprocess.run([*compiler, "-print-file-name=libasan.so"], capture_output=True)
+    if not Path(runtime := found.stdout.decode().strip()).is_absolute():
+        pytest.skip("the C compiler has no AddressSanitizer")
+    flags = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
+    python("scripts/compile.py", "--out", tmp_path, f"--flags={flags}")
+    sanitized = partial(
+        python,
+        SPRAYLAB_CORE=str(tmp_path),
+        SPRAYLAB_P4_CFLAGS=flags,
+        XDG_CACHE_HOME=str(tmp_path),
+        LD_PRELOAD=runtime,
+        ASAN_OPTIONS="detect_leaks=0",
+        PYTHONMALLOC="malloc",
+    )
+    library = sanitized("-c", "import spraylab.wire.frames as loaded; print(loaded.__file__)")
+    assert b"__asan_report" in Path(library.strip()).read_bytes()
+
+    outcomes = json.loads(sanitized("-m", "tests.nic.fuzzing", "80"))
+    reached = {"forwarded", "read as data", "truncated", "bad iCRC", "bad length", "unknown EV"}
+    assert reached | {"acknowledges an unsent packet"} <= outcomes.keys()
+    names = ["many-hosts", "link-loss", "roce-reboot"]
+    digests = json.loads(sanitized("-m", "tests.engines.traces", *names))
+    assert digests == {name: PINNED[name] for name in names}
 
 
 @pytest.mark.compiled

@@ -27,6 +27,11 @@ def fault(kind, target, at="10us", **keys):
 
 SCENARIOS = {
     "permutation": {"nic": {"start_psn": 2**24 - 50}},
+    # Enough nodes and packets for the scheduler to prefetch.
+    "many-hosts": {
+        "topology": {"hosts": 64, "hosts_per_leaf": 8},
+        "traffic": {"pattern": "permutation", "size": "600kB"},
+    },
     "trimmed-incast": {"traffic": INCAST},
     "dropped-incast": {"traffic": INCAST, "switch": {"trimming": False}, "congestion": "aimd"},
     "segment-lists": {"srv6": "srh", "selector": "reps", **fault("switch-down", "p0s1")},

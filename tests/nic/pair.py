@@ -89,7 +89,9 @@ class Pair:
                 **dict(keys),
             }
         )
-        plans = host_plans(Experiment(scenario))
+        self.experiment = Experiment(scenario)
+        plans = host_plans(self.experiment)
+        self.checks = True
         self.config = plans[0].nic
         self.sides = [Side(replace(plans[host], program=[]), seed + host) for host in (0, 1)]
         self.a, self.b = self.sides
@@ -145,7 +147,9 @@ class Pair:
                 entry = (self.ps + picoseconds(delay), next(self._order), 1 - sender, plane, copy)
                 heapq.heappush(self._in_flight, entry)
         while side.nic.completions:
-            self._check(sender, side.nic.completions.pop())
+            completion = side.nic.completions.pop()
+            if self.checks:
+                self._check(sender, completion)
 
     def _check(self, host, completion):
         """At the instant of a completion, its message and all before it are whole."""
