@@ -52,12 +52,15 @@ class Outcome:
     packets: int  # of data, first transmissions only
     cpu_seconds: float
     # Only spraylab's runs have these.
+    core: str = ""
     bound_us: float = 0.0
     wall_seconds: float = 0.0
     peak_bytes: int = 0
+    disk_bytes: int = 0
     trimmed: int = 0
     lost: int = 0
     paths_marked_bad: int = 0
+    failover_us: float | None = None
 
     @property
     def us_per_packet(self) -> float:

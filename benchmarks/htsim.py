@@ -10,7 +10,7 @@ from benchmarks.cases import LINK_DELAY_NS, LINK_GBPS, Case, Outcome
 from spraylab.values.errors import SpraylabError
 
 # htsim stops at this time even if flows are unfinished, and sooner once they all are.
-_END_US = 100_000
+_END_US = 1_000_000
 
 
 def topology_file(case: Case) -> str:
@@ -42,8 +42,8 @@ def matrix_file(case: Case) -> str:
 
 
 def parse_output(output: str, case: Case, cpu_seconds: float) -> Outcome:
-    """A flow finishes when its sender has the last acknowledgement."""
-    finishes = dict(re.findall(r"^Flow (\S+) .*?finished at (\S+)", output, re.MULTILINE))
+    """A flow finishes when its sender has the last acknowledgement. Dots show progress."""
+    finishes = dict(re.findall(r"^\.*Flow (\S+) .*?finished at (\S+)", output, re.MULTILINE))
     if len(finishes) != len(case.flows):
         raise SpraylabError(
             f"htsim finished {len(finishes)} of {len(case.flows)} flows in the {case}"

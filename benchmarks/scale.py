@@ -1,10 +1,12 @@
-"""`simulate` at its extremes: the deepest incast, and a job on the largest fabric."""
+"""`simulate` at its extremes: the deepest incast, the largest fabric, and a long job."""
+
+from typing import Any
 
 import yaml
 
 from benchmarks.cases import Case
+from benchmarks.process import simulate_apart
 from benchmarks.results import Options, Result, Table, progress
-from benchmarks.simulate import simulate_apart
 from spraylab.values import bundle
 
 SENDERS = (7, 31, 127)
@@ -27,10 +29,40 @@ def run(options: Options) -> Result:
     columns = ["Incast", "`bound_us`", "Completion", "Over", "Trimmed", "Lost", "Paths marked bad"]
     result.tables.append(Table("Incast, µs", columns, rows))
 
-    progress(PRODUCTION)
-    scenario = yaml.safe_load((bundle.SCENARIOS / f"{PRODUCTION}.yaml").read_text())
-    one = simulate_apart(scenario | ({"ranks": 8} if options.quick else {}), PRODUCTION)
-    result.measurements[PRODUCTION] = vars(one)
-    row = [f"{one.packets:,}", f"{one.wall_seconds:.0f}", f"{one.peak_bytes / 1e9:.2f}"]
-    result.tables.append(Table(f"`{PRODUCTION}`", ["Packets", "Wall s", "Peak RSS, GB"], [row]))
+    production = yaml.safe_load((bundle.SCENARIOS / f"{PRODUCTION}.yaml").read_text())
+    jobs = {f"`{PRODUCTION}`": production | ({"ranks": 8} if options.quick else {})}
+    for megabytes in (10,) if options.quick else (100, 1000):
+        jobs[f"Ring AllReduce of {megabytes:,} MB"] = _all_reduce(megabytes)
+    rows = []
+    for name, scenario in jobs.items():
+        progress(name)
+        one = simulate_apart(scenario, name)
+        result.measurements[name] = vars(one)
+        costs = [f"{one.cpu_seconds:.1f}", f"{one.us_per_packet:.2f}"]
+        sizes = [f"{size / 1e6:,.0f}" for size in (one.peak_bytes, one.disk_bytes)]
+        failover = "" if one.failover_us is None else f"{one.failover_us:.1f}"
+        rows.append([name, f"{one.packets:,}", *costs, *sizes, failover])
+    columns = [
+        "Job",
+        "Packets",
+        "CPU s",
+        "CPU µs a packet",
+        "Memory, MB",
+        "Disk, MB",
+        "Failover, µs",
+    ]
+    result.notes.append(
+        "The AllReduce has 64 ranks on four planes, 8 hosts a leaf, placed at "
+        "random. A spine dies silently after 100 µs. Memory and disk are at their peaks."
+    )
+    result.tables.append(Table("Large jobs", columns, rows))
     return result
+
+
+def _all_reduce(megabytes: int) -> dict[str, Any]:
+    return {
+        "topology": {"planes": 4, "hosts": 64, "hosts_per_leaf": 8},
+        "traffic": {"pattern": "all-reduce", "algorithm": "ring", "size": f"{megabytes}MB"},
+        "placement": "random",
+        "faults": [{"kind": "switch-down", "target": "p0s0", "at": "100us"}],
+    }
