@@ -1,14 +1,9 @@
 """Offers evenly paced frames at every host port, and counts them where they should arrive."""
 
-import ctypes
 import math
-import os
 import statistics
-import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple
 
 from benchmarks.rate_search import Trial
@@ -18,7 +13,6 @@ from spraylab.fabric import addresses
 from spraylab.scenario.experiment import Experiment
 from spraylab.wire import frames
 
-_CLONE_NEWNET = 0x40000000
 _SERIAL_BYTES = 4
 _READ_EVERY_SECONDS = 0.002
 _QUIET_SECONDS = 0.2
@@ -28,28 +22,6 @@ class _Route(NamedTuple):
     source: RawPort
     destination: RawPort
     frame: bytes  # all but the serial number, which takes the iCRC's place
-
-
-def _enter(namespace: Path) -> None:
-    with namespace.open("rb") as handle:
-        if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), _CLONE_NEWNET):
-            raise OSError(ctypes.get_errno(), f"cannot enter {namespace}")
-
-
-@contextmanager
-def _on_host(network: Network, host: int) -> Iterator[None]:
-    """Sockets opened meanwhile stay in the host's namespace, so one process can serve all hosts."""
-    pipe = subprocess.PIPE
-    with (
-        Path("/proc/self/ns/net").open("rb") as home,
-        network.start(host, ["sh", "-c", "echo $$; exec cat"], stdin=pipe, stdout=pipe) as resident,
-    ):
-        assert resident.stdout
-        _enter(Path(f"/proc/{int(resident.stdout.readline())}/ns/net"))
-        try:
-            yield
-        finally:
-            _enter(Path(f"/proc/{os.getpid()}/fd/{home.fileno()}"))
 
 
 def _routes(experiment: Experiment, ports: dict[int, list[RawPort]]) -> list[_Route]:
@@ -77,7 +49,7 @@ class Generator:
         self._poller = Poller()
         ports = {}
         for host in experiment.wiring.hosts:
-            with _on_host(network, host):
+            with network.on_host(host):
                 ports[host] = [RawPort(name) for name in network.host_interfaces(host)]
         self._ports = {port.fileno(): port for planes in ports.values() for port in planes}
         for descriptor in self._ports:
@@ -120,7 +92,7 @@ class Generator:
 
     def _collect(self, arrivals: dict[int, float], wait: float) -> bool:
         """The kernel stamps each arrival, so reading late adds nothing to a frame's delay."""
-        ready = self._poller.wait(wait)
+        ready = self._poller.wait(round(wait * 1e9))
         for descriptor in ready:
             port = self._ports[descriptor]
             for frame, arrived in port.read():

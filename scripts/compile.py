@@ -34,6 +34,13 @@ CORE = """
     spraylab/engines/simulate/nodes.py spraylab/engines/simulate/footprint.py
     plugins/selectors/health_aware.py plugins/selectors/single_path.py plugins/congestion/dcqcn.py
 """.split()  # noqa: SIM905
+# Emulation makes system calls that only Linux has.
+if sys.platform == "linux":
+    CORE += """
+        spraylab/engines/emulate/forwarding.py spraylab/engines/emulate/host_driver.py
+        spraylab/engines/emulate/marks.py spraylab/engines/emulate/sockets.py
+        spraylab/engines/emulate/transit.py
+    """.split()  # noqa: SIM905
 # Every check stays on: where C would differ from Python, it raises instead.
 DIRECTIVES = (
     "language_level=3,infer_types=True,nonecheck=True,overflowcheck=True,binding=False,"

@@ -24,6 +24,8 @@ _PFC_LIMITS = {
 def cautions(run: Run, experiment: Experiment, summary: Summary, losses: pl.DataFrame) -> list[str]:
     found = list(_about_faults(run, summary, losses)) if summary.faults else []
     found += idle_keys(experiment.scenario)
+    if summary.engine != "simulate" and experiment.scenario.payload is False:
+        found.append("payload had no effect: it needs simulate")
     for key in unchecked(run.scenario.expect, asdict(summary)):
         found.append(f"there are no {key.partition('.*')[0]}, so {key} was not checked")
     if summary.crossovers and not all(spec.align for spec in run.scenario.traffic):

@@ -1,6 +1,6 @@
 """Turns readings of a switch's P4 counters into samples of its ports' queues."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from spraylab.runs.spool import SAMPLE_RECORD, Spool
 from spraylab.switch.pipeline import Pipeline
@@ -82,7 +82,11 @@ class Sampler:
 
     def read(self, now: int, pipeline: Pipeline) -> bool:
         """Straight from an embedded switch. Returns whether any port has a queue."""
-        enqueued, dequeued, marked, trimmed = map(pipeline.counter_cells, SAMPLED_COUNTERS)
+        return self.add_cells(now, map(pipeline.counter_cells, SAMPLED_COUNTERS))
+
+    def add_cells(self, now: int, counters: Iterable[memoryview]) -> bool:
+        """As `read`, from the cells of each of `SAMPLED_COUNTERS`."""
+        enqueued, dequeued, marked, trimmed = counters
         rows, reading, has_queue = bytearray(), Reading(), False
         port: PortHistory
         for port in self.ports:

@@ -316,17 +316,20 @@ def open_frame(frame: bytes, udp_port: int) -> Packet:
     return parse(frame_of(frame), udp_port)
 
 
-def peek_outer(frame: bytes) -> tuple[int, int]:
+def peek_outer(frame: Frame) -> tuple[int, int]:
     """The outer header's DSCP and hop limit, unchecked."""
-    if len(frame) < _OUTER_BYTES:
+    if frame.size < _OUTER_BYTES:
         return 0, HOP_LIMIT
-    header = bytearray(frame[_ETHERNET_BYTES:_OUTER_BYTES])
-    return load(header, 0, 4) >> 22 & 0x3F, load(header, _HOP_LIMIT, 1)
+    dscp = load(frame.data, _ETHERNET_BYTES, 4) >> 22 & 0x3F
+    return dscp, load(frame.data, _ETHERNET_BYTES + _HOP_LIMIT, 1)
 
 
-def control_key(frame: bytes) -> bytes | None:
+def control_key(frame: Frame) -> bytes | None:
     """For a control frame, bytes that no switch changes and few other frames share."""
-    return frame[-8:] + frame[6:12] if peek_outer(frame)[0] == DSCP_CONTROL else None
+    if peek_outer(frame)[0] != DSCP_CONTROL:
+        return None
+    whole = frame.to_bytes()
+    return whole[-8:] + whole[6:12]
 
 
 class Header:

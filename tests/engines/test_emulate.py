@@ -48,12 +48,24 @@ def test_rails_with_forwarding_inside_nodes(switch, simulate, tmp_path):
         topology={"hosts": 4, "gpus_per_node": 2, "cabling": "rail-aligned"},
         traffic={"pattern": "all-reduce", "algorithm": "tree", "size": "100kB", "chunk": "16KiB"},
         rail_forwarding=True,
+        payload=True,
     )
     run = api.emulate(simulation.scenario, tmp_path / "emulated", switch=switch)
     assert_intact(run.summary)
     assert run.summary["bytes"] == simulation.summary["bytes"]
     assert run.summary["packets"]["through_spines"] == 0
     assert_agrees(run, simulation, 0.1)
+
+
+def test_every_byte_is_checked_even_if_the_scenario_wants_no_payload(simulate, tmp_path):
+    simulation = simulate(
+        topology=SMALL, traffic={"pattern": "permutation", "size": "100kB"}, payload=False
+    )
+    summary = api.emulate(simulation.scenario, tmp_path / "emulated").summary
+    assert_intact(summary)
+    assert summary["bytes"]["checked"] == summary["bytes"]["offered"]
+    assert "payload had no effect: it needs simulate" in summary["warnings"]
+    assert simulation.summary["warnings"] == []
 
 
 def test_a_job_that_cannot_finish_names_its_connection(write_scenario, tmp_path):

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,7 +19,7 @@ from spraylab.values.errors import SpraylabError
 
 _REPLY_SECONDS = 60
 _SILENT_SECONDS = 10
-POLL_SECONDS = 0.005
+_CHECK_SECONDS = 0.1
 _Reply = TypeVar("_Reply")
 
 
@@ -72,7 +73,8 @@ class Worker(Child):
             command = module_command(f"{__package__}.{module}")
             super().__init__(label, network, host, command, logs, theirs.fileno())
         self._connection = Connection(ours.detach())
-        self._replies: list[object] = []
+        # For each order that has yet to be answered, oldest first.
+        self._replies: deque[asyncio.Future[object]] = deque()
         self._heard_at = time.monotonic()
         self.status: messages.Status | None = None
         self.on_status: Callable[[messages.Status], None] | None = None
@@ -98,7 +100,7 @@ class Worker(Child):
             if self.on_overheard:
                 self.on_overheard(message)
         else:
-            self._replies.append(message)
+            self._replies.popleft().set_result(message)
             self.status = None
 
     def check(self) -> None:
@@ -115,13 +117,15 @@ class Worker(Child):
             self._connection.send(order)
 
     async def ask(self, order: object, reply: type[_Reply]) -> _Reply:
+        """Give an order, and wait for its answer."""
+        answered = asyncio.get_running_loop().create_future()
+        self._replies.append(answered)
         self.tell(order)
         deadline = time.monotonic() + _REPLY_SECONDS
-        while not self._replies:
+        while not (await asyncio.wait([answered], timeout=_CHECK_SECONDS))[0]:
             self.check()
             if time.monotonic() > deadline:
                 raise ChildError(f"{self.label} did not answer")
-            await asyncio.sleep(POLL_SECONDS)
-        answer = self._replies.pop(0)
+        answer = answered.result()
         assert isinstance(answer, reply)
         return answer

@@ -1,6 +1,7 @@
 """Runs one experiment inside the sandbox: builds the network, injects faults, reads counters."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from spraylab.control.p4runtime import SwitchError
 from spraylab.engines import injection
 from spraylab.engines.emulate import dilation as dilations
 from spraylab.engines.emulate import messages
-from spraylab.engines.emulate.children import POLL_SECONDS, Child, Worker
+from spraylab.engines.emulate.children import Child, Worker
 from spraylab.engines.emulate.clock import FabricClock, describe_lag
 from spraylab.engines.emulate.fleet import Fleet
 from spraylab.engines.emulate.injector import Injector
@@ -155,11 +156,14 @@ class Conductor:
         self, plans: Mapping[int, HostPlan], dilation: float, keep: bool
     ) -> FabricClock:
         spool = self._spool.folder if keep else None
+        times_control = self._facts.engine == "bmv2"
         orders = {
-            host: messages.Prepare(plan, self.network.host_interfaces(host), spool)
+            host: messages.Prepare(plan, self.network.host_interfaces(host), spool, times_control)
             for host, plan in plans.items()
         }
         await asyncio.gather(*(self._agents[h].ask(o, messages.Ready) for h, o in orders.items()))
+        # A full collection of all that has been made so far would hold up faults and copies.
+        gc.freeze()
         clock = FabricClock(time.monotonic() + _LEAD_SECONDS, dilation)
         self._tell_agents(messages.Start(clock))
         return clock
@@ -183,7 +187,7 @@ class Conductor:
         while not all(agent.status and agent.status.finished for agent in self._agents.values()):
             if time.monotonic() > clock.epoch + _TRIAL_LIMIT_SECONDS:
                 raise SpraylabError("the switches did not carry a trial job before the run")
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(_WATCH_SECONDS)
         work = self._cpu_since(before)
         await self._drain(clock)
         finishes = (a.ask(messages.Finish(), messages.AgentReport) for a in self._agents.values())

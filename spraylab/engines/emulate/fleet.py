@@ -7,6 +7,7 @@ from spraylab.control.app import ControllerApp, checked_entries
 from spraylab.control.p4runtime import SwitchClient
 from spraylab.control.routes import changes
 from spraylab.engines.emulate.clock import FabricClock
+from spraylab.engines.emulate.messages import QueueCounters
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.switches import (
     Bmv2Switches,
@@ -121,6 +122,9 @@ class Fleet:
 
     async def sample(self, clock: FabricClock | None) -> None:
         """Without a clock the readings are not kept; that measures what sampling costs."""
+        if isinstance(self.switches, EmbeddedSwitches):
+            self._keep(await self.switches.read_queues(), clock)
+            return
         # One at a time: all at once would crowd the switches off the cores.
         for node, telemetry in self._telemetry.items():
             async with self._turns[node]:
@@ -129,6 +133,15 @@ class Fleet:
                     counts = await self._clients[node].result().read_counters(cells)
                     if clock:
                         telemetry.sampler.add_counts(picoseconds(clock.now()), counts)
+
+    def _keep(self, counters: QueueCounters, clock: FabricClock | None) -> None:
+        for node, telemetry in self._telemetry.items():
+            cells = counters.cells.get(self.plans[node].name)
+            # A reboot ends with an order to the same process, so no older reading comes after it.
+            is_rebooting = self._turns[node].locked() or not self._clients[node].done()
+            if clock and cells and not is_rebooting:
+                views = [memoryview(own).cast("q") for own in cells]
+                telemetry.sampler.add_cells(picoseconds(clock.at(counters.time)), views)
 
     async def _totals(self, switch: Node) -> list[Count]:
         client = await self._client(switch)

@@ -22,6 +22,8 @@ class Prepare:
     plan: HostPlan
     interfaces: Sequence[str]
     spool: Path | None
+    # Whether to note when control frames leave and arrive.
+    times_control: bool
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class PathList:
 
 @dataclass(frozen=True)
 class Inject:
-    """Send a frame that is not the NIC's. Its source address is a `mark`."""
+    """Send a frame that is not the NIC's. Its source address is a `marks.mark`."""
 
     plane: int
     frame: bytes
@@ -103,22 +105,6 @@ class Overheard:
 
     plane: int
     frame: bytes
-
-
-_MARK = b"\x02\x7e"
-
-
-def mark(number: int, for_nic: bool) -> bytes:
-    """An Ethernet address, since no switch changes those."""
-    return _MARK + bytes([for_nic]) + number.to_bytes(3, "big")
-
-
-def is_marked(frame: bytes) -> bool:
-    return frame[6:8] == _MARK
-
-
-def is_for_nic(frame: bytes) -> bool:
-    return not is_marked(frame) or bool(frame[8])
 
 
 @dataclass(frozen=True)
@@ -162,6 +148,19 @@ class SetRates:
     """By switch and port, in bytes for each microsecond of wall time."""
 
     rates: dict[str, dict[int, float]]
+
+
+@dataclass(frozen=True)
+class ReadQueues:
+    """Ask every embedded switch for its `SAMPLED_COUNTERS`."""
+
+
+@dataclass(frozen=True)
+class QueueCounters:
+    """By switch, each counter's cells up to its last port, at one monotonic time."""
+
+    time: float
+    cells: dict[str, list[bytes]]
 
 
 @dataclass(frozen=True)

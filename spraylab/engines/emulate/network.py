@@ -3,10 +3,14 @@
 Nothing here is ever torn down: the kernel does that when the sandbox ends.
 """
 
+import ctypes
+import socket
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 if sys.version_info >= (3, 12):
     import setuptools  # noqa: F401  (provides the distutils that Mininet imports)
@@ -16,11 +20,13 @@ from mininet.link import Intf, Link
 from mininet.net import Mininet
 from mininet.node import Switch
 
+from spraylab.engines.emulate.sockets import set_up
 from spraylab.fabric.topology import Node, Role, host_name
 from spraylab.fabric.wiring import Wiring
 from spraylab.values.errors import SpraylabError
 
 _MTU = 9000
+_CLONE_NEWNET = 0x40000000
 _FIRST_INDEX = 100
 _NO_IPV6 = "/proc/sys/net/ipv6/conf/default/disable_ipv6"
 
@@ -56,6 +62,24 @@ class Network:
                 intfName1=interface_name(lower, ports[0]),
                 intfName2=interface_name(upper, ports[1]),
             )  # fmt: skip
+        # Starting `ip` for each change of carrier would make it milliseconds late.
+        self._handles: dict[int, socket.socket] = {}
+        for host in wiring.hosts:
+            with self.on_host(host):
+                self._handles[host] = socket.socket(socket.AF_UNIX)
+
+    @contextmanager
+    def on_host(self, host: int) -> Iterator[None]:
+        """Sockets that this thread opens meanwhile stay in the host's namespace."""
+        with (
+            Path("/proc/thread-self/ns/net").open("rb") as home,
+            Path(f"/proc/{self.mininet[host_name(host)].pid}/ns/net").open("rb") as away,
+        ):
+            _enter(away)
+            try:
+                yield
+            finally:
+                _enter(home)
 
     def _make_interfaces(self) -> None:
         wiring = self._wiring
@@ -102,7 +126,10 @@ class Network:
     def set_carrier(self, port: Node, up: bool) -> None:
         """At the host's end. Taking down the switch's end would stall the whole of a BMv2."""
         name = interface_name(port, port.plane)
-        self._run(port.number, ["ip", "link", "set", name, "up" if up else "down"])
+        try:
+            set_up(self._handles[port.number], name, up)
+        except OSError as error:
+            raise SpraylabError(f"cannot change the carrier of {name}: {error.strerror}") from None
 
     def _run(self, host: int | None, command: list[str], text: str = "") -> None:
         pipe = subprocess.PIPE
@@ -110,6 +137,11 @@ class Network:
         _, errors = process.communicate(f"{text}\n".encode())
         if process.returncode:
             raise SpraylabError(f"`{' '.join(command)}` failed: {errors.decode().strip()}")
+
+
+def _enter(namespace: BinaryIO) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), f"cannot enter {namespace.name}")
 
 
 class MininetPrompt(CLI):  # type: ignore[misc]

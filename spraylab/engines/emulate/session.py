@@ -15,6 +15,7 @@ from spraylab.engines import injection
 from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.conductor import Conductor
 from spraylab.engines.emulate.injector import REPLAN_SECONDS
+from spraylab.engines.emulate.marks import is_marked, mark
 from spraylab.engines.emulate.taps import Taps
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import Progress
@@ -25,6 +26,7 @@ from spraylab.scenario.experiment import Experiment
 from spraylab.scenario.schema import FaultSpec, Scenario
 from spraylab.scenario.traffic_schema import TrafficSpec
 from spraylab.values.errors import SpraylabError
+from spraylab.wire.buffer import frame_of
 from spraylab.workload.program import Program
 
 _CLOSED = "the prompt was closed"
@@ -158,7 +160,7 @@ class Session(Conductor):
         """Send each frame from a host's port, and say where it reached a host, if it did."""
         marks = []
         for port, frame in frames:
-            marks.append(messages.mark(next(self._numbers), for_nic))
+            marks.append(mark(next(self._numbers), for_nic))
             marked = frame[:6] + marks[-1] + frame[12:]
             self._agents[port.number].tell(messages.Inject(port.plane, marked))
             await asyncio.sleep(_FRAME_GAP_SECONDS)
@@ -166,16 +168,16 @@ class Session(Conductor):
         hops = self.experiment.topology.longest_path_links
         queueing = hops * min(self.experiment.longest_hop, self.experiment.settings.nic.base_rtt)
         deadline = self.clock.now() + self.clock.span(_QUIET_SECONDS) + for_nic * queueing
-        while self.clock.now() < deadline and not all(mark in self._heard for mark in marks):
+        while self.clock.now() < deadline and not all(own in self._heard for own in marks):
             await asyncio.sleep(REPLAN_SECONDS)
-        return [self._heard.pop(mark, None) for mark in marks]
+        return [self._heard.pop(own, None) for own in marks]
 
     async def trace(self, port: Node, frame: bytes, for_nic: bool = False) -> list[Sighting]:
         """The frame as it was on each link that it crossed."""
         wiring, seen = self.experiment.wiring, []
 
         def note(link: Link, frame: bytes, time: float) -> None:
-            if messages.is_marked(frame):
+            if is_marked(frame_of(frame)):
                 seen.append((time, Sighting(link, frame)))
 
         links = [link for link in wiring.links if link[0].plane == port.plane]

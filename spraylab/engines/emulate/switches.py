@@ -80,6 +80,10 @@ class EmbeddedSwitches:
         byte_rates = {port: n * self._full_frame / 1e6 or math.inf for port, n in rates.items()}
         await self._process.ask(messages.SetRates({str(switch): byte_rates}), messages.Ready)
 
+    async def read_queues(self) -> messages.QueueCounters:
+        """All at once. A P4Runtime read for each switch would cost more than their forwarding."""
+        return await self._process.ask(messages.ReadQueues(), messages.QueueCounters)
+
     def kill(self, switch: Node) -> bool:
         return False
 

@@ -10,38 +10,47 @@ from itertools import pairwise
 from spraylab.fabric.addresses import host_of, known_path
 from spraylab.fabric.topology import Link
 from spraylab.host.plan import HostPlan
+from spraylab.values.time import picoseconds
 from spraylab.values.units import bytes_per_us
 from spraylab.wire import frames
-from spraylab.wire.buffer import frame_of
+from spraylab.wire.buffer import Frame
 from spraylab.wire.pause import is_pause_frame
 
 
 class Transit:
+    """For the frames that reach one host."""
+
     def __init__(self, plan: HostPlan) -> None:
         self._plan = plan
-        self._usual_rate = bytes_per_us(plan.topology.link_rate)
+        self._usual_rate: float = bytes_per_us(plan.topology.link_rate)
+        self._link_delay: float = plan.topology.link_delay
+        self._full_frame: float = plan.nic.slot * self._usual_rate
+        self._is_uneven: bool = bool(plan.topology.link_rates)
+        # The links that a fault has given another rate, in bits a second.
         self.slowed: dict[Link, float] = {}
 
-    def time(self, frame: bytes) -> float:
-        if is_pause_frame(frame_of(frame)):
-            return 0.0
+    def duration(self, frame: Frame) -> int:
+        """In picoseconds."""
+        if is_pause_frame(frame):
+            return 0
         dscp, hop_limit = frames.peek_outer(frame)
-        rates = self._rates(frame) or [self._usual_rate] * max(1, frames.HOP_LIMIT - hop_limit + 1)
+        rates = self._rates(frame) if self.slowed or self._is_uneven else None
+        links: int = len(rates) if rates else max(1, frames.HOP_LIMIT - hop_limit + 1)
         # A trimmed frame was whole until the last hop, or else at least on its first link.
-        whole = {frames.DSCP_TRIMMED_LASTHOP: len(rates) - 1, frames.DSCP_TRIMMED: 1}.get(dscp, 0)
-        full_frame = self._plan.nic.slot * self._usual_rate
-        return sum(
-            self._plan.topology.link_delay + (full_frame if hop < whole else len(frame)) / rate
-            for hop, rate in enumerate(rates)
-        )
+        whole: int = dscp == frames.DSCP_TRIMMED
+        if dscp == frames.DSCP_TRIMMED_LASTHOP:
+            whole = links - 1
+        total = 0.0
+        for hop in range(links):
+            rate: float = rates[hop] if rates else self._usual_rate
+            total += self._link_delay + (self._full_frame if hop < whole else frame.length) / rate
+        return picoseconds(total)
 
-    def _rates(self, frame: bytes) -> list[float] | None:
-        """Of each link on the frame's path, unless all links are alike."""
+    def _rates(self, frame: Frame) -> list[float] | None:
+        """Of each link on the frame's path, unless it is garbage."""
         plan, topology = self._plan, self._plan.topology
-        if not self.slowed and not topology.link_rates:
-            return None
         try:
-            packet = frames.open_frame(frame, plan.nic.udp_port)
+            packet = frames.parse(frame, plan.nic.udp_port)
         except frames.BadFrameError:
             return None
         path = known_path(

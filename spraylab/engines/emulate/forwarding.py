@@ -1,0 +1,159 @@
+"""Moves frames between the embedded switches and their veth pairs.
+
+The switches run on the wall clock, in picoseconds from the forwarder's start. Dilation reaches
+them as slow port rates.
+"""
+
+import math
+import random
+import threading
+from operator import attrgetter
+from typing import Final
+
+from spraylab.engines.emulate.clock import new_lag_log
+from spraylab.engines.emulate.messages import HostSwitches
+from spraylab.engines.emulate.sockets import Poller, RawPort
+from spraylab.engines.emulate.syscalls import FOR_EVER, monotonic_ns
+from spraylab.switch.device import Driver, Switch
+from spraylab.switch.lossless import make_switch
+from spraylab.values.heap import TimerHeap
+from spraylab.values.ring import Ring
+from spraylab.values.time import NEVER
+from spraylab.wire.buffer import Frame
+
+_PS_PER_NS: Final = 1000
+_ARRIVAL = attrgetter("time")
+
+
+class _Attachment:
+    """One port of a switch, on its interface."""
+
+    def __init__(self, switch: Switch, number: int, interface: str) -> None:
+        self.switch = switch
+        self.number = number
+        self.raw = RawPort(interface)
+        self.descriptor: int = self.raw.fileno()
+        # The link's other end, if that is a switch's too.
+        self.far: _Attachment | None = None
+
+
+class Forwarder:
+    """Runs every switch on one thread. Any other thread must hold `lock` to touch a switch."""
+
+    def __init__(self, order: HostSwitches, orders: int) -> None:
+        self.lock = threading.Lock()
+        self.switches: dict[str, Switch] = {}
+        # How late each frame was sent, in seconds.
+        self.lags = new_lag_log()
+        self._epoch: int = monotonic_ns()
+        self._orders = orders
+        self._poller = Poller()
+        self._by_descriptor: dict[int, _Attachment] = {}
+        # When each port with a queue is next free, with its descriptor.
+        self._releases = TimerHeap()
+        # The ports that we have just sent a frame to.
+        self._expected: Ring[_Attachment] = Ring()
+        self._poller.watch(orders)
+        self._attach(order)
+
+    def _attach(self, order: HostSwitches) -> None:
+        by_interface = {}
+        for plan in order.switches:
+            driver = _VethDriver(self)
+            rng = random.Random(f"{order.seed} switch {plan.name}")
+            switch = self.switches[plan.name] = make_switch(None, rng, driver, order.pfc)
+            for number, interface in plan.interfaces.items():
+                switch.add_port(number, math.inf)
+                port = _Attachment(switch, number, interface)
+                driver.attachments[number] = by_interface[interface] = port
+                self._by_descriptor[port.descriptor] = port
+                self._poller.watch(port.descriptor)
+        for plan in order.switches:
+            for number, far in plan.far_interfaces.items():
+                by_interface[plan.interfaces[number]].far = by_interface[far]
+
+    def switch_time(self) -> int:
+        """The time now, on the switches' clock."""
+        return (monotonic_ns() - self._epoch) * _PS_PER_NS
+
+    def forward(self) -> None:
+        """Returns when the descriptor `orders` is readable."""
+        acquire, release = self.lock.acquire, self.lock.release
+        has_order = False
+        while not has_order:
+            ready = self._poller.wait(self._patience())
+            has_order = self._orders in ready
+            if has_order:
+                ready.remove(self._orders)
+            acquire()
+            try:
+                # With one port ready, its first frame is the oldest, and is seldom followed.
+                if len(ready) == 1:
+                    self._take_one(self._by_descriptor[ready[0]])
+                else:
+                    self._take_all(ready)
+                # A veth pair has usually delivered a frame when `send` returns, so skip the poll.
+                while self._expected.count:
+                    self._take_one(self._expected.pop())
+            finally:
+                release()
+
+    def _patience(self) -> int:
+        if self._releases.time == NEVER:
+            return FOR_EVER
+        return max(0, (self._releases.time - self.switch_time()) // _PS_PER_NS + 1)
+
+    def _take_one(self, port: _Attachment) -> None:
+        frame = port.raw.read_frame()
+        if frame is not None:
+            self._hand_in(port, frame)
+
+    def _take_all(self, ready: list[int]) -> None:
+        arrivals: list[Frame] = []
+        for descriptor in ready:
+            port: _Attachment = self._by_descriptor[descriptor]
+            while (frame := port.raw.read_frame()) is not None:
+                frame.port = descriptor
+                arrivals.append(frame)
+        if arrivals:
+            # In the order of arrival, or ports read first would win every race for a queue.
+            arrivals.sort(key=_ARRIVAL)
+        for arrival in arrivals:
+            self._hand_in(self._by_descriptor[arrival.port], arrival)
+        self._release_until(self.switch_time())
+
+    def _hand_in(self, port: _Attachment, frame: Frame) -> None:
+        arrived = (frame.time - self._epoch) * _PS_PER_NS
+        self._release_until(arrived)
+        port.switch.receive(frame, port.number, arrived)
+
+    def _release_until(self, now: int) -> None:
+        releases = self._releases
+        while releases.time <= now:
+            due = releases.time
+            port: _Attachment = self._by_descriptor[releases.key]
+            releases.pop()
+            port.switch.release(port.number, due)
+
+    def put_on_wire(self, port: _Attachment, frame: Frame, due: int) -> None:
+        """Send a frame whose slot began at `due`."""
+        port.raw.send_frame(frame)
+        self.lags.append((self.switch_time() - due) / 1e12)
+        if port.far is not None:
+            self._expected.push(port.far)
+
+    def release_at(self, port: _Attachment, due: int) -> None:
+        """Start the port's next slot then."""
+        self._releases.push(due, port.descriptor)
+
+
+class _VethDriver(Driver):
+    def __init__(self, forwarder: Forwarder) -> None:
+        self._forwarder = forwarder
+        self.attachments: dict[int, _Attachment] = {}
+
+    def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
+        self._forwarder.put_on_wire(self.attachments[port], frame, start)
+
+    def wake(self, time: int, port: int) -> None:
+        self._forwarder.release_at(self.attachments[port], time)

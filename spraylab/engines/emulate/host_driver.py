@@ -1,0 +1,155 @@
+"""Drives one host from raw sockets and the wall clock. Times are the fabric's, in picoseconds.
+
+Each event is handled at the instant that it was due, and how late that really was is recorded. So
+lateness never adds up, and frames that had arrived are always seen before a timer fires.
+"""
+
+import time
+
+from spraylab.engines.emulate import marks
+from spraylab.engines.emulate.clock import FabricClock, new_lag_log
+from spraylab.engines.emulate.messages import Overheard, Prepare
+from spraylab.engines.emulate.sockets import Poller, RawPort
+from spraylab.engines.emulate.syscalls import monotonic_ns
+from spraylab.engines.emulate.transit import Transit
+from spraylab.host.host import Host
+from spraylab.values.heap import TimerHeap
+from spraylab.values.time import NEVER, microseconds
+from spraylab.wire.buffer import Frame
+from spraylab.wire.frames import control_key
+
+
+class HostDriver:
+    """The part of an agent that every frame passes through."""
+
+    def __init__(self, order: Prepare) -> None:
+        self.host = Host(order.plan)
+        self.transit = Transit(order.plan)
+        self.ports: list[RawPort] = [RawPort(interface) for interface in order.interfaces]
+        self.poller = Poller()
+        # A silent host sends nothing, and goes on logging what arrives.
+        self.silent = False
+        # All that arrived before this time has been read.
+        self.read_until = 0
+        # How late each event was handled, in microseconds.
+        self.lags = new_lag_log()
+        self.overheard: list[Overheard] = []
+        # As in `AgentReport`.
+        self.departures: list[tuple[bytes, float]] = []
+        self.arrivals: list[tuple[bytes, float]] = []
+        self._times_control: bool = order.times_control
+        self._has_delay: bool = order.spool is not None
+        self._planes: dict[int, int] = {}
+        # The frames that are still on the wire, by a serial number, and when each is due.
+        self._held: dict[int, Frame] = {}
+        self._due = TimerHeap()
+        self._serial = 0
+        self._now = 0
+        self._epoch_ns = 0
+        self._ps_per_ns = 0.0
+        for plane, port in enumerate(self.ports):
+            self._planes[port.fileno()] = plane
+            self.poller.watch(port.fileno())
+
+    def set_clock(self, clock: FabricClock) -> None:
+        """Call before `drive`."""
+        self._epoch_ns, self._ps_per_ns = round(clock.epoch * 1e9), clock.span(1e-3)
+
+    def drive(self, until_ns: int) -> list[int]:
+        """Run until then on the monotonic clock, or until the host has news for the conductor.
+
+        If any of the poller's other descriptors are readable, it returns those at once.
+        """
+        host, ended = self.host, self.host.ended
+        others: list[int] = []
+        while True:
+            ready = self.poller.wait(self._patience(until_ns))
+            woke_ns = monotonic_ns()
+            self.read_until = self._fabric_time(woke_ns)
+            for descriptor in ready:
+                if descriptor in self._planes:
+                    self._read(self._planes[descriptor])
+                else:
+                    others.append(descriptor)
+            if others:
+                return others
+            self._catch_up()
+            if woke_ns >= until_ns or host.ended != ended or host.copies or self.overheard:
+                return others
+
+    def change_carrier(self, plane: int, up: bool) -> None:
+        """Tell the host, after all that came before."""
+        self._catch_up()
+        if not self.silent:
+            self._now = max(self._now, self.read_until)
+            self.host.set_carrier(plane, up, self._now)
+            self._advance()
+
+    def put_on_wire(self, plane: int, frame: Frame) -> None:
+        """Send a frame, and count it if the port is down."""
+        port: RawPort = self.ports[plane]
+        if not port.send_frame(frame):
+            self.host.log.counters.ports[plane].frames_refused += 1
+
+    def flush_wire(self) -> None:
+        """Deliver every frame that has arrived, due or not."""
+        for plane in range(len(self.ports)):
+            self._read(plane)
+        while self._held:
+            self._handle(self._due.time)
+
+    def _fabric_time(self, ns: int) -> int:
+        return int((ns - self._epoch_ns) * self._ps_per_ns)
+
+    def _next_due(self) -> int:
+        return min(NEVER if self.silent else self.host.deadline, self._due.time)
+
+    def _patience(self, until_ns: int) -> int:
+        due = self._next_due()
+        if due < self._fabric_time(until_ns):
+            until_ns = self._epoch_ns + int(due / self._ps_per_ns) + 1
+        return max(0, until_ns - monotonic_ns())
+
+    def _read(self, plane: int) -> None:
+        port: RawPort = self.ports[plane]
+        while (frame := port.read_frame()) is not None:
+            due = self._fabric_time(frame.time)
+            if marks.is_marked(frame):
+                self.overheard.append(Overheard(plane, frame.to_bytes()))
+                if not marks.is_for_nic(frame):
+                    self.host.log.counters.ports[plane].frames_received += 1
+                    self.host.log.capture(frame.to_bytes(), due, plane, False)
+                    continue
+            if self._times_control and (key := control_key(frame)):
+                self.arrivals.append((key, frame.time / 1e9))
+            if self._has_delay:
+                due += self.transit.duration(frame)
+            frame.port = plane
+            self._serial += 1
+            self._held[self._serial] = frame
+            self._due.push(due, self._serial)
+
+    def _catch_up(self) -> None:
+        while (due := self._next_due()) <= self.read_until:
+            if not self.silent:
+                self.lags.append(microseconds(self._fabric_time(monotonic_ns()) - due))
+            self._handle(due)
+
+    def _handle(self, due: int) -> None:
+        self._now = max(self._now, due)
+        if self._due.time <= due:
+            frame: Frame = self._held.pop(self._due.key)
+            self._due.pop()
+            if not self.host.receive(frame, frame.port, self._now):
+                return
+        if not self.silent:
+            self._advance()
+
+    def _advance(self) -> None:
+        self.host.advance(self._now)
+        outbox = self.host.nic.outbox
+        while outbox.count:
+            frame: Frame = outbox.pop()
+            if self._times_control and (key := control_key(frame)):
+                self.departures.append((key, time.monotonic()))
+            self.put_on_wire(frame.port, frame)
