@@ -19,7 +19,7 @@ from cythonic.symbols import Module, Project
 
 ROOT = Path(__file__).resolve().parents[1]
 CORE = """
-    spraylab/values/time.py spraylab/values/ring.py spraylab/values/heap.py
+    spraylab/values/time.py spraylab/values/ring.py spraylab/values/heap.py spraylab/values/int_map.py
     spraylab/values/host_log.py spraylab/values/randomness.py
     spraylab/wire/buffer.py spraylab/wire/frames.py spraylab/wire/mrc.py spraylab/wire/roce.py
     spraylab/wire/pause.py
@@ -41,11 +41,9 @@ if sys.platform == "linux":
         spraylab/engines/emulate/marks.py spraylab/engines/emulate/sockets.py
         spraylab/engines/emulate/transit.py
     """.split()  # noqa: SIM905
-# Every check stays on: where C would differ from Python, it raises instead.
-DIRECTIVES = (
-    "language_level=3,infer_types=True,nonecheck=True,overflowcheck=True,binding=False,"
-    "auto_pickle=False"
-)
+# Bounds and overflow are checked. mypy rules out a stray None, except where a plug-in calls.
+_PLUGINS_CALL = ("spraylab.nic.paths", "spraylab.nic.selector", "spraylab.nic.congestion")
+DIRECTIVES = "language_level=3,infer_types=True,overflowcheck=True,binding=False,auto_pickle=False"
 # Fused multiply-adds would round differently from Python.
 FLAGS = ("-O2", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-DNDEBUG", "-w")
 _PROBE = b'#include <Python.h>\n_Static_assert(sizeof(long) == 8, "");'
@@ -129,7 +127,8 @@ class Build:
 
     def _compile(self, module: Module) -> None:
         source, code, library = (str(_staged(module, end)) for end in (".py", ".c", ".so"))
-        cython = [sys.executable, "-m", "cython", "-X", DIRECTIVES, source]
+        directives = f"{DIRECTIVES},nonecheck={module.name in _PLUGINS_CALL}"
+        cython = [sys.executable, "-m", "cython", "-X", directives, source]
         (self._work / _staged(module, ".done")).unlink(missing_ok=True)
         for command in (cython, [*self._cc, *_LINK, code, "-o", library]):
             subprocess.run(command, cwd=self._work, check=True)

@@ -8,6 +8,9 @@ BYTES_PER_US = 1 / 8e6
 
 
 class Dcqcn(RateController):
+    rate: float
+    deadline: float
+
     def __init__(
         self,
         line: Line,

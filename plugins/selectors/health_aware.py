@@ -8,6 +8,8 @@ MAX_PROBE_FACTOR = 8
 
 
 class HealthAware(Selector):
+    paths: Paths
+
     def __init__(self, paths: Paths, probe_successes: int = 3, lossy: int = 5) -> None:
         """A path that still delivers is retired once `lossy` of its last 32 packets were lost."""
         super().__init__(paths)
@@ -47,7 +49,7 @@ class HealthAware(Selector):
         if self.active is not self.paths.active:
             self.active = self.paths.active
             self.rotations = [[] for _ in self.active]
-        rotation = self.rotations[plane]
+        rotation: list[Path] = self.rotations[plane]
         if not rotation:
             rotation += self.active[plane]
             self.paths.rng.shuffle(rotation)

@@ -11,9 +11,10 @@ class SinglePath(Selector):
         self.kept: dict[int, Path] = {}
 
     def choose(self, plane: int, now: float, resend_of: Path | None) -> Path | None:
-        if plane not in self.kept or self.kept[plane].denied:
-            self.kept[plane] = self.paths.rng.choice(self.paths.active[plane])
-        return self.kept[plane]
+        path: Path | None = self.kept.get(plane)
+        if path is None or path.denied:
+            path = self.kept[plane] = self.paths.rng.choice(self.paths.active[plane])
+        return path
 
     def on_timeout(self, path: Path, silent: bool, now: float) -> None:
         if self.redraw and silent and self.kept.get(path.plane) is path:

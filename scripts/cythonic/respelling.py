@@ -105,7 +105,7 @@ class Respelling(ast.NodeVisitor):
     def _declare_locals(self, function: ast.FunctionDef) -> None:
         """In a decorator, on the blank line above."""
         kinds = local_types(self._module, function, self._owner).items()
-        line = min(one.lineno for one in [function, *function.decorator_list]) - 1
+        line = min([function.lineno, *(one.lineno for one in function.decorator_list)]) - 1
         start, end = self._starts[line - 1 : line + 1]
         if kinds and not self._module.source[start:end].strip():
             named = ", ".join(f"{name}={self._name(kind)}" for name, kind in kinds)

@@ -6,6 +6,7 @@ from typing import Final
 
 from spraylab.nic.verbs import Memory
 from spraylab.values.host_log import HostCounters
+from spraylab.values.int_map import IntMap
 from spraylab.values.native import Uint64, copy, same
 from spraylab.values.ring import Ring
 from spraylab.wire.buffer import Payload
@@ -60,21 +61,27 @@ class CheckedMemory(Memory):
         self._pool: bytearray = _pool(seed)
         self._host = host
         self._counters = counters
-        self._buffers: dict[int, Buffer] = {}
+        self._buffers: IntMap[Buffer] = IntMap()
         # The polled messages whose every block has changed, for the rank to take.
         self.ready: Ring[int] = Ring()
 
     def register(self, source: int, message: int, polled_size: int = 0) -> None:
         """A message's number is unique in its job."""
-        self._buffers[message] = Buffer(source, polled_size)
+        self._buffers.put(message, Buffer(source, polled_size))
 
     def is_whole(self, message: int) -> bool:
         """The truth about a polled message, to check the polling against."""
-        return self._buffers[message].filled == self._buffers[message].size
+        return self._buffer(message).filled == self._buffer(message).size
 
     def filled(self, message: int) -> int:
         """How many bytes have arrived, up to the first gap."""
-        return self._buffers[message].filled
+        return self._buffer(message).filled
+
+    def _buffer(self, message: int) -> Buffer:
+        buffer: Buffer | None = self._buffers.get(message)
+        if buffer is None:
+            raise KeyError(message)
+        return buffer
 
     def place(self, key: int, address: Uint64, packet: Packet) -> bool:
         message: int = address >> _OFFSET_BITS

@@ -42,7 +42,7 @@ class Services:
             for plane, rate in enumerate(config.port_rates)
         ]
         self.completions: Ring[Completion] = Ring()
-        # Each key is the peer whose connection's `expire` is to be called.
+        # Each item is a connection whose `expire` is to be called.
         self.timers = TimerHeap()
         self.probers = [Prober(self.parameters.probe_interval) for _ in self.ports]
         self.probe_at = NEVER
@@ -71,7 +71,7 @@ class Connection(DataSource):
         """A timer is never moved later. It fires for nothing and is set again, which is cheaper."""
         if deadline < self.timer_at:
             self.timer_at = deadline
-            self.nic.timers.push(deadline, self.peer)
+            self.nic.timers.push_item(deadline, self.peer, self)
             self.needs_transmit = True
 
     def path_sets(self) -> Sequence[Paths]:

@@ -7,6 +7,8 @@ from spraylab.nic.connection import Connection, Services
 from spraylab.nic.paths import PathState
 from spraylab.nic.port import Port
 from spraylab.nic.verbs import Write
+from spraylab.values.int_map import IntMap
+from spraylab.values.native import bit_length
 from spraylab.values.records import Event
 from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import frames
@@ -25,7 +27,7 @@ class Nic:
         self._ports = services.ports
         self._all_ports = self.ports_up = (1 << len(self._ports)) - 1
         self._connections: dict[int, Connection] = {}
-        self._by_source: dict[int, Connection] = {}
+        self._by_source: IntMap[Connection] = IntMap()
         self.completions = services.completions
         # For the engine to take: each frame's `port`, and in `time` when its last bit leaves.
         self.outbox = FrameQueue()
@@ -34,7 +36,7 @@ class Nic:
     def connect(self, setup: PeerSetup, now: int) -> None:
         connection = self._transport(setup, self._services)
         self._connections[setup.peer] = connection
-        self._by_source[frames.address_key(setup.addresses)] = connection
+        self._by_source.put(frames.address_key(setup.addresses), connection)
         if self.ports_up != self._all_ports:
             connection.set_local_ports(self.ports_up, now)
 
@@ -126,7 +128,9 @@ class Nic:
             if port.free_at <= now and port.has_work():
                 free |= 1 << port.plane
         while free:
-            port = self._longest_idle(free)
+            port = (
+                self._longest_idle(free) if free & free - 1 else self._ports[bit_length(free) - 1]
+            )
             free ^= 1 << port.plane
             frame = port.take(now)
             if frame is not None:
@@ -155,8 +159,7 @@ class Nic:
         timers = services.timers
         while timers.time <= now:
             due = timers.time
-            connection: Connection = self._connections[timers.key]
-            timers.pop()
+            connection: Connection = timers.pop()
             if due == connection.timer_at:
                 connection.expire(now)
         if services.probe_at <= now:

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple, SupportsFloat, final
 
 from spraylab.nic.config import NicConfig
 from spraylab.values.host_log import HostLog
+from spraylab.values.int_map import IntMap
 from spraylab.values.native import plugin_base
 from spraylab.values.records import Event
 from spraylab.wire.frames import Route
@@ -50,6 +51,7 @@ class Paths:
 
     active: list[list[Path]]
     by_ev: dict[int, Path]
+    _by_ev: IntMap[Path]
     planes: int
     planes_up: int
 
@@ -70,6 +72,9 @@ class Paths:
         self.slot = config.slot
         self.planes = len(config.port_rates)
         self.by_ev = {route.ev: Path(route) for route in routes}
+        self._by_ev = IntMap()
+        for ev, path in self.by_ev.items():
+            self._by_ev.put(ev, path)
         self.planes_up = (1 << self.planes) - 1
         self.active = []
         self._log = log
@@ -107,6 +112,9 @@ class Paths:
         self._log.events.append(row)
 
     # The rest is for the NIC.
+
+    def find(self, ev: int) -> Path | None:
+        return self._by_ev.get(ev)
 
     def may_use(self, path: Path) -> bool:
         return bool(self.planes_up >> path.plane & 1) and not path.denied

@@ -45,7 +45,8 @@ class NativeDatapath(Datapath):
         self._spare_bytes: int = pipeline.native.growth + self._state_bytes + 7
 
     def ingress(self, frame: Frame, port: int, now: int) -> bool:
-        frame.reserve(frame.size + self._spare_bytes)
+        if len(frame.data) < frame.size + self._spare_bytes:
+            frame.reserve(frame.size + self._spare_bytes)
         outcome = calls.call_ingress(
             self._ingress, self._switch, self._state_bytes, frame, port, now // PS_PER_US
         )

@@ -79,16 +79,10 @@ class HostLog:
             return
         rows = self.frames
         at = store_double(rows, grow(rows, self._row_bytes), microseconds(now))
-        at = store_little(rows, at, 1, event)
-        at = store_little(rows, at, 1, kind)
-        at = store_little(rows, at, 4, peer)
-        at = store_little(rows, at, 1, plane)
-        at = store_little(rows, at, 4, ev)
-        at = store_little(rows, at, 4, psn)
-        at = store_little(rows, at, 2, timestamp)
-        at = store_little(rows, at, 2, min(size, 0xFFFF))
-        at = store_little(rows, at, 1, retransmission)
-        at = store_little(rows, at, 1, congested)
+        at = store_little(rows, at, 7, event | kind << 8 | peer << 16 | plane << 48)
+        at = store_little(rows, at, 8, ev | psn << 32)
+        at = store_little(rows, at, 4, timestamp | min(size, 0xFFFF) << 16)
+        at = store_little(rows, at, 2, retransmission | congested << 8)
         store_little(rows, at, 4, message)
 
     def capture(self, frame: bytes, now: int, plane: int, sent: bool) -> None:

@@ -8,10 +8,8 @@
 #define INLINE static inline __attribute__((always_inline))
 
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-#define AS_BIG(x) __builtin_bswap64(x)
 #define AS_LITTLE(x) (x)
 #else
-#define AS_BIG(x) (x)
 #define AS_LITTLE(x) __builtin_bswap64(x)
 #endif
 
@@ -19,47 +17,71 @@ static __attribute__((cold, noinline, unused)) void native_outside(void) {
     PyErr_SetString(PyExc_IndexError, "outside the buffer");
 }
 
-INLINE char *native_span(PyObject *buffer, long at, long size) {
-    if (buffer == Py_None || (at | size) < 0 || at > Py_SIZE(buffer) - size) {
-        native_outside();
-        return NULL;
-    }
-    return PyByteArray_AS_STRING(buffer) + at;
+INLINE int native_inside(PyObject *buffer, long at, long size) {
+    if (__builtin_expect(buffer != Py_None && (at | size) >= 0 && at <= Py_SIZE(buffer) - size, 1))
+        return 1;
+    native_outside();
+    return 0;
 }
 
-#define SPAN(name, buffer, at, size)            \
-    char *name = native_span(buffer, at, size); \
-    if (!name) return -1
+#define START(buffer) (((PyByteArrayObject *)(buffer))->ob_start)
+#define SPAN(name, buffer, at, size)                 \
+    if (!native_inside(buffer, at, size)) return -1; \
+    char *name = START(buffer) + (at)
+
+INLINE char *native_span(PyObject *buffer, long at, long size) {
+    return native_inside(buffer, at, size) ? PyByteArray_AS_STRING(buffer) + at : NULL;
+}
+
+/* In parts that each fit a register, so that nothing goes through memory on the way. */
+INLINE uint64_t get_little(const char *start, int size) {
+    uint64_t value = 0, part;
+    int at = 0;
+#pragma GCC unroll 4
+    for (int width = 8; width; width /= 2)
+        if (size & width) {
+            part = 0;
+            memcpy(&part, start + at, width);
+            value |= AS_LITTLE(part) << 8 * at;
+            at += width;
+        }
+    return value;
+}
+
+INLINE void put_little(char *start, int size, uint64_t value) {
+    int at = 0;
+#pragma GCC unroll 4
+    for (int width = 8; width; width /= 2)
+        if (size & width) {
+            uint64_t part = AS_LITTLE(value >> 8 * at);
+            memcpy(start + at, &part, width);
+            at += width;
+        }
+}
 
 INLINE long native_load(PyObject *buffer, long at, int size) {
     SPAN(start, buffer, at, size);
-    uint64_t value = 0;
-    memcpy(&value, start, size);
-    return AS_BIG(value) >> (64 - 8 * size);
+    return __builtin_bswap64(get_little(start, size)) >> (64 - 8 * size);
 }
 
 INLINE unsigned long native_load64(PyObject *buffer, long at) {
-    return native_span(buffer, at, 8) ? (unsigned long)native_load(buffer, at, 8) : 1;
+    return native_inside(buffer, at, 8) ? (unsigned long)native_load(buffer, at, 8) : 1;
 }
 
 INLINE int native_store(PyObject *buffer, long at, int size, uint64_t value) {
     SPAN(start, buffer, at, size);
-    value = AS_BIG(value << (64 - 8 * size));
-    memcpy(start, &value, size);
+    put_little(start, size, __builtin_bswap64(value << (64 - 8 * size)));
     return 0;
 }
 
 INLINE long native_load_little(PyObject *buffer, long at, int size) {
     SPAN(start, buffer, at, size);
-    uint64_t value = 0;
-    memcpy(&value, start, size);
-    return AS_LITTLE(value);
+    return get_little(start, size);
 }
 
 INLINE long native_store_little(PyObject *buffer, long at, int size, uint64_t value) {
     SPAN(start, buffer, at, size);
-    value = AS_LITTLE(value);
-    memcpy(start, &value, size);
+    put_little(start, size, value);
     return at + size;
 }
 
@@ -69,7 +91,7 @@ typedef union {
 } native_double;
 
 INLINE double native_load_double(PyObject *buffer, long at) {
-    if (!native_span(buffer, at, 8)) return -1;
+    if (!native_inside(buffer, at, 8)) return -1;
     return (native_double){.bits = native_load_little(buffer, at, 8)}.value;
 }
 
@@ -79,68 +101,44 @@ INLINE long native_store_double(PyObject *buffer, long at, double value) {
 
 INLINE int native_clear(PyObject *buffer, long at, long size) {
     SPAN(start, buffer, at, size);
-    memset(start, 0, size);
+    if (size) memset(start, 0, size);
     return 0;
 }
 
 INLINE int native_copy(PyObject *target, long at, PyObject *source, long start, long size) {
     SPAN(to, target, at, size);
     SPAN(from, source, start, size);
-    memmove(to, from, size);
+    if (size) memmove(to, from, size);
     return 0;
 }
 
 INLINE int native_same(PyObject *one, long at, PyObject *other, long start, long size) {
     SPAN(left, one, at, size);
     SPAN(right, other, start, size);
-    return memcmp(left, right, size) == 0;
+    return !size || memcmp(left, right, size) == 0;
 }
 
 INLINE long native_grow(PyObject *buffer, long size) {
-    if (!native_span(buffer, 0, 0)) return -1;
+    if (!native_inside(buffer, 0, 0)) return -1;
     long at = Py_SIZE(buffer);
     return PyByteArray_Resize(buffer, at + size) ? -1 : at;
 }
 
 #define MASK_BYTES 56
 
-/* Headers are so short that calling zlib-ng through Python would cost more than their CRC. */
-static inline uint32_t short_crc32(const char *at, long size, uint32_t crc, const char *mask) {
-    static uint32_t table[8][256];
-    if (!table[7][255]) {
-        for (uint32_t byte = 0; byte < 256; byte++) {
-            uint32_t rest = byte;
-            for (int bit = 0; bit < 64; bit++) {
-                rest = rest >> 1 ^ (rest & 1 ? 0xEDB88320u : 0);
-                table[bit / 8][byte] = rest;
-            }
-        }
-    }
-    crc = ~crc;
-    for (int words = 0; size >= 8; at += 8, size -= 8, words++) {
-        uint64_t next, ones = 0;
-        memcpy(&next, at, 8);
-        if (words < MASK_BYTES / 8) memcpy(&ones, mask + 8 * words, 8);
-        next = AS_LITTLE(next | ones) ^ crc;
-        crc = 0;
-#pragma GCC unroll 8
-        for (int byte = 0; byte < 8; byte++) crc ^= table[7 - byte][next >> 8 * byte & 0xFF];
-    }
-    if (size >= 4) {
-        uint32_t rest = crc;
-        crc = 0;
-#pragma GCC unroll 4
-        for (int byte = 0; byte < 4; byte++) crc ^= table[3 - byte][(rest >> 8 * byte ^ at[byte]) & 0xFF];
-        at += 4, size -= 4;
-    }
-    for (; size > 0; at++, size--) crc = crc >> 8 ^ table[0][(crc ^ *at) & 0xFF];
-    return ~crc;
-}
-
-INLINE long native_masked_crc32(PyObject *buffer, long at, long size, long crc, PyObject *mask) {
+INLINE long native_fingerprint(PyObject *buffer, long at, long size, PyObject *mask) {
     SPAN(start, buffer, at, size < MASK_BYTES ? -1 : size);
     SPAN(ones, mask, 0, MASK_BYTES);
-    return short_crc32(start, size, crc, ones);
+    uint64_t hash = size;
+#define MIX(word) (hash = (hash ^ (word)) * 0x9E3779B97F4A7C15u, hash ^= hash >> 32)
+#pragma GCC unroll 7
+    for (int done = 0; done < MASK_BYTES; done += 8)
+        MIX(get_little(start + done, 8) | get_little(ones + done, 8));
+    long done = MASK_BYTES;
+    for (; done + 8 <= size; done += 8) MIX(get_little(start + done, 8));
+    for (; done < size; done++) MIX((uint8_t)start[done]);
+#undef MIX
+    return hash >> 1;
 }
 
 INLINE long *native_cell(PyObject *words, size_t index) {
@@ -164,5 +162,65 @@ INLINE int native_set_word(PyObject *words, long index, long value) {
 }
 
 INLINE long native_bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
+
+/* A binary heap: the items in a list, and at the same places in `order` their times and keys. */
+typedef struct {
+    uint64_t key;
+    int64_t time;
+} native_timer;
+
+#define EARLIER(one, other)                                                       \
+    ((__int128)((unsigned __int128)(one).time << 64 | (one).key) < \
+     (__int128)((unsigned __int128)(other).time << 64 | (other).key))
+#define HEAP_ITEMS(items) (((PyListObject *)(items))->ob_item)
+
+INLINE void heap_rise(native_timer *timers, PyObject **slots, long at, native_timer timer, PyObject *item) {
+    for (long parent; at && EARLIER(timer, timers[parent = (at - 1) >> 1]); at = parent)
+        timers[at] = timers[parent], slots[at] = slots[parent];
+    timers[at] = timer, slots[at] = item;
+}
+
+INLINE int native_heap_push(PyObject *order, PyObject *items, long time, long key, PyObject *item) {
+    long count = Py_SIZE(items), size = (count + 1) * sizeof(native_timer);
+    if (Py_SIZE(order) < size && PyByteArray_Resize(order, 2 * size)) return -1;
+    if (count < ((PyListObject *)items)->allocated) {
+        Py_INCREF(item);
+        Py_SET_SIZE(items, count + 1);
+    } else if (PyList_Append(items, item)) {
+        return -1;
+    }
+    heap_rise((native_timer *)START(order), HEAP_ITEMS(items), count, (native_timer){key, time}, item);
+    return 0;
+}
+
+INLINE native_timer *heap_timers(PyObject *order, PyObject *items) {
+    long size = Py_SIZE(items) * sizeof(native_timer);
+    return native_inside(order, 0, size ? size : -1) ? (native_timer *)START(order) : NULL;
+}
+
+INLINE PyObject *native_heap_pop(PyObject *order, PyObject *items) {
+    native_timer *timers = heap_timers(order, items);
+    if (!timers) return NULL;
+    PyObject **slots = HEAP_ITEMS(items), *least = slots[0];
+    long last = Py_SIZE(items) - 1, at = 0;
+    Py_SET_SIZE(items, last);
+    /* The hole sinks to a leaf with no branch to guess, and the last timer rises from there. */
+    for (long child = 1; child < last; at = child, child = 2 * at + 1) {
+        child += EARLIER(timers[child + 1], timers[child]) & (child + 1 < last);
+        timers[at] = timers[child], slots[at] = slots[child];
+    }
+    heap_rise(timers, slots, at, timers[last], slots[last]);
+    return least;
+}
+
+INLINE long native_heap_time(PyObject *order, PyObject *items) {
+    native_timer *timers = heap_timers(order, items);
+    return timers ? timers->time : -1;
+}
+
+INLINE long native_heap_key(PyObject *order, PyObject *items) {
+    native_timer *timers = heap_timers(order, items);
+    return timers ? (long)timers->key : -1;
+}
 
 #endif

@@ -13,9 +13,11 @@ cdef extern from "spraylab/values/native.h":
     int copy "native_copy" (bytearray target, long at, bytearray source, long start, long size) except -1
     bint same "native_same" (bytearray one, long at, bytearray other, long start, long size) except -1
     long grow "native_grow" (bytearray buffer, long size) except -1
-    long masked_crc32 "native_masked_crc32" (
-        bytearray buffer, long at, long size, long crc, bytearray mask
-    ) except -1
+    long fingerprint "native_fingerprint" (bytearray buffer, long at, long size, bytearray mask) except -1
     long word "native_word" (object words, long index) except? -1
     int set_word "native_set_word" (object words, long index, long value) except -1
     long bit_length "native_bit_length" (unsigned long value)
+    int heap_push "native_heap_push" (bytearray order, list items, long time, long key, object item) except -1
+    object heap_pop "native_heap_pop" (bytearray order, list items)
+    long heap_time "native_heap_time" (bytearray order, list items) except? -1
+    long heap_key "native_heap_key" (bytearray order, list items) except -1

@@ -3,9 +3,9 @@
 In both forms, reaching outside a buffer raises IndexError.
 """
 
+import heapq
 import struct
-import zlib
-from typing import TypeVar
+from typing import Any, TypeVar
 
 # In compiled code an `int` is a signed 64-bit number, and this an unsigned one.
 Uint64 = int
@@ -73,10 +73,9 @@ def same(one: bytearray, at: int, other: bytearray, start: int, size: int) -> bo
     return one[_span(one, at, size)] == other[_span(other, start, size)]
 
 
-def masked_crc32(buffer: bytearray, at: int, size: int, crc: int, mask: bytearray) -> int:
-    """Continue a CRC-32 over some headers, reading ones wherever a 56-byte mask has them."""
-    masked = load_little(buffer, at, size) | load_little(mask, 0, 56)
-    return zlib.crc32(masked.to_bytes(size, "little"), crc)
+def fingerprint(buffer: bytearray, at: int, size: int, mask: bytearray) -> int:
+    """A hash of some headers that ignores the bits set in a 56-byte mask. Only equality counts."""
+    return hash((load_little(buffer, at, size) | load_little(mask, 0, 56)).to_bytes(size, "little"))
 
 
 def word(words: memoryview, index: int) -> int:
@@ -96,3 +95,22 @@ def grow(buffer: bytearray, size: int) -> int:
     """Lengthen a buffer, and return where the new bytes start. The caller sets them all."""
     buffer += bytes(size)
     return len(buffer) - size
+
+
+def heap_push(order: bytearray, items: list[Any], time: int, key: int, item: object) -> None:
+    """The `heap_` functions own both containers. In C, `order` holds the times and keys."""
+    heapq.heappush(items, (time, key, item))
+
+
+def heap_pop(order: bytearray, items: list[Any]) -> Any:
+    return heapq.heappop(items)[2]
+
+
+def heap_time(order: bytearray, items: list[Any]) -> int:
+    time: int = items[0][0]
+    return time
+
+
+def heap_key(order: bytearray, items: list[Any]) -> int:
+    key: int = items[0][1]
+    return key

@@ -1,20 +1,30 @@
 """A frame's bytes, as they pass between NICs, links and switches.
 
-A simulated frame may be hollow: its headers are there, but its payload is written in only if
-something looks at it. It is as long on the wire either way, so no time depends on that.
+A simulated frame may be hollow: its headers are there, but its payload and iCRC are written in only
+if something looks at them. It is as long on the wire either way, so no time depends on that.
 """
 
 from typing import Any, Final
 
 from zlib_ng import zlib_ng
 
-from spraylab.values.native import clear, copy, store_little
+from spraylab.values.native import clear, copy, fingerprint, load, store, store_little
 
 ICRC_BYTES: Final = 4
 
 # Enough for the headers of most frames, and what a switch keeps behind them.
 _FIRST_CAPACITY: Final = 192
 _MOST_SPARES: Final = 4096
+
+# The iCRC reads ones in place of the fields that may change on the way.
+_VARIABLE_BITS: bytearray = bytearray.fromhex(
+    "0fffffff 000000ff"  # IPv6's traffic class, flow label and hop limit
+    + 32 * "00"
+    + "00000000 0000ffff"  # UDP's checksum
+    + "00000000 ff000000"  # the BTH's reserved byte
+)
+# The CRC-32 of the eight bytes of ones that stand in for InfiniBand's local route header.
+_ICRC_SEED: Final = 0x2144DF1C
 
 
 class Payload:
@@ -51,11 +61,13 @@ class Frame:
         # What a P4 program that runs as Python keeps from ingress to egress.
         self.parsed: Any = None
 
-        # While hollow: the part of a message that follows the headers, and their iCRC so far.
+        # While hollow: the part of a message that follows the headers, how many of the headers'
+        # bytes the iCRC covers, and a fingerprint of those as they were sent.
         self.payload: Payload | None = None
         self.payload_offset = 0
         self.payload_bytes = 0
-        self.crc = 0
+        self.covered = 0
+        self.sent_as = 0
         # What the sending NIC will log of a control frame.
         self.kind = 0
         self.peer = 0
@@ -74,17 +86,33 @@ class Frame:
         self.size = self.length = at + size
         return at
 
+    def leave_hollow(self, start: int, payload: Payload | None, offset: int, size: int) -> None:
+        """End the frame with part of a message. Its iCRC covers the bytes from `start` on."""
+        self.payload, self.payload_offset, self.payload_bytes = payload, offset, size
+        self.length = self.size + size + (-size & 3) + ICRC_BYTES
+        self.covered = self.size - start
+        self.sent_as = fingerprint(self.data, start, self.covered, _VARIABLE_BITS)
+
+    def is_as_sent(self) -> bool:
+        """Of a hollow frame: whether its iCRC would be right."""
+        start = self.size - self.covered
+        return start >= 0 and self.sent_as == fingerprint(
+            self.data, start, self.covered, _VARIABLE_BITS
+        )
+
     def fill(self) -> None:
         """Write in a hollow frame's payload, padding and iCRC."""
-        if self.size == self.length or self.payload is None:
+        if self.size == self.length:
             return
-        at, padded = self.size, self.payload_bytes + -self.payload_bytes % 4
-        self.reserve(at + padded + ICRC_BYTES)
-        clear(self.data, at + padded - 4, 4)
-        self.payload.read(self.payload_offset, self.payload_bytes, self.data, at)
-        store_little(
-            self.data, at + padded, ICRC_BYTES, long_crc32(self.data, at, padded, self.crc)
-        )
+        at, end = self.size, self.size + self.payload_bytes + (-self.payload_bytes & 3)
+        self.reserve(end + ICRC_BYTES)
+        clear(self.data, at + self.payload_bytes, end + ICRC_BYTES - at - self.payload_bytes)
+        if self.payload is not None:
+            self.payload.read(self.payload_offset, self.payload_bytes, self.data, at)
+        if at >= self.covered:
+            # Headers that were changed on the way get an iCRC that is wrong, as theirs would be.
+            right = icrc(self.data, at - self.covered, end)
+            store_little(self.data, end, ICRC_BYTES, right if self.is_as_sent() else ~right)
         self.size = self.length
 
     def to_bytes(self) -> bytes:
@@ -172,6 +200,10 @@ def drain(frames: FrameQueue) -> list[tuple[int, bytes]]:
     return drained
 
 
-def long_crc32(buffer: bytearray, at: int, size: int, crc: int) -> int:
-    """Continue a CRC-32 over a payload."""
-    return zlib_ng.crc32(memoryview(buffer)[at : at + size], crc)
+def icrc(data: bytearray, start: int, end: int) -> int:
+    """The invariant CRC of the bytes from an IPv6 header on, as RoCEv2 has it."""
+    masked = bytearray(end - start)
+    copy(masked, 0, data, start, end - start)
+    for at in range(0, len(_VARIABLE_BITS), 4):
+        store(masked, at, 4, load(masked, at, 4) | load(_VARIABLE_BITS, at, 4))
+    return zlib_ng.crc32(masked, _ICRC_SEED)

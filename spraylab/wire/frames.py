@@ -7,14 +7,14 @@ import struct
 from collections.abc import Sequence
 from typing import Final
 
-from spraylab.values.native import copy, load, masked_crc32, same, store, store_little
+from spraylab.values.native import copy, load, load_little, same, store
 from spraylab.wire.buffer import (
     ICRC_BYTES,
     BytesPayload,
     Frame,
     Payload,
     frame_of,
-    long_crc32,
+    icrc,
     new_frame,
 )
 
@@ -58,10 +58,8 @@ _IPV6_BYTES: Final = 40
 _SOURCE_PORT: Final = 40
 _DESTINATION_PORT: Final = 42
 _UDP_LENGTH: Final = 44
-_UDP_CHECKSUM: Final = 46
 _OPCODE: Final = 48
 _PAD: Final = 49
-_BTH_RESERVED: Final = 52
 _QP: Final = 53
 _FLAGS: Final = 56
 _PSN: Final = 57
@@ -71,10 +69,6 @@ _OUTER_BYTES: Final = _ETHERNET_BYTES + _IPV6_BYTES
 _IPV6: Final = struct.Struct("!4xHBB16s16s")
 _SRH: Final = struct.Struct("!BBBBB3x")
 _UDP_BTH: Final = struct.Struct("!HH6xH8x")
-# The CRC-32 of the eight bytes of ones that stand in for InfiniBand's local route header.
-_ICRC_SEED: Final = 0x2144DF1C
-# Beyond this, zlib-ng is quicker than a CRC of our own.
-_SHORT_BODY: Final = 512
 
 
 class BadFrameError(Exception):
@@ -95,24 +89,6 @@ def nominal_bytes(body: int) -> int:
 def unwrap_psn(psn: int, near: int) -> int:
     """The count nearest to `near` whose low 24 bits are `psn`."""
     return near + (psn - near + _HALF_PSNS & PSN_MASK) - _HALF_PSNS
-
-
-def _variable_fields() -> bytearray:
-    """The iCRC reads ones in place of the fields that may change on the way."""
-    mask = bytearray(_FLAGS)
-    store(mask, 0, 4, 0x0FFFFFFF)  # the traffic class and flow label
-    store(mask, _HOP_LIMIT, 1, 0xFF)
-    store(mask, _UDP_CHECKSUM, 2, 0xFFFF)
-    store(mask, _BTH_RESERVED, 1, 0xFF)
-    return mask
-
-
-_ICRC_MASK: bytearray = _variable_fields()
-
-
-def _header_crc(data: bytearray, inner: int, end: int) -> int:
-    """The iCRC from the inner IPv6 header as far as `end`."""
-    return masked_crc32(data, inner, end - inner, _ICRC_SEED, _ICRC_MASK)
 
 
 class Route:
@@ -166,19 +142,14 @@ class Route:
         return frame
 
     def finish(self, frame: Frame, payload: Payload | None, offset: int, size: int) -> None:
-        """End a frame with `size` bytes of a message. If there are any, it is left hollow."""
-        data, inner, pad = frame.data, self._inner, -size % 4
+        """End a frame with `size` bytes of a message. It is left hollow."""
+        data, inner, pad = frame.data, self._inner, -size & 3
         length = frame.size + size + pad + ICRC_BYTES
         store(data, _ETHERNET_BYTES + _PAYLOAD_LENGTH, 2, length - _OUTER_BYTES)
         store(data, inner + _PAYLOAD_LENGTH, 2, length - inner - _IPV6_BYTES)
         store(data, inner + _UDP_LENGTH, 2, length - inner - _IPV6_BYTES)
         store(data, inner + _PAD, 1, pad << 4)
-        frame.crc = _header_crc(data, inner, frame.size)
-        if size:
-            frame.payload, frame.payload_offset, frame.payload_bytes = payload, offset, size
-            frame.length = length
-        else:
-            store_little(data, frame.extend(ICRC_BYTES), ICRC_BYTES, frame.crc)
+        frame.leave_hollow(inner, payload, offset, size)
 
     def seal(self, dscp: int, opcode: int, qp: int, flags: int, psn: int, body: bytes) -> bytes:
         """A whole frame with any body, for tools that make their own."""
@@ -292,21 +263,16 @@ def parse(frame: Frame, udp_port: int) -> Packet:
 
 
 def _check_icrc(frame: Frame, inner: int, end: int) -> None:
-    data, body, icrc = frame.data, inner + _INNER_BYTES, end - ICRC_BYTES
-    if inner + _IPV6_BYTES + load(data, inner + _PAYLOAD_LENGTH, 2) != end or icrc < body:
+    data, covered_end = frame.data, end - ICRC_BYTES
+    stated_end = inner + _IPV6_BYTES + load(data, inner + _PAYLOAD_LENGTH, 2)
+    if stated_end != end or covered_end < inner + _INNER_BYTES:
         raise BadFrameError("bad length")
-    if frame.size < frame.length == end:
+    if frame.size < frame.length == end and frame.size - frame.covered == inner:
         # Nothing has touched a hollow frame's payload, so its headers decide.
-        intact = _header_crc(data, inner, frame.size) == frame.crc
+        intact = frame.is_as_sent()
     else:
         frame.fill()
-        if icrc - body < _SHORT_BODY:
-            crc = _header_crc(data, inner, icrc)
-        else:
-            crc = long_crc32(data, body, icrc - body, _header_crc(data, inner, body))
-        # It is sent least significant byte first.
-        swapped = (crc & 0xFF) << 24 | (crc & 0xFF00) << 8 | crc >> 8 & 0xFF00 | crc >> 24
-        intact = load(data, icrc, ICRC_BYTES) == swapped
+        intact = load_little(data, covered_end, ICRC_BYTES) == icrc(data, inner, covered_end)
     if not intact:
         raise BadFrameError("bad iCRC")
 

@@ -18,7 +18,7 @@ def nscc():
 
 
 def ack(nscc, delay, size=9 * MTU, marked=False, now=1.0):
-    nscc.on_packets_acked(size=size, rtt=RTT + delay, marked=marked, in_flight=50_000, now=now)
+    nscc.on_packets_acked(size, RTT + delay, marked, in_flight=50_000, now=now, hold=False)
 
 
 def test_the_window_starts_at_its_limit_and_follows_a_shorter_rtt(nscc):

@@ -7,6 +7,7 @@ from collections import deque
 import pytest
 
 from spraylab.values.heap import TimerHeap
+from spraylab.values.int_map import IntMap
 from spraylab.values.randomness import Random
 from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER, microseconds, picoseconds
@@ -31,17 +32,23 @@ def test_a_ring_behaves_as_a_deque_while_it_grows_and_wraps():
 def test_the_timer_heap_orders_by_time_and_then_key():
     rng, heap, model = random.Random(1), TimerHeap(), []
     for _ in range(5000):
-        pair, draw = (rng.randrange(20), rng.randrange(20)), rng.random()
-        if not model or draw < 0.4:
-            heap.push(*pair)
+        pair, draw = (rng.randrange(-5, 20), rng.randrange(20)), rng.random()
+        if not model or draw < 0.55:
+            heap.push_item(*pair, pair)
             heapq.heappush(model, pair)
-        elif draw < 0.65:
-            heap.replace(*pair)
-            heapq.heapreplace(model, pair)
         else:
-            heap.pop()
-            heapq.heappop(model)
+            assert heap.pop() == heapq.heappop(model)
         assert (heap.time, heap.key) == model[0] if model else heap.time == NEVER
+
+
+def test_an_int_map_behaves_as_a_dict():
+    rng, ours, model = random.Random(1), IntMap(), {}
+    keys = [0, 2**32 - 1, *range(0, 2**32, 2**26), *(rng.getrandbits(32) for _ in range(300))]
+    for value in range(2000):
+        key = rng.choice(keys)
+        assert ours.get(key) == model.get(key)
+        ours.put(key, value)
+        model[key] = value
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 16, 17, 300])

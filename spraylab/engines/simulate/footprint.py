@@ -10,20 +10,21 @@ from spraylab.nic.paths import Path
 from spraylab.values import core
 from spraylab.wire.buffer import Frame
 
-# A smaller fabric fits in the cache.
-_FEWEST_NODES: Final = 64
+# With fewer steps than this to a lookahead, all that they touch fits in the cache.
+_FEWEST_STEPS: Final = 600
 # A host with more connections than this uses few of them on any one turn.
 _MOST_ENTRIES: Final = 4
 _MOST_OBJECTS: Final = 400
 
 
-def plan_prefetching(scheduler: Scheduler) -> None:
-    """Call once the run is under way, when its queues have grown. Later calls do nothing."""
-    if scheduler.prefetches or len(scheduler.nodes) < _FEWEST_NODES or not core.MODULES:
-        return
-    scheduler.prefetches = True
-    for node in scheduler.nodes:
-        node.footprint = _footprint(node)
+def plan_prefetching(scheduler: Scheduler, steps: int, span: int) -> None:
+    """Turn prefetching on or off, given that the scheduler took so many steps in a span of time."""
+    is_busy = span // scheduler.lookahead <= steps // _FEWEST_STEPS
+    scheduler.prefetches = is_busy and bool(core.MODULES)
+    node: Node
+    for node in scheduler.nodes if scheduler.prefetches else []:
+        if not node.footprint:
+            node.footprint = _footprint(node)
 
 
 def _footprint(node: Node) -> bytearray:

@@ -14,8 +14,7 @@ from spraylab.switch.device import Switch
 from spraylab.switch.lossless import LosslessSwitch, make_switch
 from spraylab.switch.program import Program
 from spraylab.values.entries import Count
-from spraylab.values.records import captured
-from spraylab.values.time import NEVER, microseconds
+from spraylab.values.time import NEVER
 from spraylab.wire.buffer import Frame
 
 
@@ -31,32 +30,22 @@ class SwitchNode(Node):
         super().__init__(scheduler)
         self._program = program
         self._telemetry = SwitchTelemetry(name, experiment.wiring, spool)
-        self._spool = spool
-        self._snap = experiment.scenario.pcap_snap
-        hops = [hop for hop in experiment.tapped_hops if hop[0] == name]
-        self._taps = {experiment.wiring.port(*hop): topology.link_name(hop) for hop in hops}
         rng = random.Random(f"{experiment.scenario.seed} switch {name}")
         self.switch: Switch = make_switch(program, rng, self, experiment.settings.pfc)
         self.queues = self.switch.queues
         # Whether a sample could show anything new: a large fabric is mostly idle.
         self._is_active = False
 
-    def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
-        if self._taps and port in self._taps:
-            record = captured(frame.to_bytes(), microseconds(start), 0, True, self._snap)
-            self._spool.add_tapped(self._taps[port], record)
-        Node.emit(self, port, frame, start, end)
-
     def run(self, horizon: int) -> int:
         events, switch = self.events, self.switch
         self._is_active = True
         while events.time < horizon:
             time, port = events.time, events.key & PORT_MASK
-            if events.key == port:
-                events.pop()
+            frame: Frame | None = events.pop()
+            if frame is None:
                 switch.release(port, time)
             else:
-                switch.receive(self.arrival(port), port, time)
+                switch.receive(frame, port, time)
         return events.time
 
     def set_rate(self, port: int, rate: float) -> None:
@@ -128,7 +117,7 @@ class HostNode(Node):
                 return arrival
             else:
                 port = events.key & PORT_MASK
-                if host.receive(self.arrival(port), port, arrival) and not self.silent:
+                if host.receive(events.pop(), port, arrival) and not self.silent:
                     self._advance(arrival)
 
     def _advance(self, now: int) -> None:

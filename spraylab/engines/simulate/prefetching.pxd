@@ -5,12 +5,17 @@ from cpython.list cimport PyList_GET_ITEM
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.object cimport Py_TYPE, PyObject
 
-from spraylab.values.native cimport grow, load_little, store_little
+from spraylab.values.heap cimport TimerHeap
+from spraylab.values.native cimport grow, store_little
 from spraylab.wire.buffer cimport Frame, FrameQueue
 
 cdef extern from "Python.h":
     void __builtin_prefetch(const void *address)
     PyObject **PySequence_Fast_ITEMS(object sequence)
+
+cdef extern from "spraylab/values/native.h":
+    ctypedef struct native_timer:
+        long time
 
 cdef inline int note_lines(bytearray addresses, const void *start, size_t size) except -1:
     cdef size_t line = <size_t>start & ~<size_t>63
@@ -38,26 +43,44 @@ cdef inline void prefetch_lines(const void *start, int count) noexcept:
     for line in range(count):
         __builtin_prefetch(<const char *>start + 64 * line)
 
-cdef inline int prefetch_frames(list queues, long depth) except -1:
-    # Breadth first, so that the misses of different queues overlap.
-    cdef PyObject *frames[1024]
+cdef inline void prefetch_contents(PyObject **frames, long count) noexcept:
+    # One step of each frame's chain of pointers at a time, so that their misses overlap.
+    cdef long index
+    for index in range(count):
+        prefetch_lines(<PyObject *>(<Frame>frames[index]).data, 1)
+    for index in range(count):
+        prefetch_lines(PyByteArray_AS_STRING((<Frame>frames[index]).data), 4)
+
+cdef inline int prefetch_arrivals(TimerHeap events, long horizon) except -1:
+    cdef PyObject *frames[512]
+    cdef PyObject **items = PySequence_Fast_ITEMS(events.items)
+    cdef native_timer *timers = <native_timer *>PyByteArray_AS_STRING(events.order)
+    cdef long index, count = 0
+    for index in range(min(len(events.items), 512)):
+        if timers[index].time < horizon and items[index] != <PyObject *>None:
+            prefetch_lines(items[index], 3)
+            frames[count] = items[index]
+            count += 1
+    prefetch_contents(frames, count)
+
+cdef inline int prefetch_queued(list queues) except -1:
+    # Breadth first, as far as a port sends in about one lookahead.
+    cdef PyObject *frames[512]
     cdef PyObject *item
-    cdef long index, count = 0, level_end, done = 0
-    for index in range(min(len(queues), 1024)):
+    cdef long index, level, level_start = 0, level_end, count = 0
+    for index in range(min(len(queues), 512)):
         item = <PyObject *>(<FrameQueue>PyList_GET_ITEM(queues, index)).first
         if item != <PyObject *>None:
             prefetch_lines(item, 3)
             frames[count] = item
             count += 1
-    while done < count:
-        level_end, depth = count, depth - 1
-        for index in range(done, level_end):
-            prefetch_lines(<PyObject *>(<Frame>frames[index]).data, 1)
+    for level in range(3):
+        level_end = count
+        for index in range(level_start, level_end):
             item = <PyObject *>(<Frame>frames[index]).behind
-            if item != <PyObject *>None and depth > 0 and count < 1024:
+            if item != <PyObject *>None and count < 512:
                 prefetch_lines(item, 3)
                 frames[count] = item
                 count += 1
-        done = level_end
-    for index in range(count):
-        prefetch_lines(PyByteArray_AS_STRING((<Frame>frames[index]).data), 4)
+        level_start = level_end
+    prefetch_contents(frames, count)

@@ -4,6 +4,7 @@ A large fabric does not fit in the cache, and waiting for one line at a time wou
 run. Nothing here changes a result, so in plain Python it does nothing. `prefetching.pxd` has the C.
 """
 
+from spraylab.values.heap import TimerHeap
 from spraylab.wire.buffer import FrameQueue
 
 
@@ -15,5 +16,9 @@ def prefetch_addresses(addresses: bytearray) -> None:
     """An address that has gone stale does no harm."""
 
 
-def prefetch_frames(queues: list[FrameQueue], depth: int) -> None:
-    """The first so many frames of each queue."""
+def prefetch_arrivals(events: TimerHeap, horizon: int) -> None:
+    """The frames that arrive before that time."""
+
+
+def prefetch_queued(queues: list[FrameQueue]) -> None:
+    """The first few frames of each queue."""

@@ -6,16 +6,19 @@ runs. That keeps its state in the processor's cache and its queue of events shor
 the fabric. No result depends on the order in which nodes take their turns.
 """
 
+from collections.abc import Callable
 from typing import Final
 
-from spraylab.engines.simulate.prefetching import prefetch_addresses, prefetch_frames
+from spraylab.engines.simulate.prefetching import (
+    prefetch_addresses,
+    prefetch_arrivals,
+    prefetch_queued,
+)
 from spraylab.switch.device import Driver
 from spraylab.values.heap import TimerHeap
 from spraylab.values.time import NEVER
 from spraylab.wire.buffer import Frame, FrameQueue
 
-# About as many as a link carries in one lookahead.
-_FRAMES_A_TURN: Final = 5
 # An event's key is its rank among those of one instant, and then its port. A port that falls free
 # has rank 0, so departures come before arrivals.
 PORT_BITS: Final = 16
@@ -27,13 +30,13 @@ class Scheduler:
         # Without any delay, only the events of one instant are safe.
         self.lookahead: int = max(1, lookahead)
         self.nodes: list[Node] = []
-        # When each node is due, by its index. An entry is stale once the node has another.
+        # When each node is due. An entry is stale once the node has another.
         self.turns = TimerHeap()
         # No event at or after this time is handled. It may be lowered at any moment.
         self.limit = 0
-        self.prefetches = False
-        # After so many more arrivals and turns, the limit is lowered to force a pause.
+        # After so many more frames and turns, the limit is lowered to force a pause.
         self.steps_left = NEVER
+        self.prefetches = False
 
     def next_time(self) -> int:
         """Of any node's next event."""
@@ -50,60 +53,39 @@ class Scheduler:
         turns = self.turns
         while turns.time < self.limit:
             time = turns.time
-            node: Node = self.nodes[turns.key]
-            turns.pop()
+            node: Node = turns.pop()
+            if time != node.due:
+                continue
             self.steps_left -= 1
             if self.steps_left <= 0:
                 self.limit = min(self.limit, time + self.lookahead)
-            if time == node.due:
-                node.due = NEVER
-                if self.prefetches:
-                    self._prefetch(node)
-                node.schedule(node.run(min(time + self.lookahead, self.limit)))
+            horizon = min(time + self.lookahead, self.limit)
+            if self.prefetches:
+                self._prefetch(node, horizon)
+            node.due = NEVER
+            node.schedule(node.run(horizon))
 
-    def _prefetch(self, node: "Node") -> None:
-        prefetch_frames(node.links_in, _FRAMES_A_TURN)
-        prefetch_frames(node.queues, _FRAMES_A_TURN)
+    def _prefetch(self, node: "Node", horizon: int) -> None:
+        prefetch_arrivals(node.events, horizon)
+        prefetch_queued(node.queues)
         if self.turns.time != NEVER:
             following: Node = self.nodes[self.turns.key]
             prefetch_addresses(following.footprint)
 
 
-class Link(FrameQueue):
-    """One direction of a cable. Its frames keep their order, so only the first is an event."""
+class Wire:
+    """One direction of a link."""
 
     def __init__(self, far: "Node", far_port: int, delay: int) -> None:
-        self._far = far
-        self._far_port = far_port
-        self._delay = delay
-
-    def send(self, frame: Frame, sent_at: int) -> None:
-        """Carry a frame whose last bit leaves at that time."""
-        frame.time = sent_at + self._delay
-        self.push(frame)
-        if self.count == 1:
-            self._far.events.push(frame.time, self._key(frame.time))
-            self._far.schedule(frame.time)
-
-    def deliver(self, events: TimerHeap) -> Frame:
-        """Take the first frame, whose arrival is the earliest of the far node's `events`."""
-        frame = self.pop()
-        following = self.first
-        if following is not None:
-            events.replace(following.time, self._key(following.time))
-        else:
-            events.pop()
-        return frame
-
-    def _key(self, time: int) -> int:
-        """Frames that arrive at one instant go in a hashed order, so that no port always wins."""
-        mixed = ((time ^ time >> 24) + self._far_port * 0x9E3779) & 0xFFFFFF
-        rank = 1 + ((mixed ^ mixed >> 11) * 0x2C1B3C6D >> 12 & 0xFFFF)
-        return rank << PORT_BITS | self._far_port
+        self.far = far
+        self.far_port = far_port
+        self.delay = delay
+        # Is shown each frame, and the time that it starts.
+        self.tap: Callable[[Frame, int], None] | None = None
 
 
 class Node(Driver):
-    """A switch or a host, with the links at its ports."""
+    """A switch or a host. Each of its `events` is a frame that arrives, or None for a free port."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
@@ -111,40 +93,39 @@ class Node(Driver):
         scheduler.nodes.append(self)
         self.events = TimerHeap()
         self.due = NEVER
-        self._incoming: list[Link | None] = []
-        self._outgoing: list[Link | None] = []
+        self._links: list[Wire | None] = []
         # For prefetching: where its frames wait, and the addresses of its own state.
-        self.links_in: list[FrameQueue] = []
         self.queues: list[FrameQueue] = []
         self.footprint = bytearray()
 
-    def connect(self, port: int, far: "Node", far_port: int, delay: int) -> None:
+    def connect(self, port: int, link: Wire) -> None:
         """Add the link that leaves by this port."""
-        link = Link(far, far_port, delay)
-        _put(self._outgoing, port, link)
-        _put(far._incoming, far_port, link)
-        far.links_in.append(link)
+        while len(self._links) <= port:
+            self._links.append(None)
+        self._links[port] = link
 
     def schedule(self, time: int) -> None:
         """Ask for a turn, by this time at the latest."""
         if time < self.due:
             self.due = time
-            self.scheduler.turns.push(time, self._index)
+            self.scheduler.turns.push_item(time, self._index, self)
 
     def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
-        link: Link | None = self._outgoing[port]
+        link: Wire | None = self._links[port]
         assert link is not None
-        link.send(frame, end)
+        if link.tap is not None:
+            link.tap(frame, start)
+        far, arrival = link.far, end + link.delay
+        # Frames that arrive at one instant go in a hashed order, so that no port always wins.
+        mixed = ((arrival ^ arrival >> 24) + link.far_port * 0x9E3779) & 0xFFFFFF
+        rank = 1 + ((mixed ^ mixed >> 11) * 0x2C1B3C6D >> 12 & 0xFFFF)
+        far.events.push_item(arrival, rank << PORT_BITS | link.far_port, frame)
+        if arrival < far.due:
+            far.schedule(arrival)
+        self.scheduler.steps_left -= 1
 
     def wake(self, time: int, port: int) -> None:
-        self.events.push(time, port)
-
-    def arrival(self, port: int) -> Frame:
-        """Take the frame that the earliest event is about."""
-        link: Link | None = self._incoming[port]
-        assert link is not None
-        self.scheduler.steps_left -= 1
-        return link.deliver(self.events)
+        self.events.push_item(time, port, None)
 
     def run(self, horizon: int) -> int:
         """Handle the events before `horizon`, and return the time of the next."""
@@ -153,9 +134,3 @@ class Node(Driver):
     def set_rate(self, port: int, rate: float) -> None:
         """In bytes a microsecond."""
         raise NotImplementedError
-
-
-def _put(links: list[Link | None], port: int, link: Link) -> None:
-    while len(links) <= port:
-        links.append(None)
-    links[port] = link

@@ -4,6 +4,7 @@ import gc
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from spraylab.control.app import checked_entries
 from spraylab.engines import injection
@@ -12,8 +13,8 @@ from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
 from spraylab.engines.simulate.footprint import plan_prefetching
 from spraylab.engines.simulate.nodes import HostNode, SwitchNode, sample_switches
-from spraylab.engines.simulate.scheduler import Scheduler
-from spraylab.fabric.topology import Link, Node, Role
+from spraylab.engines.simulate.scheduler import Scheduler, Wire
+from spraylab.fabric.topology import Link, Node, Role, link_name
 from spraylab.host.host import Host
 from spraylab.runs.facts import DEADLOCK, INTERRUPTED, EngineFacts, time_limit_reached
 from spraylab.runs.sampling import SampleClock
@@ -23,8 +24,10 @@ from spraylab.switch.errors import RequestError
 from spraylab.switch.program import load_program
 from spraylab.values.entries import Update
 from spraylab.values.errors import SpraylabError
+from spraylab.values.records import captured
 from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.values.units import bytes_per_us
+from spraylab.wire.buffer import Frame
 
 # The hosts' logs go to the spool after so many of the scheduler's steps for every 128 hosts.
 _STEPS_A_BATCH = 50_000
@@ -70,16 +73,24 @@ class _Simulation:
             self._hosts[number] = HostNode(scheduler, Host(plan), self._hosts, self._rank_ended)
         self._unfinished = len(self._hosts)
         self._logs = {number: node.host.log for number, node in self._hosts.items()}
+        self._batch_start, self._batch_steps = 0, _STEPS_A_BATCH * max(1, len(self._logs) // 128)
         settings = experiment.settings
         self._samples = SampleClock(settings.sample_interval, settings.widen_samples, spool)
+        tapped = set(experiment.tapped_hops)
         for link in wiring.links:
             for near, far in (link, link[::-1]):
-                ports = wiring.port(near, far), wiring.port(far, near)
-                self._node(near).connect(ports[0], self._node(far), ports[1], delay)
+                wire = Wire(self._node(far), wiring.port(far, near), delay)
+                if (near, far) in tapped:
+                    wire.tap = partial(self._tap, link_name((near, far)))
+                self._node(near).connect(wiring.port(near, far), wire)
                 self._set_rate((near, far), topology.rate(link))
 
     def _node(self, node: Node) -> HostNode | SwitchNode:
         return self._hosts[node.number] if node.role is Role.HOST else self._switches[node]
+
+    def _tap(self, hop: str, frame: Frame, start: int) -> None:
+        snap = self._experiment.scenario.pcap_snap
+        self._spool.add_tapped(hop, captured(frame.to_bytes(), microseconds(start), 0, True, snap))
 
     def _set_rate(self, link: Link, rate: float) -> None:
         self._node(link[0]).set_rate(self._experiment.wiring.port(*link), bytes_per_us(rate))
@@ -119,7 +130,7 @@ class _Simulation:
                 return
             now = scheduler.limit
             if scheduler.steps_left <= 0:
-                plan_prefetching(scheduler)
+                plan_prefetching(scheduler, self._batch_steps, now - self._batch_start)
                 self._spool_logs(now)
             while self._next_change() == now:
                 self._inject(self._changes.popleft(), now)
@@ -183,4 +194,4 @@ class _Simulation:
         self._spool.add_logs(self._logs)
         delivered = sum(log.counters.bytes_delivered for log in self._logs.values())
         self._on_progress(Progress("simulating", delivered / self._offered, microseconds(now)))
-        self._scheduler.steps_left = _STEPS_A_BATCH * max(1, len(self._logs) // 128)
+        self._batch_start, self._scheduler.steps_left = now, self._batch_steps

@@ -133,7 +133,7 @@ class MrcConnection(Connection):
         if packet.opcode == mrc.SACK:
             sack = mrc.Sack()
             sack.read(packet)
-            path: Path | None = self.paths.by_ev.get(sack.ev)
+            path = self.paths.find(sack.ev)
             if path is None:
                 raise BadFrameError("unknown EV")
             if sack.answers_probe:

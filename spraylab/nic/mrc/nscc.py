@@ -7,7 +7,8 @@ import math
 from typing import Final
 
 from spraylab.nic.config import NsccConfig
-from spraylab.nic.congestion import Line, WindowController
+from spraylab.nic.congestion import Line
+from spraylab.nic.mrc.window import Window
 
 _REFERENCE_RTT: Final = 12.0
 _REFERENCE_BDP: Final = 150_000
@@ -15,9 +16,8 @@ _ADJUST_PACKETS: Final = 8
 _DELAY_WEIGHT: Final = 0.0125
 
 
-class Nscc(WindowController):
+class Nscc(Window):
     def __init__(self, line: Line, config: NsccConfig) -> None:
-        super().__init__(line)
         rate: float = line.rate
         base_rtt: float = line.base_rtt
         packet: int = line.packet
@@ -55,8 +55,11 @@ class Nscc(WindowController):
         self._trim_pending = False
         self._to_ignore = 0
 
+    def size(self) -> float:
+        return self.window
+
     def on_packets_acked(
-        self, *, size: int, rtt: float, marked: bool, in_flight: int, now: float, hold: bool = False
+        self, size: int, rtt: float, marked: bool, in_flight: int, now: float, hold: bool
     ) -> None:
         self._received += size
         self._achieved += size
@@ -75,7 +78,7 @@ class Nscc(WindowController):
             self._grow(size, delay)
         self._adjust(now)
 
-    def on_packet_trimmed(self, *, size: int, in_flight: int, now: float) -> None:
+    def on_packet_trimmed(self, size: int, in_flight: int, now: float) -> None:
         # A trimmed packet skips the queue, so its own RTT would hide the delay there.
         self._average_delay += _DELAY_WEIGHT * (self._period - self._average_delay)
         self._to_ignore -= size
@@ -83,12 +86,12 @@ class Nscc(WindowController):
         if not self._quick_adapt(True, 0.0, in_flight, now):
             self._set_window(self.window - size)
 
-    def on_packet_lost(self, *, size: int, now: float) -> None:
+    def on_packet_lost(self, size: int, now: float) -> None:
         self._to_ignore -= size
         self._set_window(self.window - size)
 
     def on_penalty(
-        self, *, penalty: int, restore: bool, size: int, in_flight: int, now: float
+        self, penalty: int, restore: bool, size: int, in_flight: int, now: float
     ) -> None:
         if penalty:
             self._before_penalty = self._before_penalty or self.window
@@ -127,8 +130,7 @@ class Nscc(WindowController):
     def _adjust(self, now: float) -> None:
         period_over = now - self._adjusted_at >= self._period
         if period_over or self._received > _ADJUST_PACKETS * self._packet:
-            window: float = self.window
-            window += self._increase / window
+            window = self.window + self._increase / self.window
             if period_over:
                 window += self._eta
                 self._adjusted_at = now

@@ -8,6 +8,7 @@ from spraylab.nic.congestion import Line, WindowController
 from spraylab.nic.connection import Services
 from spraylab.nic.mrc.flight import Flight, Transmission
 from spraylab.nic.mrc.nscc import Nscc
+from spraylab.nic.mrc.window import PluginWindow, Window
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import NAK_FAILURES, Failure, Message, Write, WriteDone
@@ -38,7 +39,9 @@ class Requester:
         self._stamp_format = mrc.timestamp_format(nic.parameters.tick)
         self.selector: Selector = nic.policies.selector.make(Selector, paths)
         line = Line(sum(config.port_rates), config.base_rtt, self._full_size, paths.log)
-        self.congestion = plugin.make(WindowController, line) if plugin else Nscc(line, config.nscc)
+        self._congestion: Window = (
+            PluginWindow(plugin.make(WindowController, line)) if plugin else Nscc(line, config.nscc)
+        )
         self._flight = Flight(nic.parameters, setup.send_psn)
         self.failure: Failure | None = None
         # Whether there is a packet to send, and room for it.
@@ -86,7 +89,7 @@ class Requester:
         flight, resends = self._flight, self._to_resend
         if not (resends.count or self._unsent.count) or self._paused_until != NEVER:
             return False
-        self._window = self.congestion.window
+        self._window = self._congestion.size()
         if flight.bytes and flight.bytes + self._full_size > self._window:
             return False
         while resends.count:
@@ -206,21 +209,9 @@ class Requester:
         self._received_units = units
         in_flight = self._flight.bytes
         if sack.penalty or sack.restore_window:
-            self.congestion.on_penalty(
-                penalty=sack.penalty,
-                restore=sack.restore_window,
-                size=size,
-                in_flight=in_flight,
-                now=now_us,
-            )
-        self.congestion.on_packets_acked(
-            size=size,
-            rtt=rtt,
-            marked=sack.mark != mrc.MARK_NONE,
-            in_flight=in_flight,
-            now=now_us,
-            hold=sack.penalty > 0,
-        )
+            self._congestion.on_penalty(sack.penalty, sack.restore_window, size, in_flight, now_us)
+        marked = sack.mark != mrc.MARK_NONE
+        self._congestion.on_packets_acked(size, rtt, marked, in_flight, now_us, sack.penalty > 0)
 
     def _heard(self, sent: Transmission, now_us: float) -> None:
         sent.path.newest_heard = max(sent.path.newest_heard, sent.serial)
@@ -257,10 +248,8 @@ class Requester:
     def _on_trimmed(self, sent: Transmission, now: int) -> None:
         flight = self._flight
         flight.on_trimmed(sent, now)
-        window: float = self.congestion.window
-        self.congestion.on_packet_trimmed(
-            size=sent.size, in_flight=flight.bytes, now=microseconds(now)
-        )
+        window = self._congestion.size()
+        self._congestion.on_packet_trimmed(sent.size, flight.bytes, microseconds(now))
         if window <= self._full_size and not flight.bytes:
             # More senders than the path holds packets. The window can shrink no further, so wait.
             rtts = min(1 << min(sent.rejections, 32), _LONGEST_PAUSE_RTTS)
@@ -340,7 +329,7 @@ class Requester:
             return
         self._give_up(sent)
         path, now_us, sent_us = sent.path, microseconds(now), microseconds(sent.sent_at)
-        self.congestion.on_packet_lost(size=sent.size, now=now_us)
+        self._congestion.on_packet_lost(sent.size, now_us)
         loss = Event(now_us, "loss", self._peer, path.plane, path.ev, sent_us=sent_us)
         self._log.events.append(loss)
         self._on_timeout(path, path.newest_heard < sent.serial, now)

@@ -55,13 +55,13 @@ class ReversePaths:
             if proven is path:
                 return
         if len(self._proven) == max(_FEWEST_KEPT, self._paths.planes):
-            self._proven.pop(0)
+            del self._proven[0]
         self._proven.append(path)
 
     def doubt(self, ev: int) -> None:
         """The peer sent a packet again that we had acknowledged: feedback may be getting lost."""
         self._proven.clear()
-        self._mirror = self._paths.by_ev.get(ev)
+        self._mirror = self._paths.find(ev)
 
     def on_data(self, now: int) -> Path | None:
         """Returns a path to probe, when one is due."""

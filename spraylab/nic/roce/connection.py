@@ -13,6 +13,7 @@ from spraylab.nic.paths import Paths
 from spraylab.nic.roce.queue_pair import QueuePair
 from spraylab.nic.verbs import Failure, ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.values import records
+from spraylab.values.int_map import IntMap
 from spraylab.values.records import Event
 from spraylab.values.time import NEVER, microseconds
 from spraylab.wire import roce
@@ -25,7 +26,9 @@ class RoceConnection(Connection):
         super().__init__(setup, nic)
         setups = _split(setup, len(nic.ports), nic.config.queue_pairs)
         self._pairs = [QueuePair(own, self, self._on_stripe_done) for own in setups]
-        self._by_number = {own.local_qp: qp for own, qp in zip(setups, self._pairs, strict=True)}
+        self._by_number: IntMap[QueuePair] = IntMap()
+        for own, pair in zip(setups, self._pairs, strict=True):
+            self._by_number.put(own.local_qp, pair)
         self._cut_off_at = NEVER
         self._failure: Failure | None = None
 

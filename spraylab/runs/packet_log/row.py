@@ -17,16 +17,13 @@ class Row:
     def read(self, rows: bytearray, at: int) -> None:
         """Read the row that begins at this byte. Its order is that of `records.FRAME_COLUMNS`."""
         self.time_us = load_double(rows, at)
-        self.event = load_little(rows, at + 8, 1)
-        self.kind = load_little(rows, at + 9, 1)
-        self.peer = load_little(rows, at + 10, 4)
-        self.plane = load_little(rows, at + 14, 1)
-        self.ev = load_little(rows, at + 15, 4)
-        self.psn = load_little(rows, at + 19, 4)
-        self.timestamp = load_little(rows, at + 23, 2)
-        self.bytes = load_little(rows, at + 25, 2)
-        self.retransmission = load_little(rows, at + 27, 1) != 0
-        self.congested = load_little(rows, at + 28, 1) != 0
+        first, second = load_little(rows, at + 8, 7), load_little(rows, at + 15, 7)
+        third = load_little(rows, at + 23, 6)
+        self.event, self.kind = first & 0xFF, first >> 8 & 0xFF
+        self.peer, self.plane = first >> 16 & 0xFFFFFFFF, first >> 48
+        self.ev, self.psn = second & 0xFFFFFFFF, second >> 32
+        self.timestamp, self.bytes = third & 0xFFFF, third >> 16 & 0xFFFF
+        self.retransmission, self.congested = third >> 32 & 1 != 0, third >> 40 != 0
 
     def is_sent(self, rows: bytearray, at: int) -> bool:
         """Whether the row at this byte is of a frame that was sent, without reading the rest."""

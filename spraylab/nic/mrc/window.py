@@ -1,0 +1,57 @@
+"""A congestion window as the requester sees it, whether it is NSCC's or a plug-in's."""
+
+from spraylab.nic.congestion import WindowController
+
+
+class Window:
+    """The hooks of `WindowController`, in the form that compiled code calls fastest."""
+
+    def size(self) -> float:
+        """In bytes."""
+        raise NotImplementedError
+
+    def on_packets_acked(
+        self, size: int, rtt: float, marked: bool, in_flight: int, now: float, hold: bool
+    ) -> None:
+        raise NotImplementedError
+
+    def on_packet_trimmed(self, size: int, in_flight: int, now: float) -> None:
+        raise NotImplementedError
+
+    def on_packet_lost(self, size: int, now: float) -> None:
+        raise NotImplementedError
+
+    def on_penalty(
+        self, penalty: int, restore: bool, size: int, in_flight: int, now: float
+    ) -> None:
+        raise NotImplementedError
+
+
+class PluginWindow(Window):
+    """Passes arguments by keyword, as plug-ins expect."""
+
+    def __init__(self, controller: WindowController) -> None:
+        self._controller = controller
+
+    def size(self) -> float:
+        return self._controller.window
+
+    def on_packets_acked(
+        self, size: int, rtt: float, marked: bool, in_flight: int, now: float, hold: bool
+    ) -> None:
+        self._controller.on_packets_acked(
+            size=size, rtt=rtt, marked=marked, in_flight=in_flight, now=now, hold=hold
+        )
+
+    def on_packet_trimmed(self, size: int, in_flight: int, now: float) -> None:
+        self._controller.on_packet_trimmed(size=size, in_flight=in_flight, now=now)
+
+    def on_packet_lost(self, size: int, now: float) -> None:
+        self._controller.on_packet_lost(size=size, now=now)
+
+    def on_penalty(
+        self, penalty: int, restore: bool, size: int, in_flight: int, now: float
+    ) -> None:
+        self._controller.on_penalty(
+            penalty=penalty, restore=restore, size=size, in_flight=in_flight, now=now
+        )
