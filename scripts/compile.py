@@ -19,8 +19,8 @@ from cythonic.symbols import Module, Project
 
 ROOT = Path(__file__).resolve().parents[1]
 CORE = """
-    spraylab/values/time.py spraylab/values/ring.py spraylab/values/heap.py spraylab/values/int_map.py
-    spraylab/values/host_log.py spraylab/values/randomness.py
+    spraylab/values/time.py spraylab/values/ring.py spraylab/values/heap.py
+    spraylab/values/host_log.py spraylab/values/int_map.py spraylab/values/randomness.py
     spraylab/wire/buffer.py spraylab/wire/frames.py spraylab/wire/mrc.py spraylab/wire/roce.py
     spraylab/wire/pause.py
     spraylab/nic/congestion.py spraylab/nic/connection.py spraylab/nic/nic.py
