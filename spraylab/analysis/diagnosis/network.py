@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from spraylab.analysis.diagnosis.records import Finding, Records
 from spraylab.fabric.addresses import split_ev
-from spraylab.fabric.topology import Role, link_name, lower_first
+from spraylab.fabric.topology import Node, Role, Switches, link_name, lower_first
 
 # How much likelier, in nats, a suspect must make the losses than an even spread of them does.
 _CONVINCING = 6.0
@@ -77,25 +78,28 @@ def _routes(records: Records) -> list[_Route]:
     counts = records.routes.select("ev", "source", "destination", "sent", "arrived")
     if (counts["sent"] <= counts["arrived"]).all():
         return []
-    routes = []
+    topology, routes = records.topology, []
+    # Many routes share each of these.
+    middle, uplink = cache(_parts_between), cache(_uplink_name)
     for ev, source, destination, sent, arrived in counts.iter_rows():
         plane, choice = split_ev(ev)
-        path = records.topology.path(
-            source, destination, plane, choice if records.knows_paths else 0
-        )
-        hops = list(map(lower_first, pairwise(path)))
-        if not records.knows_paths:
-            hops, path = [hops[0], hops[-1]], [path[1], path[-2]]
-        parts = {*map(link_name, hops), *(str(n) for n in path if n.role is not Role.HOST)}
-        routes.append(
-            _Route(
-                frozenset(parts),
-                sent,
-                max(0, sent - arrived),
-                records.topology.path_links(source, destination),
-            )
-        )
+        way = topology.switches_on(source, destination, plane, choice if records.knows_paths else 0)
+        parts = middle(way, records.knows_paths)
+        parts |= {uplink(source, way[0]), uplink(destination, way[-1])}
+        routes.append(_Route(parts, sent, max(0, sent - arrived), len(way) + 1))
     return routes
+
+
+def _parts_between(switches: Switches, knows_paths: bool) -> frozenset[str]:
+    """A path's switches and the links between them; or its leaves, if the rest is unknown."""
+    if not knows_paths:
+        return frozenset(map(str, (switches[0], switches[-1])))
+    links = (link_name(lower_first(hop)) for hop in pairwise(switches))
+    return frozenset([*map(str, switches), *links])
+
+
+def _uplink_name(host: int, leaf: Node) -> str:
+    return link_name((Node(Role.HOST, leaf.plane, host), leaf))
 
 
 def _gain(sent: int, lost: int, all_sent: int, all_lost: int) -> float:

@@ -108,7 +108,7 @@ class RouteTable:
         self.routes: list[Route] = []
         self.connections: dict[tuple[int, int], Connection] = {}
         self._overhead = overhead
-        self._buckets: list[Route | None] = [None]
+        self._buckets: list[Route | None] = [None] * 4
 
     def find(self, source: int, destination: int, ev: int) -> Route:
         """The route, which is added if it is new."""
@@ -127,7 +127,7 @@ class RouteTable:
             )
         route = Route(self.connections[pair], ev)
         self.routes.append(route)
-        if len(self.routes) <= len(self._buckets):
+        if 4 * len(self.routes) <= len(self._buckets):
             self._chain(route)
         else:
             self._buckets = [None] * (4 * len(self._buckets))

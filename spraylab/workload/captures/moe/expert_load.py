@@ -6,7 +6,11 @@ from typing import Any
 
 from spraylab.workload.captures.flows.flow_limits import counted, only_source
 from spraylab.workload.captures.model import ExpertLoad, Hints
-from spraylab.workload.captures.moe.expert_load_csv import is_load_table, read_load_table
+from spraylab.workload.captures.moe.expert_load_csv import (
+    is_load_table,
+    names_an_expert,
+    read_load_table,
+)
 from spraylab.workload.captures.moe.expert_load_json import is_load_json, read_load_json
 from spraylab.workload.captures.source import Source
 from spraylab.workload.captures.table import find_table
@@ -15,7 +19,8 @@ FORMAT = "expert-load"
 
 
 def recognises(source: Source) -> bool:
-    return is_load_json(source.text_head) or bool(find_table(source, is_load_table))
+    head = source.text_head
+    return is_load_json(head) or (names_an_expert(head) and bool(find_table(source, is_load_table)))
 
 
 def read(sources: Sequence[Source], hints: Hints) -> ExpertLoad:

@@ -13,6 +13,11 @@ _EXPERT = re.compile(r"(?:ep|expert)[ _-]?([0-9]{1,9})", re.IGNORECASE)
 _LAYER = re.compile(r"(?:layer[ _-]?)?([0-9]{1,9})", re.IGNORECASE)
 
 
+def names_an_expert(text: str) -> bool:
+    """Text that does not is no such table, and need not be parsed to find that out."""
+    return _EXPERT.search(text) is not None
+
+
 def is_load_table(table: Table) -> bool:
     experts = sum(map(bool, map(_EXPERT.fullmatch, table.first.cells)))
     if experts < 2:
