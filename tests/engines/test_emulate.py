@@ -68,6 +68,35 @@ def test_every_byte_is_checked_even_if_the_scenario_wants_no_payload(simulate, t
     assert simulation.summary["warnings"] == []
 
 
+def test_the_uncompiled_core_emulates_through_a_lost_carrier(simulate, monkeypatch, tmp_path):
+    simulation = simulate(
+        topology=SMALL,
+        traffic={"pattern": "permutation", "size": "1MB"},
+        faults=[{"kind": "link-down", "target": "h0-p0l0", "at": "10us", "until": "30us"}],
+    )
+    monkeypatch.setenv("SPRAYLAB_CORE", "python")
+    run = api.emulate(simulation.scenario, tmp_path / "emulated", switch="embedded")
+    assert_intact(run.summary)
+    assert {"port_down", "port_up"} <= set(run.table("events").filter(host=0)["kind"])
+    assert_agrees(run, simulation, 0.1)
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_queue_samples_count_from_the_start_and_across_a_reboot(switch, write_scenario, tmp_path):
+    path = write_scenario(
+        topology=SMALL,
+        traffic={"pattern": "permutation", "size": "2MB"},
+        faults=[{"kind": "switch-reboot", "target": "p0s0", "at": "20us", "until": "50us"}],
+    )
+    run = api.emulate(api.load_scenario(path), tmp_path / "out", switch=switch)
+    assert_intact(run.summary)
+    for port in ("p0s0-p0l0", "p0l0-h0"):
+        sent = run.table("ports").filter(port=port).sort("time_us")["bytes"]
+        total = run.table("links").filter(port=port)["dequeued_bytes"].item()
+        assert sent.is_sorted()
+        assert 0.8 * total < sent[-1] <= total
+
+
 def test_a_job_that_cannot_finish_names_its_connection(write_scenario, tmp_path):
     path = write_scenario(
         topology={"hosts": 2, "hosts_per_leaf": 1},

@@ -32,7 +32,7 @@ class Agent:
         self._carriers = [True] * len(order.interfaces)
         self._links = LinkWatch()
         for descriptor in (self._links.fileno(), conductor.fileno()):
-            self._driver.poller.watch(descriptor)
+            self._driver.watch(descriptor)
         self._status_at = 0
         self._paths: list[tuple[int, int]] = []
         self._ended = False

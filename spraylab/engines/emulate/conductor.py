@@ -156,9 +156,11 @@ class Conductor:
         self, plans: Mapping[int, HostPlan], dilation: float, keep: bool
     ) -> FabricClock:
         spool = self._spool.folder if keep else None
-        times_control = self._facts.engine == "bmv2"
+        times_control, lossless = self._facts.engine == "bmv2", bool(self.experiment.settings.pfc)
         orders = {
-            host: messages.Prepare(plan, self.network.host_interfaces(host), spool, times_control)
+            host: messages.Prepare(
+                plan, self.network.host_interfaces(host), spool, times_control, lossless
+            )
             for host, plan in plans.items()
         }
         await asyncio.gather(*(self._agents[h].ask(o, messages.Ready) for h, o in orders.items()))
@@ -181,8 +183,26 @@ class Conductor:
     async def _calibrate(self) -> None:
         self._on_progress(Progress("calibrating"))
         experiment, facts = self.experiment, self._facts
-        plans, gentle = dilations.trial(experiment, host_plans(experiment))
-        clock = await self._start_agents(plans, gentle, False)
+        gentle = dilations.gentle(experiment)
+        costs = await self._trial(gentle)
+        # A packet costs less at a brisker pace, where one wake-up serves several.
+        brisk = self._least_dilation(costs)
+        if brisk < gentle / 2 and not self._interrupted():
+            costs = await self._trial(brisk)
+        facts.calibrated_dilation = self._least_dilation(costs)
+        facts.dilation = facts.dilation or dilations.usable_dilation(
+            experiment, facts.calibrated_dilation
+        )
+
+    def _least_dilation(self, costs: dilations.Costs) -> float:
+        return max(
+            dilations.for_load(self.experiment, costs),
+            dilations.for_lag(self.experiment, self._facts.engine, costs.lag),
+        )
+
+    async def _trial(self, dilation: float) -> dilations.Costs:
+        plans = dilations.trial(self.experiment, host_plans(self.experiment), dilation)
+        clock = await self._start_agents(plans, dilation, False)
         before = self._cpu_seconds()
         while not all(agent.status and agent.status.finished for agent in self._agents.values()):
             if time.monotonic() > clock.epoch + _TRIAL_LIMIT_SECONDS:
@@ -192,16 +212,16 @@ class Conductor:
         await self._drain(clock)
         finishes = (a.ask(messages.Finish(), messages.AgentReport) for a in self._agents.values())
         reports = await asyncio.gather(*finishes)
-        await self._fleet.switches.lags(reports)
+        lags = _lags(clock, reports, await self._fleet.switches.lags(reports))
 
         before = self._cpu_seconds()
         for _ in range(_TRIAL_SAMPLES):
             await self._fleet.sample(None)
-        sampling = self._cpu_since(before, _TRIAL_SAMPLES)
         packets = sum(report.data_frames for report in reports)
-        facts.calibrated_dilation = dilations.calibrate(experiment, work, packets, sampling)
-        facts.dilation = facts.dilation or dilations.usable_dilation(
-            experiment, facts.calibrated_dilation
+        return dilations.Costs(
+            [seconds / packets for seconds in work],
+            self._cpu_since(before, _TRIAL_SAMPLES),
+            max(lag["p99_us"] for lag in lags.values()) / clock.span(1),
         )
 
     async def _play(self, clock: FabricClock) -> str | None:
@@ -269,11 +289,8 @@ class Conductor:
         reports = await self._surviving(finishes)
         await self._surviving(map(self._fleet.finish, self.experiment.wiring.switches))
         self._spool.flush()
-        lags = {"the agents": [lag for report in reports for lag in report.lags]}
-        if not self._facts.damaged:
-            for seconds in await self._surviving([self._fleet.switches.lags(reports)]):
-                lags["the switches"] = [clock.span(lag) for lag in seconds]
-        self._facts.lag = {part: describe_lag(values) for part, values in lags.items()}
+        switches = [] if self._facts.damaged else [self._fleet.switches.lags(reports)]
+        self._facts.lag = _lags(clock, reports, next(iter(await self._surviving(switches)), None))
         if self._injector.lags:
             self._facts.lag["fault injection"] = {"max_us": max(self._injector.lags)}
 
@@ -287,3 +304,13 @@ class Conductor:
             elif not self._facts.damaged:
                 self._facts.stopped, self._facts.damaged = str(outcome), True
         return results
+
+
+def _lags(
+    clock: FabricClock, agents: Sequence[messages.AgentReport], switches: Sequence[float] | None
+) -> dict[str, dict[str, float]]:
+    """As `EngineFacts.lag` has them. The switches' come in wall seconds."""
+    lags = {"the agents": [lag for report in agents for lag in report.lags]}
+    if switches is not None:
+        lags["the switches"] = [clock.span(lag) for lag in switches]
+    return {part: describe_lag(values) for part, values in lags.items()}

@@ -1,9 +1,10 @@
-"""How much slower than the fabric the emulation must run, measured with a small throw-away job."""
+"""How much slower than the fabric the emulation must run, measured with small throw-away jobs."""
 
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from spraylab.host.plan import HostPlan
 from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
@@ -15,11 +16,25 @@ from spraylab.workload import patterns
 from spraylab.workload.job import Phase, Workload
 from spraylab.workload.layout import Layout
 
-_TRIAL_PACKETS = 640
+_GENTLE_PACKETS_PER_SECOND = 800
 _TRIAL_SECONDS = 0.8
 _MAX_LOAD = 0.5
-# A wake-up this late is nothing unusual, however idle the machine.
-_SCHEDULER_NOISE_SECONDS = 0.008
+# A run may be this many times as late as its trial was.
+_LAG_MARGIN = 2
+# However quiet the trial, a wake-up may wait for the scheduler's next tick. BMv2 passes each frame
+# through several threads.
+_LEAST_LAG_SECONDS = {"embedded": 0.004, "bmv2": 0.008}
+# A trial that was later than this was stalled, which says nothing about the run.
+_MOST_LAG_SECONDS = 0.04
+
+
+class Costs(NamedTuple):
+    """What a trial measured, in seconds. Lists have an item for each process."""
+
+    packet_cpu: Sequence[float]
+    sample_cpu: Sequence[float]
+    # How late the agents or the switches were, one time in a hundred.
+    lag: float
 
 
 def usable_dilation(experiment: Experiment, least: float) -> float:
@@ -45,37 +60,37 @@ def long_wait(experiment: Experiment, dilation: float) -> str | None:
     return f"This will take over {format_duration(seconds)}; {SHORTER}"
 
 
+def gentle(experiment: Experiment) -> float:
+    """A dilation at which any machine can carry a trial."""
+    ports = len(experiment.wiring.hosts) * experiment.topology.planes
+    return ports * experiment.frames_per_second(1) / _GENTLE_PACKETS_PER_SECOND
+
+
 def trial(
-    experiment: Experiment, plans: Mapping[int, HostPlan]
-) -> tuple[dict[int, HostPlan], float]:
-    """A permutation with one SACK for every packet, and a gentle dilation to run it at."""
+    experiment: Experiment, plans: Mapping[int, HostPlan], dilation: float
+) -> dict[int, HostPlan]:
+    """A permutation with one SACK for every packet, which lasts under a second at this dilation."""
     topology, hosts = experiment.topology, list(plans)
-    packets = topology.planes * math.ceil(_TRIAL_PACKETS / len(hosts) / topology.planes)
+    packets = topology.planes * math.ceil(_TRIAL_SECONDS * experiment.frames_per_second(dilation))
     nic = replace(experiment.settings.nic, sack_bytes=0)
     flows = patterns.permutation(len(hosts), packets * nic.mtu, len(hosts) // 2)
     # Every host is a node of its own here, so that all of the trial crosses the fabric.
     apart = replace(topology, gpus_per_node=1)
     shares = Layout([Workload(len(hosts), [Phase("trial", flows=flows)])], hosts, apart).programs
-    seconds = _TRIAL_SECONDS * packets * len(hosts) / _TRIAL_PACKETS
-    dilation = experiment.frames_per_second(1) * seconds / (packets / topology.planes)
-    return {
-        host: replace(plans[host], program=shares[host], nic=nic, denials=()) for host in hosts
-    }, dilation
+    return {host: replace(plans[host], program=shares[host], nic=nic, denials=()) for host in hosts}
 
 
-def calibrate(
-    experiment: Experiment, cpu_seconds: Sequence[float], packets: int, sample_cpu: Sequence[float]
-) -> float:
-    """Given each process's CPU time for the trial's packets, and for one reading of the counters.
-
-    At this dilation, every port sending flat out keeps each process, and the machine, half idle.
-    """
-    settings = experiment.settings
+def for_load(experiment: Experiment, costs: Costs) -> float:
+    """Here every port sending flat out keeps each process, and the machine, half idle."""
     peak = len(experiment.programs) * experiment.topology.planes * experiment.frames_per_second(1)
     demands = [
-        peak * work / packets + sample * 1e6 / settings.sample_interval
-        for work, sample in zip(cpu_seconds, sample_cpu, strict=True)
+        peak * packet + sample * 1e6 / experiment.settings.sample_interval
+        for packet, sample in zip(costs.packet_cpu, costs.sample_cpu, strict=True)
     ]
-    load = max(sum(demands) / len(os.sched_getaffinity(0)), *demands) / _MAX_LOAD
-    noise = _SCHEDULER_NOISE_SECONDS * 1e6 / (LAG_LIMITS["p99_us"] * settings.nic.base_rtt)
-    return max(load, noise)
+    return max(sum(demands) / len(os.sched_getaffinity(0)), *demands) / _MAX_LOAD
+
+
+def for_lag(experiment: Experiment, engine: str, trial_lag: float) -> float:
+    """Here the lateness that the trial leads us to expect is just trusted."""
+    lag = max(_LEAST_LAG_SECONDS[engine], _LAG_MARGIN * min(trial_lag, _MOST_LAG_SECONDS))
+    return lag * 1e6 / (LAG_LIMITS["p99_us"] * experiment.settings.nic.base_rtt)

@@ -104,12 +104,13 @@ class Forwarder:
         return max(0, (self._releases.time - self.switch_time()) // _PS_PER_NS + 1)
 
     def _take_one(self, port: _Attachment) -> None:
-        frame = port.raw.read_frame()
+        frame: Frame | None = port.raw.read_frame()
         if frame is not None:
             self._hand_in(port, frame)
 
     def _take_all(self, ready: list[int]) -> None:
         arrivals: list[Frame] = []
+        frame: Frame | None
         for descriptor in ready:
             port: _Attachment = self._by_descriptor[descriptor]
             while (frame := port.raw.read_frame()) is not None:
@@ -118,6 +119,7 @@ class Forwarder:
         if arrivals:
             # In the order of arrival, or ports read first would win every race for a queue.
             arrivals.sort(key=_ARRIVAL)
+        arrival: Frame
         for arrival in arrivals:
             self._hand_in(self._by_descriptor[arrival.port], arrival)
         self._release_until(self.switch_time())

@@ -5,6 +5,7 @@ lateness never adds up, and frames that had arrived are always seen before a tim
 """
 
 import time
+from typing import Final
 
 from spraylab.engines.emulate import marks
 from spraylab.engines.emulate.clock import FabricClock, new_lag_log
@@ -14,9 +15,16 @@ from spraylab.engines.emulate.syscalls import monotonic_ns
 from spraylab.engines.emulate.transit import Transit
 from spraylab.host.host import Host
 from spraylab.values.heap import TimerHeap
-from spraylab.values.time import NEVER, microseconds
+from spraylab.values.time import NEVER, microseconds, picoseconds
 from spraylab.wire.buffer import Frame
 from spraylab.wire.frames import control_key
+
+# A timer waits a little longer, so that one wake-up serves the events just after it: the lesser
+# of these shares of the base RTT and of a frame's slot.
+_GRAIN_RTTS: Final = 0.002
+_GRAIN_SLOTS: Final = 0.0625
+# So that no socket fills up while it is not watched.
+_MOST_UNREAD_SLOTS: Final = 2
 
 
 class HostDriver:
@@ -26,7 +34,6 @@ class HostDriver:
         self.host = Host(order.plan)
         self.transit = Transit(order.plan)
         self.ports: list[RawPort] = [RawPort(interface) for interface in order.interfaces]
-        self.poller = Poller()
         # A silent host sends nothing, and goes on logging what arrives.
         self.silent = False
         # All that arrived before this time has been read.
@@ -38,7 +45,14 @@ class HostDriver:
         self.departures: list[tuple[bytes, float]] = []
         self.arrivals: list[tuple[bytes, float]] = []
         self._times_control: bool = order.times_control
-        self._has_delay: bool = order.spool is not None
+        self._is_trial: bool = order.spool is None
+        nic, link_delay = order.plan.nic, order.plan.topology.link_delay
+        self._grain = picoseconds(min(_GRAIN_RTTS * nic.base_rtt, _GRAIN_SLOTS * nic.slot))
+        # Every frame but a pause is held at least this long.
+        self._least_hold = picoseconds(min(link_delay, _MOST_UNREAD_SLOTS * nic.slot))
+        self._lookahead: int = 0 if order.lossless else self._least_hold
+        self._everything = Poller()
+        self._all_but_ports = Poller()
         self._planes: dict[int, int] = {}
         # The frames that are still on the wire, by a serial number, and when each is due.
         self._held: dict[int, Frame] = {}
@@ -49,7 +63,12 @@ class HostDriver:
         self._ps_per_ns = 0.0
         for plane, port in enumerate(self.ports):
             self._planes[port.fileno()] = plane
-            self.poller.watch(port.fileno())
+            self._everything.watch(port.fileno())
+
+    def watch(self, descriptor: int) -> None:
+        """Have `drive` return when this is readable."""
+        self._everything.watch(descriptor)
+        self._all_but_ports.watch(descriptor)
 
     def set_clock(self, clock: FabricClock) -> None:
         """Call before `drive`."""
@@ -58,12 +77,13 @@ class HostDriver:
     def drive(self, until_ns: int) -> list[int]:
         """Run until then on the monotonic clock, or until the host has news for the conductor.
 
-        If any of the poller's other descriptors are readable, it returns those at once.
+        If any watched descriptors are readable, it returns those at once.
         """
-        host, ended = self.host, self.host.ended
+        host = self.host
+        ended = host.ended
         others: list[int] = []
         while True:
-            ready = self.poller.wait(self._patience(until_ns))
+            ready = self._wait(until_ns)
             woke_ns = monotonic_ns()
             self.read_until = self._fabric_time(woke_ns)
             for descriptor in ready:
@@ -104,14 +124,20 @@ class HostDriver:
     def _next_due(self) -> int:
         return min(NEVER if self.silent else self.host.deadline, self._due.time)
 
-    def _patience(self, until_ns: int) -> int:
+    def _wait(self, until_ns: int) -> list[int]:
         due = self._next_due()
         if due < self._fabric_time(until_ns):
-            until_ns = self._epoch_ns + int(due / self._ps_per_ns) + 1
-        return max(0, until_ns - monotonic_ns())
+            until_ns = self._epoch_ns + int((due + self._grain) / self._ps_per_ns) + 1
+        timeout = until_ns - monotonic_ns()
+        if timeout > 0 and due < self.read_until + self._lookahead:
+            # Whatever arrives meanwhile is due later than this, so it need not wake us.
+            self._all_but_ports.wait(timeout)
+            timeout = 0
+        return self._everything.wait(max(0, timeout))
 
     def _read(self, plane: int) -> None:
         port: RawPort = self.ports[plane]
+        frame: Frame | None
         while (frame := port.read_frame()) is not None:
             due = self._fabric_time(frame.time)
             if marks.is_marked(frame):
@@ -122,8 +148,7 @@ class HostDriver:
                     continue
             if self._times_control and (key := control_key(frame)):
                 self.arrivals.append((key, frame.time / 1e9))
-            if self._has_delay:
-                due += self.transit.duration(frame)
+            due += self._least_hold if self._is_trial else self.transit.duration(frame)
             frame.port = plane
             self._serial += 1
             self._held[self._serial] = frame

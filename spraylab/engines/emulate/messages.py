@@ -17,13 +17,15 @@ from spraylab.workload.program import Program
 
 @dataclass(frozen=True)
 class Prepare:
-    """Build a host. Without a spool it is a calibration: links add no delay, nothing is kept."""
+    """Build a host. Without a spool it is a calibration: paths are short, and nothing is kept."""
 
     plan: HostPlan
     interfaces: Sequence[str]
     spool: Path | None
     # Whether to note when control frames leave and arrive.
     times_control: bool
+    # Whether pause frames may come, which are not held for their time on the wire.
+    lossless: bool
 
 
 @dataclass(frozen=True)

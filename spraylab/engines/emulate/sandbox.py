@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from spraylab.values import core
 from spraylab.values.errors import SpraylabError
 
 # Each tool, and the Debian or Ubuntu package that has it.
@@ -29,6 +30,10 @@ class Sandbox:
         # Spelt out, since sudo clears the environment and root would import other packages.
         python_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path if entry)
         settings = [f"PATH={search_path()}", f"PYTHONPATH={python_path}"]
+        if choice := os.environ.get(core.VARIABLE):
+            # The sandbox starts in another folder.
+            choice = str(Path(choice).absolute()) if os.sep in choice else choice
+            settings.append(f"{core.VARIABLE}={choice}")
         if self.uses_sudo:
             settings.append("PYTHONDONTWRITEBYTECODE=1")
         return [*self.prefix, *_NAMESPACES, "env", *settings, *command]
