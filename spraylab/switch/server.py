@@ -1,16 +1,16 @@
 """P4Runtime for an embedded switch, so that a controller cannot tell it from BMv2."""
 
-import queue
+import asyncio
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_code, rpc_status
 
-from spraylab.switch.arbitration import MAX_CLIENTS, Arbiter, Notify
+from spraylab.switch.arbitration import Arbiter, Notify
 from spraylab.switch.codec import Codec
 from spraylab.switch.device import Switch
 from spraylab.switch.errors import ProgramError, RequestError
@@ -23,27 +23,57 @@ _API_VERSION = "1.3.0"
 
 _SetConfig = p4r.SetForwardingPipelineConfigRequest
 _GetConfig = p4r.GetForwardingPipelineConfigRequest
-_Outbox = queue.SimpleQueue[p4r.StreamMessageResponse | RequestError | None]
+_Outbox = asyncio.Queue[p4r.StreamMessageResponse | RequestError | None]
+_Context = grpc.aio.ServicerContext[Any, Any]
+_Result = TypeVar("_Result")
 
 # Switches that are given one program at the same moment wait for a single translation.
 _translating = threading.Lock()
 
 
-def serve(switch: Switch, address: str, device_id: int, lock: threading.Lock) -> grpc.Server:
-    """Start a server on its own threads. Whoever else uses `switch` must hold `lock`.
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for all servers. gRPC's threaded servers each wake five times a second when idle."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="p4runtime", daemon=True).start()
+    return loop
 
-    Stop the server before the process exits: a client's open stream keeps a thread alive.
-    """
-    threads = ThreadPoolExecutor(MAX_CLIENTS + 4, thread_name_prefix=f"p4runtime-{device_id}")
-    # gRPC would otherwise share a port that is already in use, and get half of its clients.
-    server = grpc.server(threads, options=[("grpc.so_reuseport", 0)])
-    p4r_grpc.add_P4RuntimeServicer_to_server(_Service(switch, device_id, lock), server)
-    try:
-        server.add_insecure_port(address)
-    except RuntimeError:
-        raise SpraylabError(f"cannot serve P4Runtime on {address}; is the port in use?") from None
-    server.start()
-    return server
+
+def _on_loop(work: Coroutine[Any, Any, _Result]) -> _Result:
+    return asyncio.run_coroutine_threadsafe(work, _loop()).result()
+
+
+class Server(NamedTuple):
+    """It serves for as long as it is kept."""
+
+    grpc_server: grpc.aio.Server
+
+    def stop(self) -> None:
+        """Cancel every call, and return when the port is free."""
+        _on_loop(self.grpc_server.stop(None))
+
+
+def serve(switch: Switch, address: str, device_id: int, lock: threading.Lock) -> Server:
+    """Start a server on another thread. Whoever else uses `switch` must hold `lock`."""
+
+    async def start() -> Server:
+        # gRPC would otherwise share a port that is already in use, and get half of its clients.
+        server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+        p4r_grpc.add_P4RuntimeServicer_to_server(_Service(switch, device_id, lock), server)
+        try:
+            server.add_insecure_port(address)
+        except RuntimeError:
+            problem = f"cannot serve P4Runtime on {address}; is the port in use?"
+            raise SpraylabError(problem) from None
+        await server.start()
+        return Server(server)
+
+    return _on_loop(start())
+
+
+def _translate(device_config: bytes) -> Program:
+    with _translating:
+        return load_program(device_config)
 
 
 class _Config(NamedTuple):
@@ -52,14 +82,14 @@ class _Config(NamedTuple):
     codec: Codec
 
 
-@contextmanager
-def _refusals_as_status(context: grpc.ServicerContext) -> Iterator[None]:
+@asynccontextmanager
+async def _refusals_as_status(context: _Context) -> AsyncIterator[None]:
     try:
         yield
     except RequestError as error:
-        context.abort(grpc.StatusCode[error.status], str(error))
+        await context.abort(grpc.StatusCode[error.status], str(error))
     except ProgramError as error:
-        context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
 
 
 class _Service(p4r_grpc.P4RuntimeServicer):
@@ -67,26 +97,25 @@ class _Service(p4r_grpc.P4RuntimeServicer):
         self._switch = switch
         self._device_id = device_id
         self._forwarding = lock
-        self._one_request = threading.Lock()  # forwarding changes no entry, so reads need only this
+        self._one_request = asyncio.Lock()  # forwarding changes no entry, so reads need only this
         self._arbiter = Arbiter()
         self._config: _Config | None = None
 
-    def Capabilities(  # noqa: N802
-        self, request: p4r.CapabilitiesRequest, context: grpc.ServicerContext
+    async def Capabilities(  # noqa: N802
+        self, request: p4r.CapabilitiesRequest, context: _Context
     ) -> p4r.CapabilitiesResponse:
         return p4r.CapabilitiesResponse(p4runtime_api_version=_API_VERSION)
 
-    def SetForwardingPipelineConfig(  # noqa: N802
-        self, request: _SetConfig, context: grpc.ServicerContext
+    async def SetForwardingPipelineConfig(  # noqa: N802
+        self, request: _SetConfig, context: _Context
     ) -> p4r.SetForwardingPipelineConfigResponse:
-        with _refusals_as_status(context), self._one_request:
+        async with _refusals_as_status(context), self._one_request:
             self._check_writer(request)
             if request.action == _SetConfig.UNSPECIFIED:
                 raise RequestError("the request has no action")
             if request.action not in (_SetConfig.VERIFY, _SetConfig.VERIFY_AND_COMMIT):
                 raise RequestError("use VERIFY or VERIFY_AND_COMMIT", "UNIMPLEMENTED")
-            with _translating:
-                program = load_program(request.config.p4_device_config)
+            program = await asyncio.to_thread(_translate, request.config.p4_device_config)
             config = _Config(request.config, program, Codec(request.config.p4info, program.schema))
             if request.action == _SetConfig.VERIFY_AND_COMMIT:
                 with self._forwarding:
@@ -94,10 +123,10 @@ class _Service(p4r_grpc.P4RuntimeServicer):
                 self._config = config
         return p4r.SetForwardingPipelineConfigResponse()
 
-    def GetForwardingPipelineConfig(  # noqa: N802
-        self, request: _GetConfig, context: grpc.ServicerContext
+    async def GetForwardingPipelineConfig(  # noqa: N802
+        self, request: _GetConfig, context: _Context
     ) -> p4r.GetForwardingPipelineConfigResponse:
-        with _refusals_as_status(context):
+        async with _refusals_as_status(context):
             self._check_device(request.device_id)
             response = p4r.GetForwardingPipelineConfigResponse(config=self._configured().message)
         if request.response_type not in (_GetConfig.ALL, _GetConfig.P4INFO_AND_COOKIE):
@@ -106,10 +135,10 @@ class _Service(p4r_grpc.P4RuntimeServicer):
             response.config.ClearField("p4_device_config")
         return response
 
-    def Write(  # noqa: N802
-        self, request: p4r.WriteRequest, context: grpc.ServicerContext
+    async def Write(  # noqa: N802
+        self, request: p4r.WriteRequest, context: _Context
     ) -> p4r.WriteResponse:
-        with _refusals_as_status(context), self._one_request:
+        async with _refusals_as_status(context), self._one_request:
             self._check_writer(request)
             writer = Writer(self._configured().codec, self._switch.pipeline)
             if request.atomicity != p4r.WriteRequest.CONTINUE_ON_ERROR:
@@ -122,13 +151,13 @@ class _Service(p4r_grpc.P4RuntimeServicer):
             context.set_trailing_metadata(
                 (("grpc-status-details-bin", status.SerializeToString()),)
             )
-            context.abort(grpc.StatusCode.UNKNOWN, status.message)
+            await context.abort(grpc.StatusCode.UNKNOWN, status.message)
         return p4r.WriteResponse()
 
-    def Read(  # noqa: N802
-        self, request: p4r.ReadRequest, context: grpc.ServicerContext
-    ) -> Iterator[p4r.ReadResponse]:
-        with _refusals_as_status(context), self._one_request:
+    async def Read(  # noqa: N802
+        self, request: p4r.ReadRequest, context: _Context
+    ) -> AsyncIterator[p4r.ReadResponse]:
+        async with _refusals_as_status(context), self._one_request:
             self._check_device(request.device_id)
             codec, pipeline = self._configured().codec, self._switch.pipeline
             with self._forwarding:
@@ -138,32 +167,35 @@ class _Service(p4r_grpc.P4RuntimeServicer):
                 reader.read(entity)
         yield reader.response
 
-    def StreamChannel(  # noqa: N802
-        self, request_iterator: Iterator[p4r.StreamMessageRequest], context: grpc.ServicerContext
-    ) -> Iterator[p4r.StreamMessageResponse]:
-        # A client also hears of other clients' bids, so its own are read on a second thread.
-        outbox: _Outbox = queue.SimpleQueue()
-        threading.Thread(target=self._listen, args=(request_iterator, outbox), daemon=True).start()
-        with _refusals_as_status(context):
-            while (message := outbox.get()) is not None:
-                if isinstance(message, RequestError):
-                    raise message
-                yield message
+    async def StreamChannel(  # noqa: N802
+        self, request_iterator: AsyncIterator[p4r.StreamMessageRequest], context: _Context
+    ) -> AsyncIterator[p4r.StreamMessageResponse]:
+        # A client also hears of other clients' bids, so its own are read by a second task.
+        outbox: _Outbox = asyncio.Queue()
+        listener = asyncio.create_task(self._listen(request_iterator, outbox))
+        try:
+            async with _refusals_as_status(context):
+                while (message := await outbox.get()) is not None:
+                    if isinstance(message, RequestError):
+                        raise message
+                    yield message
+        finally:
+            listener.cancel()
 
-    def _listen(self, requests: Iterator[p4r.StreamMessageRequest], outbox: _Outbox) -> None:
+    async def _listen(
+        self, requests: AsyncIterator[p4r.StreamMessageRequest], outbox: _Outbox
+    ) -> None:
         client, refusal = self._notifier(outbox), None
         try:
-            for request in requests:
+            async for request in requests:
                 if request.HasField("arbitration"):
                     self._check_device(request.arbitration.device_id)
                     self._arbiter.bid(client, U128.decode(request.arbitration.election_id))
         except RequestError as error:
             refusal = error
-        except grpc.RpcError:
-            pass  # the client has gone
         finally:
             self._arbiter.leave(client)
-            outbox.put(refusal)
+            outbox.put_nowait(refusal)
 
     def _notifier(self, outbox: _Outbox) -> Notify:
         def notify(primary_id: int, is_primary: bool) -> None:
@@ -174,7 +206,7 @@ class _Service(p4r_grpc.P4RuntimeServicer):
                     code=rpc_code.OK if is_primary else rpc_code.ALREADY_EXISTS
                 ),
             )
-            outbox.put(p4r.StreamMessageResponse(arbitration=update))
+            outbox.put_nowait(p4r.StreamMessageResponse(arbitration=update))
 
         return notify
 

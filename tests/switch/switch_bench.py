@@ -86,7 +86,7 @@ def serving(switch, port=None):
     try:
         yield address
     finally:
-        server.stop(None).wait()
+        server.stop()
 
 
 def prefix(text):

@@ -127,7 +127,7 @@ def test_a_frozen_then_dead_switch_is_named(bench, monkeypatch):
     async def use(client):
         with lock, pytest.raises(SwitchError, match=r"p0l0.*reading counters: no answer"):
             await client.read_counters([("rx", 0)])
-        server.stop(None).wait()
+        server.stop()
         await client.write(inserts(queue(1)))
 
     with pytest.raises(SwitchError, match=r"p0l0.*writing"):
