@@ -93,8 +93,8 @@ class Generator:
     def _collect(self, arrivals: dict[int, float], wait: float) -> bool:
         """The kernel stamps each arrival, so reading late adds nothing to a frame's delay."""
         ready = self._poller.wait(round(wait * 1e9))
-        for descriptor in ready:
-            port = self._ports[descriptor]
+        for index in range(ready):
+            port = self._ports[self._poller.readable(index)]
             for frame, arrived in port.read():
                 serial = int.from_bytes(frame[-_SERIAL_BYTES:], "big")
                 route = self._routes[serial % len(self._routes)]

@@ -39,7 +39,7 @@ if sys.platform == "linux":
     CORE += """
         spraylab/engines/emulate/forwarding.py spraylab/engines/emulate/host_driver.py
         spraylab/engines/emulate/marks.py spraylab/engines/emulate/sockets.py
-        spraylab/engines/emulate/transit.py
+        spraylab/engines/emulate/transit.py spraylab/engines/emulate/lag_log.py
     """.split()  # noqa: SIM905
 # Bounds and overflow are checked. mypy rules out a stray None, except where a plug-in calls.
 _PLUGINS_CALL = ("spraylab.nic.paths", "spraylab.nic.selector", "spraylab.nic.congestion")

@@ -13,7 +13,7 @@ from spraylab.engines.emulate.sockets import LinkWatch
 from spraylab.fabric.topology import Role
 from spraylab.runs.spool import Spool
 from spraylab.values.plugins import PluginError, blaming_plugins
-from spraylab.values.time import microseconds
+from spraylab.values.time import PS_PER_US, microseconds
 from spraylab.values.units import bytes_per_us
 from spraylab.wire.buffer import frame_of
 
@@ -125,7 +125,8 @@ class Agent:
         if self._spool:
             self._spool.add_host(self._plan.host, log)
         data_frames = log.counters.data_sent + log.counters.data_resent
-        return messages.AgentReport(data_frames, driver.lags, driver.departures, driver.arrivals)
+        lags = driver.lags.take(PS_PER_US)
+        return messages.AgentReport(data_frames, lags, driver.departures, driver.arrivals)
 
 
 def _serve(order: messages.Prepare, conductor: Connection) -> None:

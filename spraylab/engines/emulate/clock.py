@@ -1,7 +1,6 @@
 """Fabric time: the wall clock, slowed by the dilation, from an epoch that all processes share."""
 
 import time
-from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,10 +22,6 @@ class FabricClock:
 
     def seconds_until(self, fabric_us: float) -> float:
         return max(0.0, (fabric_us - self.now()) * self.dilation / 1e6)
-
-
-def new_lag_log() -> "array[float]":
-    return array("f")
 
 
 def describe_lag(lags: Sequence[float]) -> dict[str, float]:

@@ -10,13 +10,14 @@ import threading
 from operator import attrgetter
 from typing import Final
 
-from spraylab.engines.emulate.clock import new_lag_log
+from spraylab.engines.emulate.lag_log import LagLog
 from spraylab.engines.emulate.messages import HostSwitches
 from spraylab.engines.emulate.sockets import Poller, RawPort
 from spraylab.engines.emulate.syscalls import FOR_EVER, monotonic_ns
 from spraylab.switch.device import Driver, Switch
 from spraylab.switch.lossless import make_switch
 from spraylab.values.heap import TimerHeap
+from spraylab.values.int_map import IntMap
 from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER
 from spraylab.wire.buffer import Frame
@@ -37,19 +38,25 @@ class _Attachment:
         self.far: _Attachment | None = None
 
 
+def _find(attachments: IntMap[_Attachment], key: int) -> _Attachment:
+    found: _Attachment | None = attachments.get(key)
+    if found is None:
+        raise KeyError(key)
+    return found
+
+
 class Forwarder:
     """Runs every switch on one thread. Any other thread must hold `lock` to touch a switch."""
 
     def __init__(self, order: HostSwitches, orders: int) -> None:
         self.lock = threading.Lock()
         self.switches: dict[str, Switch] = {}
-        # How late each frame was sent, in seconds.
-        self.lags = new_lag_log()
+        self.lags = LagLog()
         self._epoch: int = monotonic_ns()
         self._orders = orders
         self._poller = Poller()
-        self._by_descriptor: dict[int, _Attachment] = {}
-        # When each port with a queue is next free, with its descriptor.
+        self._by_descriptor: IntMap[_Attachment] = IntMap()
+        # When each port with a queue is next free.
         self._releases = TimerHeap()
         # The ports that we have just sent a frame to.
         self._expected: Ring[_Attachment] = Ring()
@@ -65,8 +72,9 @@ class Forwarder:
             for number, interface in plan.interfaces.items():
                 switch.add_port(number, math.inf)
                 port = _Attachment(switch, number, interface)
-                driver.attachments[number] = by_interface[interface] = port
-                self._by_descriptor[port.descriptor] = port
+                by_interface[interface] = port
+                driver.attachments.put(number, port)
+                self._by_descriptor.put(port.descriptor, port)
                 self._poller.watch(port.descriptor)
         for plan in order.switches:
             for number, far in plan.far_interfaces.items():
@@ -82,16 +90,13 @@ class Forwarder:
         has_order = False
         while not has_order:
             ready = self._poller.wait(self._patience())
-            has_order = self._orders in ready
-            if has_order:
-                ready.remove(self._orders)
             acquire()
             try:
                 # With one port ready, its first frame is the oldest, and is seldom followed.
-                if len(ready) == 1:
-                    self._take_one(self._by_descriptor[ready[0]])
+                if ready == 1 and (descriptor := self._poller.readable(0)) != self._orders:
+                    self._take_one(_find(self._by_descriptor, descriptor))
                 else:
-                    self._take_all(ready)
+                    has_order = self._take_all(ready)
                 # A veth pair has usually delivered a frame when `send` returns, so skip the poll.
                 while self._expected.count:
                     self._take_one(self._expected.pop())
@@ -108,11 +113,17 @@ class Forwarder:
         if frame is not None:
             self._hand_in(port, frame)
 
-    def _take_all(self, ready: list[int]) -> None:
+    def _take_all(self, ready: int) -> bool:
+        """Returns whether an order waits too."""
+        has_order = False
         arrivals: list[Frame] = []
         frame: Frame | None
-        for descriptor in ready:
-            port: _Attachment = self._by_descriptor[descriptor]
+        for index in range(ready):
+            descriptor = self._poller.readable(index)
+            if descriptor == self._orders:
+                has_order = True
+                continue
+            port = _find(self._by_descriptor, descriptor)
             while (frame := port.raw.read_frame()) is not None:
                 frame.port = descriptor
                 arrivals.append(frame)
@@ -121,8 +132,9 @@ class Forwarder:
             arrivals.sort(key=_ARRIVAL)
         arrival: Frame
         for arrival in arrivals:
-            self._hand_in(self._by_descriptor[arrival.port], arrival)
+            self._hand_in(_find(self._by_descriptor, arrival.port), arrival)
         self._release_until(self.switch_time())
+        return has_order
 
     def _hand_in(self, port: _Attachment, frame: Frame) -> None:
         arrived = (frame.time - self._epoch) * _PS_PER_NS
@@ -133,29 +145,28 @@ class Forwarder:
         releases = self._releases
         while releases.time <= now:
             due = releases.time
-            port: _Attachment = self._by_descriptor[releases.key]
-            releases.pop()
+            port: _Attachment = releases.pop()
             port.switch.release(port.number, due)
 
     def put_on_wire(self, port: _Attachment, frame: Frame, due: int) -> None:
         """Send a frame whose slot began at `due`."""
         port.raw.send_frame(frame)
-        self.lags.append((self.switch_time() - due) / 1e12)
+        self.lags.add(self.switch_time() - due)
         if port.far is not None:
             self._expected.push(port.far)
 
     def release_at(self, port: _Attachment, due: int) -> None:
         """Start the port's next slot then."""
-        self._releases.push(due, port.descriptor)
+        self._releases.push_item(due, port.descriptor, port)
 
 
 class _VethDriver(Driver):
     def __init__(self, forwarder: Forwarder) -> None:
         self._forwarder = forwarder
-        self.attachments: dict[int, _Attachment] = {}
+        self.attachments: IntMap[_Attachment] = IntMap()
 
     def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
-        self._forwarder.put_on_wire(self.attachments[port], frame, start)
+        self._forwarder.put_on_wire(_find(self.attachments, port), frame, start)
 
     def wake(self, time: int, port: int) -> None:
-        self._forwarder.release_at(self.attachments[port], time)
+        self._forwarder.release_at(_find(self.attachments, port), time)

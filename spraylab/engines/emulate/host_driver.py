@@ -8,14 +8,15 @@ import time
 from typing import Final
 
 from spraylab.engines.emulate import marks
-from spraylab.engines.emulate.clock import FabricClock, new_lag_log
+from spraylab.engines.emulate.clock import FabricClock
+from spraylab.engines.emulate.lag_log import LagLog
 from spraylab.engines.emulate.messages import Overheard, Prepare
 from spraylab.engines.emulate.sockets import Poller, RawPort
 from spraylab.engines.emulate.syscalls import monotonic_ns
 from spraylab.engines.emulate.transit import Transit
 from spraylab.host.host import Host
 from spraylab.values.heap import TimerHeap
-from spraylab.values.time import NEVER, microseconds, picoseconds
+from spraylab.values.time import NEVER, picoseconds
 from spraylab.wire.buffer import Frame
 from spraylab.wire.frames import control_key
 
@@ -38,8 +39,7 @@ class HostDriver:
         self.silent = False
         # All that arrived before this time has been read.
         self.read_until = 0
-        # How late each event was handled, in microseconds.
-        self.lags = new_lag_log()
+        self.lags = LagLog()
         self.overheard: list[Overheard] = []
         # As in `AgentReport`.
         self.departures: list[tuple[bytes, float]] = []
@@ -54,9 +54,8 @@ class HostDriver:
         self._everything = Poller()
         self._all_but_ports = Poller()
         self._planes: dict[int, int] = {}
-        # The frames that are still on the wire, by a serial number, and when each is due.
-        self._held: dict[int, Frame] = {}
-        self._due = TimerHeap()
+        # The frames that are still on the wire, by when each is due and then by arrival.
+        self._held = TimerHeap()
         self._serial = 0
         self._now = 0
         self._epoch_ns = 0
@@ -86,7 +85,8 @@ class HostDriver:
             ready = self._wait(until_ns)
             woke_ns = monotonic_ns()
             self.read_until = self._fabric_time(woke_ns)
-            for descriptor in ready:
+            for index in range(ready):
+                descriptor = self._everything.readable(index)
                 if descriptor in self._planes:
                     self._read(self._planes[descriptor])
                 else:
@@ -115,16 +115,16 @@ class HostDriver:
         """Deliver every frame that has arrived, due or not."""
         for plane in range(len(self.ports)):
             self._read(plane)
-        while self._held:
-            self._handle(self._due.time)
+        while self._held.time != NEVER:
+            self._handle(self._held.time)
 
     def _fabric_time(self, ns: int) -> int:
         return int((ns - self._epoch_ns) * self._ps_per_ns)
 
     def _next_due(self) -> int:
-        return min(NEVER if self.silent else self.host.deadline, self._due.time)
+        return min(NEVER if self.silent else self.host.deadline, self._held.time)
 
-    def _wait(self, until_ns: int) -> list[int]:
+    def _wait(self, until_ns: int) -> int:
         due = self._next_due()
         if due < self._fabric_time(until_ns):
             until_ns = self._epoch_ns + int((due + self._grain) / self._ps_per_ns) + 1
@@ -151,20 +151,18 @@ class HostDriver:
             due += self._least_hold if self._is_trial else self.transit.duration(frame)
             frame.port = plane
             self._serial += 1
-            self._held[self._serial] = frame
-            self._due.push(due, self._serial)
+            self._held.push_item(due, self._serial, frame)
 
     def _catch_up(self) -> None:
         while (due := self._next_due()) <= self.read_until:
             if not self.silent:
-                self.lags.append(microseconds(self._fabric_time(monotonic_ns()) - due))
+                self.lags.add(self._fabric_time(monotonic_ns()) - due)
             self._handle(due)
 
     def _handle(self, due: int) -> None:
         self._now = max(self._now, due)
-        if self._due.time <= due:
-            frame: Frame = self._held.pop(self._due.key)
-            self._due.pop()
+        if self._held.time <= due:
+            frame: Frame = self._held.pop()
             if not self.host.receive(frame, frame.port, self._now):
                 return
         if not self.silent:

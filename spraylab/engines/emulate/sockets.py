@@ -7,6 +7,7 @@ import struct
 from typing import Final
 
 from spraylab.engines.emulate import syscalls
+from spraylab.values.native import load_little
 from spraylab.wire.buffer import Frame, frame_of, new_frame, recycle
 
 _ALL_PROTOCOLS = 3
@@ -34,13 +35,15 @@ class RawPort:
         self._socket.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
         self._socket.bind((interface, _ALL_PROTOCOLS))
         self._socket.setblocking(False)
+        self._descriptor: int = self._socket.fileno()
 
     def fileno(self) -> int:
         """The descriptor to wait on."""
-        return self._socket.fileno()
+        return self._descriptor
 
     def close(self) -> None:
         """Stop listening."""
+        self._descriptor = -1
         self._socket.close()
 
     def is_up(self) -> bool:
@@ -50,7 +53,7 @@ class RawPort:
     def send_frame(self, frame: Frame) -> bool:
         """Use up a frame, which leaves with its payload. False if the interface is down."""
         frame.fill()
-        sent = syscalls.send(self._socket, frame)
+        sent = syscalls.send(self._descriptor, frame)
         recycle(frame)
         return sent
 
@@ -58,7 +61,7 @@ class RawPort:
         """The oldest that waits. Its `time` is its arrival, in monotonic nanoseconds."""
         frame = new_frame()
         frame.reserve(_LONGEST_FRAME)
-        frame.time = syscalls.receive(self._socket, frame)
+        frame.time = syscalls.receive(self._descriptor, frame)
         if frame.time == syscalls.NOTHING:
             recycle(frame)
             return None
@@ -109,11 +112,17 @@ class Poller:
 
     def __init__(self) -> None:
         self._epoll = select.epoll()
+        self._descriptor: int = self._epoll.fileno()
+        self._ready = bytearray(4 * syscalls.MOST_READY)
 
     def watch(self, descriptor: int) -> None:
         """Add one."""
         self._epoll.register(descriptor, select.EPOLLIN)
 
-    def wait(self, nanoseconds: int) -> list[int]:
-        """Those that are readable, after waiting at most so long, or FOR_EVER, for one to be."""
-        return syscalls.wait(self._epoll, nanoseconds)
+    def wait(self, nanoseconds: int) -> int:
+        """How many are readable, after waiting at most so long, or FOR_EVER, for one to be."""
+        return syscalls.wait(self._descriptor, nanoseconds, self._ready)
+
+    def readable(self, index: int) -> int:
+        """One of the descriptors that the last `wait` counted."""
+        return load_little(self._ready, 4 * index, 4)

@@ -42,9 +42,7 @@ class SwitchProcess:
         if isinstance(order, messages.ReadQueues):
             return self._queue_counters()
         if isinstance(order, messages.Finish):
-            lags = forwarder.lags[:]
-            del forwarder.lags[:]
-            return messages.SwitchReport(lags)
+            return messages.SwitchReport(forwarder.lags.take(1e12))
         for name, rates in order.rates.items():
             for port, rate in rates.items():
                 forwarder.switches[name].add_port(port, rate)

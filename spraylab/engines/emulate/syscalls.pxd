@@ -1,11 +1,10 @@
 # The C forms of the functions in syscalls.py, which says what each does.
 
 from cpython.exc cimport PyErr_CheckSignals, PyErr_SetFromErrno
-from cpython.object cimport PyObject_AsFileDescriptor
 from libc.errno cimport EAGAIN, EINTR, ENETDOWN, ENOBUFS, errno
 from libc.stdint cimport int64_t
 
-from spraylab.values.native cimport span
+from spraylab.values.native cimport span, store_little
 from spraylab.wire.buffer cimport Frame
 
 cdef extern from "spraylab/engines/emulate/syscalls.h" nogil:
@@ -20,12 +19,10 @@ cdef extern from "spraylab/engines/emulate/syscalls.h" nogil:
 cdef inline long monotonic_ns() noexcept:
     return clock_ns(CLOCK_MONOTONIC)
 
-cdef inline long receive(object source, Frame frame) except -2:
+cdef inline long receive(int source, Frame frame) except -2:
     cdef int64_t arrived = 0
     cdef long capacity = len(frame.data)
-    cdef long size = receive_stamped(
-        PyObject_AsFileDescriptor(source), span(frame.data, 0, capacity), capacity, &arrived
-    )
+    cdef long size = receive_stamped(source, span(frame.data, 0, capacity), capacity, &arrived)
     if size < 0:
         if errno != EAGAIN:
             PyErr_SetFromErrno(OSError)
@@ -33,25 +30,24 @@ cdef inline long receive(object source, Frame frame) except -2:
     frame.size = frame.length = size
     return arrived
 
-cdef inline bint send(object target, Frame frame) except -1:
+cdef inline bint send(int target, Frame frame) except -1:
     cdef char *data = span(frame.data, 0, frame.size)
-    if send_bytes(PyObject_AsFileDescriptor(target), data, frame.size, 0) < 0:
+    if send_bytes(target, data, frame.size, 0) < 0:
         if errno == ENETDOWN:
             return False
         if errno != ENOBUFS and errno != EAGAIN:
             PyErr_SetFromErrno(OSError)
     return True
 
-cdef inline list wait(object epoll, long timeout):
+cdef inline long wait(int epoll, long timeout, bytearray ready) except -1:
     cdef epoll_event events[1024]
-    cdef int descriptor = PyObject_AsFileDescriptor(epoll), count, index
+    cdef int count, index
     with nogil:
-        count = wait_ns(descriptor, events, 1024, timeout)
+        count = wait_ns(epoll, events, 1024, timeout)
     if count < 0:
         if errno != EINTR:
             PyErr_SetFromErrno(OSError)
-        PyErr_CheckSignals()
-    cdef list ready = []
+        return PyErr_CheckSignals()
     for index in range(count):
-        ready.append(events[index].descriptor)
-    return ready
+        store_little(ready, 4 * index, 4, events[index].descriptor)
+    return count

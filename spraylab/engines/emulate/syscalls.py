@@ -1,19 +1,22 @@
 """The system calls on a frame's path. `syscalls.pxd` has their C forms.
 
-Times are nanoseconds on the monotonic clock. Sockets must be non-blocking.
+Times are nanoseconds on the monotonic clock. Sockets are given by descriptor, and do not block.
 """
 
 import errno
+import os
 import select
 import socket
 import struct
 import time
 from typing import Final
 
+from spraylab.values.native import store_little
 from spraylab.wire.buffer import Frame
 
 NOTHING: Final = -1
 FOR_EVER: Final = -1
+MOST_READY: Final = 1024
 
 _TIMESPEC = struct.Struct("@ll")
 
@@ -23,10 +26,11 @@ def monotonic_ns() -> int:
     return time.monotonic_ns()
 
 
-def receive(source: socket.socket, frame: Frame) -> int:
+def receive(source: int, frame: Frame) -> int:
     """Read into a frame's buffer. Returns when the kernel stamped it, or NOTHING if none waits."""
+    borrowed = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0, source)
     try:
-        size, [(_, _, stamp)], _, _ = source.recvmsg_into(
+        size, [(_, _, stamp)], _, _ = borrowed.recvmsg_into(
             [frame.data], socket.CMSG_SPACE(_TIMESPEC.size)
         )
     except BlockingIOError:
@@ -36,6 +40,8 @@ def receive(source: socket.socket, frame: Frame) -> int:
         if error.errno != errno.ENETDOWN:
             raise
         return receive(source, frame)
+    finally:
+        borrowed.detach()
     frame.size = frame.length = size
     seconds, nanoseconds = _TIMESPEC.unpack(stamp)
     # The stamp is on the real-time clock.
@@ -43,10 +49,10 @@ def receive(source: socket.socket, frame: Frame) -> int:
     return time.monotonic_ns() - max(0, age)
 
 
-def send(target: socket.socket, frame: Frame) -> bool:
+def send(target: int, frame: Frame) -> bool:
     """False if the interface is down. A frame that the kernel drops shows up as unaccounted."""
     try:
-        target.send(frame.data[: frame.size])
+        os.write(target, frame.data[: frame.size])
     except OSError as error:
         if error.errno == errno.ENETDOWN:
             return False
@@ -55,9 +61,16 @@ def send(target: socket.socket, frame: Frame) -> bool:
     return True
 
 
-def wait(epoll: select.epoll, timeout: int) -> list[int]:
-    """The descriptors that are readable, after waiting at most so long, or FOR_EVER, for one."""
+def wait(epoll: int, timeout: int, ready: bytearray) -> int:
+    """Wait at most so long, or FOR_EVER, and return how many descriptors are readable.
+
+    They are put in `ready`, which has four little-endian bytes for each of MOST_READY.
+    """
     if timeout > 0:
         # epoll rounds its timeout up to a millisecond; select does not.
         select.select([epoll], [], [], timeout / 1e9)
-    return [descriptor for descriptor, _ in epoll.poll(None if timeout == FOR_EVER else 0)]
+    with select.epoll.fromfd(os.dup(epoll)) as borrowed:
+        events = borrowed.poll(None if timeout == FOR_EVER else 0, MOST_READY)
+    for index, (descriptor, _) in enumerate(events):
+        store_little(ready, 4 * index, 4, descriptor)
+    return len(events)
