@@ -51,7 +51,7 @@ class Buffer:
         self.unchanged = -(-polled_size // BLOCK_BYTES)
         # How many bytes have arrived up to the first gap, and the size of each piece beyond it.
         self.filled = 0
-        self.ahead: dict[int, int] = {}
+        self.ahead: dict[int, int] | None = None
 
 
 class CheckedMemory(Memory):
@@ -90,7 +90,7 @@ class CheckedMemory(Memory):
         if buffer is None or buffer.source != key:
             return False
         size = packet.end - packet.start
-        if offset < buffer.filled or (offset > buffer.filled and offset in buffer.ahead):
+        if offset < buffer.filled or (buffer.ahead is not None and offset in buffer.ahead):
             self._counters.bytes_placed_twice += size
             return True
         self._check(packet, _origin(key, self._host, message) + offset)
@@ -99,11 +99,13 @@ class CheckedMemory(Memory):
             if not buffer.unchanged:
                 self.ready.push(message)
         if offset != buffer.filled:
+            buffer.ahead = buffer.ahead or {}
             buffer.ahead[offset] = size
             return True
         buffer.filled += size
         while buffer.ahead and (size := buffer.ahead.pop(buffer.filled, 0)):
             buffer.filled += size
+            buffer.ahead = buffer.ahead or None
         return True
 
     def _check(self, packet: Packet, position: int) -> None:

@@ -1,5 +1,6 @@
 """Runs one host's program. It advances only on what its own NIC and scale-up link have told it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
@@ -7,7 +8,7 @@ from spraylab.fabric.topology import Topology, host_name
 from spraylab.host.memory import CheckedMemory, SeededPayload, buffer_address
 from spraylab.host.probe import Probe
 from spraylab.host.scale_up import Copy, ScaleUpLink
-from spraylab.host.waiting import Action, WaitList
+from spraylab.host.waiting import Action, Call, WaitList
 from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.values.host_log import HostLog
@@ -146,18 +147,19 @@ class Rank:
             microseconds(self._now - computing_since),
             microseconds(self._now),
         )
+        do_send, do_count = self._send, self._count
         for send in task.sends:
-            action: Action = partial(self._send, position, send)
+            action: Action = Call(do_send, position, send)
             if send.step:
                 action = partial(self._work, send, action)
             if send.at:
                 action = partial(waits.at, self._now + picoseconds(send.at), action)
-            waits.when([number | tag for number in send.after], action, send.needs)
+            waits.when(_tagged(send.after, tag), action, send.needs)
         for number in task.receives:
-            waits.when([number | tag], partial(self._count, position, number))
+            waits.when(_tagged([number], tag), Call(do_count, position, number))
         # A collective returns only once its send buffers are free again.
         messages = task.receives + [send.number for send in task.sends]
-        waits.when([number | tag for number in messages], partial(self._leave, position, task))
+        waits.when(_tagged(messages, tag), partial(self._leave, position, task))
 
     def _count(self, position: int, number: int) -> None:
         if number in self._sizes:
@@ -251,3 +253,7 @@ class Rank:
     ) -> None:
         event = Event(microseconds(self._now), kind, peer, None, None, phase, message, size)
         self._log.events.append(event)
+
+
+def _tagged(numbers: Sequence[int], tag: int) -> Sequence[int]:
+    return [number | tag for number in numbers] if tag else numbers

@@ -2,11 +2,24 @@
 
 import heapq
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER
 
 Action = Callable[[], None]
+
+
+class Call:
+    """An action on one of a task's messages: a fifth of the size of a `partial`."""
+
+    def __init__(self, function: Callable[[int, Any], None], position: int, item: object) -> None:
+        self._function = function
+        self._position = position
+        self._item = item
+
+    def __call__(self) -> None:
+        self._function(self._position, self._item)
 
 
 class Wait:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spraylab.values.native import heap_key, heap_pop, heap_push, heap_time
+from spraylab.values.native import heap_item, heap_key, heap_pop, heap_push, heap_time
 from spraylab.values.time import NEVER
 
 
@@ -24,6 +24,10 @@ class TimerHeap:
         heap_push(self.order, self.items, time, key, item)
         if time < self.time or (time == self.time and key < self.key):
             self.time, self.key = time, key
+
+    def first(self) -> Any:
+        """The least's item."""
+        return heap_item(self.order, self.items)
 
     def pop(self) -> Any:
         """Remove the least, and return its item."""

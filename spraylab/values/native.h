@@ -218,6 +218,10 @@ INLINE long native_heap_time(PyObject *order, PyObject *items) {
     return timers ? timers->time : -1;
 }
 
+INLINE PyObject *native_heap_item(PyObject *order, PyObject *items) {
+    return heap_timers(order, items) ? Py_NewRef(HEAP_ITEMS(items)[0]) : NULL;
+}
+
 INLINE long native_heap_key(PyObject *order, PyObject *items) {
     native_timer *timers = heap_timers(order, items);
     return timers ? (long)timers->key : -1;

@@ -21,3 +21,4 @@ cdef extern from "spraylab/values/native.h":
     object heap_pop "native_heap_pop" (bytearray order, list items)
     long heap_time "native_heap_time" (bytearray order, list items) except? -1
     long heap_key "native_heap_key" (bytearray order, list items) except -1
+    object heap_item "native_heap_item" (bytearray order, list items)

@@ -114,3 +114,7 @@ def heap_time(order: bytearray, items: list[Any]) -> int:
 def heap_key(order: bytearray, items: list[Any]) -> int:
     key: int = items[0][1]
     return key
+
+
+def heap_item(order: bytearray, items: list[Any]) -> Any:
+    return items[0][2]

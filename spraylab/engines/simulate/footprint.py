@@ -11,7 +11,7 @@ from spraylab.values import core
 from spraylab.wire.buffer import Frame
 
 # With fewer steps than this to a lookahead, all that they touch fits in the cache.
-_FEWEST_STEPS: Final = 600
+_FEWEST_STEPS: Final = 1200
 # A host with more connections than this uses few of them on any one turn.
 _MOST_ENTRIES: Final = 4
 _MOST_OBJECTS: Final = 400
@@ -34,14 +34,18 @@ def _footprint(node: Node) -> bytearray:
     seen = {id(node)}
     for item in found:
         note_address(addresses, item)
-        if isinstance(item, Rank) or (isinstance(item, dict) and len(item) > _MOST_ENTRIES):
+        if (
+            item is node.turns
+            or isinstance(item, (Rank, Scheduler))
+            or (isinstance(item, dict) and len(item) > _MOST_ENTRIES)
+        ):
             continue
         for part in gc.get_referents(item):
             kind = type(part)
             is_state = (
                 kind in (list, dict, set, bytearray, memoryview) or kind.__module__ in modules
             )
-            is_others = isinstance(part, (Node, Scheduler, Frame, Path))
+            is_others = isinstance(part, (Node, Frame, Path))
             if is_state and not is_others and id(part) not in seen and len(found) < _MOST_OBJECTS:
                 seen.add(id(part))
                 found.append(part)

@@ -27,7 +27,8 @@ class SwitchNode(Node):
         program: Program,
         spool: Spool,
     ) -> None:
-        super().__init__(scheduler)
+        is_even = name.role is topology.Role.SPINE
+        super().__init__(scheduler, scheduler.even if is_even else scheduler.odd)
         self._program = program
         self._telemetry = SwitchTelemetry(name, experiment.wiring, spool)
         rng = random.Random(f"{experiment.scenario.seed} switch {name}")
@@ -84,7 +85,7 @@ class HostNode(Node):
         on_end: Callable[[str | None, int], None],
     ) -> None:
         """`on_end` is told when the rank has ended, and of its failure, if any."""
-        super().__init__(scheduler)
+        super().__init__(scheduler, scheduler.even)
         self._hosts = hosts
         self.host = host
         # A silent host still logs what arrives.

@@ -52,11 +52,11 @@ cdef inline void prefetch_contents(PyObject **frames, long count) noexcept:
         prefetch_lines(PyByteArray_AS_STRING((<Frame>frames[index]).data), 4)
 
 cdef inline int prefetch_arrivals(TimerHeap events, long horizon) except -1:
-    cdef PyObject *frames[512]
+    cdef PyObject *frames[1024]
     cdef PyObject **items = PySequence_Fast_ITEMS(events.items)
     cdef native_timer *timers = <native_timer *>PyByteArray_AS_STRING(events.order)
     cdef long index, count = 0
-    for index in range(min(len(events.items), 512)):
+    for index in range(min(len(events.items), 1024)):
         if timers[index].time < horizon and items[index] != <PyObject *>None:
             prefetch_lines(items[index], 3)
             frames[count] = items[index]
@@ -65,20 +65,20 @@ cdef inline int prefetch_arrivals(TimerHeap events, long horizon) except -1:
 
 cdef inline int prefetch_queued(list queues) except -1:
     # Breadth first, as far as a port sends in about one lookahead.
-    cdef PyObject *frames[512]
+    cdef PyObject *frames[1024]
     cdef PyObject *item
     cdef long index, level, level_start = 0, level_end, count = 0
-    for index in range(min(len(queues), 512)):
+    for index in range(min(len(queues), 1024)):
         item = <PyObject *>(<FrameQueue>PyList_GET_ITEM(queues, index)).first
         if item != <PyObject *>None:
             prefetch_lines(item, 3)
             frames[count] = item
             count += 1
-    for level in range(3):
+    for level in range(5):
         level_end = count
         for index in range(level_start, level_end):
             item = <PyObject *>(<Frame>frames[index]).behind
-            if item != <PyObject *>None and count < 512:
+            if item != <PyObject *>None and count < 1024:
                 prefetch_lines(item, 3)
                 frames[count] = item
                 count += 1

@@ -1,9 +1,10 @@
 """Moves frames between nodes in virtual time.
 
-Nothing reaches another node in less than a link's delay or the scale-up latency: the lookahead. So
-the node with the earliest event can safely handle all its events for that long before any other
-runs. That keeps its state in the processor's cache and its queue of events short, however large
-the fabric. No result depends on the order in which nodes take their turns.
+Every link of a Clos fabric joins an even tier (hosts, spines) to an odd one (leaves, cores), and
+nothing crosses it in less than its delay. So the two sides take turns: each node of one side safely
+handles all its events up to one delay beyond the time that the other side has reached. That keeps
+its state in the processor's cache and its queue of events short, however large the fabric. No
+result depends on the order in which nodes run.
 """
 
 from collections.abc import Callable
@@ -25,13 +26,40 @@ PORT_BITS: Final = 16
 PORT_MASK: Final = (1 << PORT_BITS) - 1
 
 
-class Scheduler:
-    def __init__(self, lookahead: int) -> None:
-        # Without any delay, only the events of one instant are safe.
-        self.lookahead: int = max(1, lookahead)
-        self.nodes: list[Node] = []
-        # When each node is due. An entry is stale once the node has another.
+class Side:
+    """Nodes that no link joins to each other."""
+
+    def __init__(self, least_delay: int) -> None:
+        # The soonest that one can reach another all the same. Only one instant is safe without any.
+        self.least_delay = max(1, least_delay)
+        # When each node is due. An entry is stale while its node is due at another time.
         self.turns = TimerHeap()
+
+    def next_time(self) -> int:
+        turns = self.turns
+        while turns.time != NEVER:
+            node: Node = turns.first()
+            if node.due == turns.time:
+                break
+            self.take()
+        return turns.time
+
+    def take(self) -> "Node":
+        time = self.turns.time
+        node: Node = self.turns.pop()
+        if node.spare_turn == time:
+            node.spare_turn = NEVER
+        return node
+
+
+class Scheduler:
+    def __init__(self, link_delay: int, scale_up_latency: int) -> None:
+        self._link_delay = max(1, link_delay)
+        # No node is ever further than this ahead of the earliest event.
+        self.lookahead = 2 * self._link_delay
+        self.even = Side(min(self.lookahead, scale_up_latency))
+        self.odd = Side(self.lookahead)
+        self.nodes: list[Node] = []
         # No event at or after this time is handled. It may be lowered at any moment.
         self.limit = 0
         # After so many more frames and turns, the limit is lowered to force a pause.
@@ -40,36 +68,40 @@ class Scheduler:
 
     def next_time(self) -> int:
         """Of any node's next event."""
-        turns = self.turns
-        while turns.time != NEVER:
-            node: Node = self.nodes[turns.key]
-            if node.due == turns.time:
-                break
-            turns.pop()
-        return turns.time
+        return min(self.even.next_time(), self.odd.next_time())
 
     def run(self) -> None:
         """Handle every event before `limit`."""
-        turns = self.turns
-        while turns.time < self.limit:
+        while True:
+            even, odd = self.even.next_time(), self.odd.next_time()
+            side = self.even if even <= odd else self.odd
+            earliest = min(even, odd)
+            if earliest >= self.limit:
+                return
+            if self.steps_left <= 0:
+                self.limit = min(self.limit, earliest + self.lookahead)
+            self._run_side(
+                side, min(max(even, odd) + self._link_delay, earliest + side.least_delay)
+            )
+
+    def _run_side(self, side: Side, safe_until: int) -> None:
+        turns = side.turns
+        while turns.time < (horizon := min(safe_until, self.limit)):
             time = turns.time
-            node: Node = turns.pop()
+            node = side.take()
             if time != node.due:
                 continue
             self.steps_left -= 1
-            if self.steps_left <= 0:
-                self.limit = min(self.limit, time + self.lookahead)
-            horizon = min(time + self.lookahead, self.limit)
             if self.prefetches:
-                self._prefetch(node, horizon)
+                self._prefetch(node, horizon, turns)
             node.due = NEVER
             node.schedule(node.run(horizon))
 
-    def _prefetch(self, node: "Node", horizon: int) -> None:
+    def _prefetch(self, node: "Node", horizon: int, turns: TimerHeap) -> None:
         prefetch_arrivals(node.events, horizon)
         prefetch_queued(node.queues)
-        if self.turns.time != NEVER:
-            following: Node = self.nodes[self.turns.key]
+        if turns.time < horizon:
+            following: Node = turns.first()
             prefetch_addresses(following.footprint)
 
 
@@ -87,12 +119,15 @@ class Wire:
 class Node(Driver):
     """A switch or a host. Each of its `events` is a frame that arrives, or None for a free port."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, side: Side) -> None:
         self.scheduler = scheduler
+        self.turns = side.turns
         self._index = len(scheduler.nodes)
         scheduler.nodes.append(self)
         self.events = TimerHeap()
         self.due = NEVER
+        # A stale entry of its own that is still queued. A far-off timer comes back to it often.
+        self.spare_turn = NEVER
         self._links: list[Wire | None] = []
         # For prefetching: where its frames wait, and the addresses of its own state.
         self.queues: list[FrameQueue] = []
@@ -106,9 +141,15 @@ class Node(Driver):
 
     def schedule(self, time: int) -> None:
         """Ask for a turn, by this time at the latest."""
-        if time < self.due:
-            self.due = time
-            self.scheduler.turns.push_item(time, self._index, self)
+        if time >= self.due:
+            return
+        if time == self.spare_turn:
+            self.spare_turn = NEVER
+        else:
+            self.turns.push_item(time, self._index, self)
+        if self.spare_turn == NEVER:
+            self.spare_turn = self.due
+        self.due = time
 
     def emit(self, port: int, frame: Frame, start: int, end: int) -> None:
         link: Wire | None = self._links[port]

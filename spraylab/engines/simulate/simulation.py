@@ -58,10 +58,9 @@ class _Simulation:
         self._failures: list[tuple[int, str]] = []
         self._offered = max(1, experiment.offered_bytes)
         wiring, topology = experiment.wiring, experiment.topology
-        delay = lookahead = picoseconds(topology.link_delay)
-        if topology.gpus_per_node > 1:
-            lookahead = min(delay, picoseconds(topology.scale_up_latency))
-        scheduler = self._scheduler = Scheduler(lookahead)
+        delay = picoseconds(topology.link_delay)
+        scale_up = picoseconds(topology.scale_up_latency) if topology.gpus_per_node > 1 else NEVER
+        scheduler = self._scheduler = Scheduler(delay, scale_up)
         program, app = load_program(experiment.build.json.read_bytes()), experiment.new_controller()
         self._switches: dict[Node, SwitchNode] = {}
         for node in wiring.switches:
