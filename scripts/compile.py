@@ -1,6 +1,7 @@
 """Compiles the core into `spraylab/_compiled`, redoing only what has changed."""
 
 import argparse
+import compileall
 import hashlib
 import json
 import os
@@ -180,6 +181,8 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=ROOT / "spraylab" / "_compiled")
     parser.add_argument("--flags", default="", help="more options for the C compiler")
     options = parser.parse_args()
+    # Where Python is not allowed to cache bytecode, every run would otherwise make it afresh.
+    compileall.compile_dir(ROOT / "spraylab", quiet=1)
     try:
         compile_core(options.out.resolve(), options.flags)
     except subprocess.CalledProcessError as error:

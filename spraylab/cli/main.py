@@ -102,6 +102,8 @@ def simulate(
 ) -> None:
     """Run a scenario in virtual time."""
     _use_one_core()
+    # A finished fabric is garbage, but only a huge job's is worth the time to collect.
+    gc.set_threshold(2_000_000)
     from spraylab import api
     from spraylab.cli.running import all_settings, run_and_print
 
@@ -203,7 +205,7 @@ def doctor() -> None:
 def main() -> None:
     """The command's entry point."""
     # Importing makes many objects that last until the end, and next to no garbage.
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(200_000)
     try:
         app()
     except (SpraylabError, OSError) as error:

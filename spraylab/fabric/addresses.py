@@ -18,7 +18,6 @@ MAX_NUMBER = 0xFFF  # of a switch in its plane, or of a downlink on its leaf
 _LOCATOR = 0xFCBBBB00
 _HOST_PREFIX = bytes.fromhex("fd00") + bytes(10)
 _ROLE_DIGITS = {Role.LEAF: 0x1000, Role.SPINE: 0x2000, Role.CORE: 0x3000, Role.HOST: 0xE000}
-_HOST_DIGIT = _ROLE_DIGITS[Role.HOST]
 _FIRST_SOURCE_PORT = 0xC000
 _SID_BITS = 48
 
@@ -40,11 +39,6 @@ def host_of(address: bytes) -> int:
 
 def mac_address(node: Node) -> bytes:
     return bytes([2, _ROLE_DIGITS[node.role] >> 8, node.plane]) + node.number.to_bytes(3, "big")
-
-
-@lru_cache(maxsize=64)
-def _first_hop_macs(leaf: Node, host: int) -> bytes:
-    return mac_address(leaf) + mac_address(Node(Role.HOST, leaf.plane, host))
 
 
 def _usid(topology: Topology, node: Node) -> int:
@@ -125,18 +119,40 @@ def route(
     topology: Topology, source: int, destination: int, ev: int, encoding: Encoding, udp_port: int
 ) -> Route:
     """The outer headers of the frames that take an EV's path."""
-    plane, choice = split_ev(ev)
-    segments = []
-    if encoding != "ip":
-        switches = topology.switches_on(source, destination, plane, choice)
-        earlier, last, shift = _carriers(switches, encoding)
-        last |= (_HOST_DIGIT | topology.downlink(destination)) << shift
-        segments = [*earlier, last.to_bytes(16, "big")]
-    return Route(
-        macs=_first_hop_macs(topology.leaf_of(source, plane), source),
-        source=host_address(source),
-        destination=host_address(destination),
-        segments=segments,
-        ev=ev,
-        udp_port=udp_port,
-    )
+    return routes(topology, source, destination, [ev], encoding, udp_port)[0]
+
+
+def routes(
+    topology: Topology,
+    source: int,
+    destination: int,
+    evs: Iterable[int],
+    encoding: Encoding,
+    udp_port: int,
+) -> list[Route]:
+    """A `route` for each EV. What the paths of a connection share is worked out once."""
+    near, far = host_address(source), host_address(destination)
+    downlink = _ROLE_DIGITS[Role.HOST] | topology.downlink(destination)
+    macs = [
+        mac_address(topology.leaf_of(source, plane)) + mac_address(Node(Role.HOST, plane, source))
+        for plane in range(topology.planes)
+    ]
+    found = []
+    for ev in evs:
+        plane, choice = split_ev(ev)
+        segments = []
+        if encoding != "ip":
+            switches = topology.switches_on(source, destination, plane, choice)
+            earlier, last, shift = _carriers(switches, encoding)
+            segments = [*earlier, (last | downlink << shift).to_bytes(16, "big")]
+        found.append(
+            Route(
+                macs=macs[plane],
+                source=near,
+                destination=far,
+                segments=segments,
+                ev=ev,
+                udp_port=udp_port,
+            )
+        )
+    return found

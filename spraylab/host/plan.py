@@ -52,10 +52,8 @@ def peer_setup(plan: HostPlan, peer: int) -> PeerSetup:
         drawn = random.Random(f"{plan.seed} psn {source} {destination}").randint(0, PSN_MASK)
         return drawn if plan.start_psn is None else plan.start_psn
 
-    routes = [
-        addresses.route(topology, host, peer, ev, plan.encoding, plan.nic.udp_port)
-        for ev in evs_to(plan, peer)
-    ]
+    evs = evs_to(plan, peer)
+    routes = addresses.routes(topology, host, peer, evs, plan.encoding, plan.nic.udp_port)
     return PeerSetup(
         peer=peer,
         addresses=addresses.host_address(peer) + addresses.host_address(host),
