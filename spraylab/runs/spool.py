@@ -88,12 +88,11 @@ class Spool:
         Give every host's at once, up to the same instant: a filter then sees each packet leave
         before it sees it arrive, and can drop the most.
         """
-        frames: Mapping[int, bytearray] = {h: log.frames.copy() for h, log in logs.items()}
+        frames: Mapping[int, bytearray] = {h: log.take_frames() for h, log in logs.items()}
         if self._filter:
             frames = self._filter.add(frames, (e for log in logs.values() for e in log.events))
         self.add_frames(frames)
         for host, log in logs.items():
-            log.frames.clear()
             if log.events:
                 self._add(Kind.EVENTS, host, _columns(log.events))
                 log.events.clear()

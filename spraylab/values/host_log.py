@@ -85,6 +85,11 @@ class HostLog:
         at = store_little(rows, at, 2, retransmission | congested << 8)
         store_little(rows, at, 4, message)
 
+    def take_frames(self) -> bytearray:
+        """The rows logged since the last call."""
+        rows, self.frames = self.frames, bytearray()
+        return rows
+
     def capture(self, frame: bytes, now: int, plane: int, sent: bool) -> None:
         if self.snaps[plane]:
             self.captures += captured(frame, microseconds(now), plane, sent, self.snaps[plane])

@@ -112,6 +112,21 @@ INLINE int native_copy(PyObject *target, long at, PyObject *source, long start, 
     return 0;
 }
 
+INLINE int native_copy_bytes(PyObject *target, long at, PyObject *source) {
+    SPAN(to, target, at, source == Py_None ? -1 : Py_SIZE(source));
+    if (Py_SIZE(source)) memcpy(to, PyBytes_AS_STRING(source), Py_SIZE(source));
+    return 0;
+}
+
+INLINE void native_prefetch(PyObject *item) {
+    __builtin_prefetch(item);
+    __builtin_prefetch((char *)item + 64);
+}
+
+INLINE void native_prefetch_item(PyObject *items, size_t index) {
+    if (index < (size_t)Py_SIZE(items)) native_prefetch(PyList_GET_ITEM(items, index));
+}
+
 INLINE int native_same(PyObject *one, long at, PyObject *other, long start, long size) {
     SPAN(left, one, at, size);
     SPAN(right, other, start, size);
@@ -121,7 +136,13 @@ INLINE int native_same(PyObject *one, long at, PyObject *other, long start, long
 INLINE long native_grow(PyObject *buffer, long size) {
     if (!native_inside(buffer, 0, 0)) return -1;
     long at = Py_SIZE(buffer);
-    return PyByteArray_Resize(buffer, at + size) ? -1 : at;
+    PyByteArrayObject *array = (PyByteArrayObject *)buffer;
+    /* Room is doubled, where Python would add an eighth. The last byte is for its terminator. */
+    if (array->ob_start - array->ob_bytes + at + size >= array->ob_alloc - 1 || array->ob_exports)
+        if (PyByteArray_Resize(buffer, 2 * (at + size))) return -1;
+    Py_SET_SIZE(buffer, at + size);
+    array->ob_start[at + size] = 0;
+    return at;
 }
 
 #define MASK_BYTES 56

@@ -22,3 +22,6 @@ cdef extern from "spraylab/values/native.h":
     long heap_time "native_heap_time" (bytearray order, list items) except? -1
     long heap_key "native_heap_key" (bytearray order, list items) except -1
     object heap_item "native_heap_item" (bytearray order, list items)
+    int copy_bytes "native_copy_bytes" (bytearray target, long at, bytes source) except -1
+    void prefetch "native_prefetch" (object item)
+    void prefetch_item "native_prefetch_item" (list items, size_t index)

@@ -69,6 +69,18 @@ def copy(target: bytearray, at: int, source: bytearray, start: int, size: int) -
     target[_span(target, at, size)] = source[_span(source, start, size)]
 
 
+def copy_bytes(target: bytearray, at: int, source: bytes) -> None:
+    target[_span(target, at, len(source))] = source
+
+
+def prefetch(item: object) -> None:
+    """In C, has the processor begin to fetch an object that is needed soon. It changes nothing."""
+
+
+def prefetch_item(items: list[Any], index: int) -> None:
+    """Likewise for an item of a list, without touching it."""
+
+
 def same(one: bytearray, at: int, other: bytearray, start: int, size: int) -> bool:
     return one[_span(one, at, size)] == other[_span(other, start, size)]
 

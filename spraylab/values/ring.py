@@ -2,6 +2,8 @@
 
 from typing import Any, Generic, TypeVar
 
+from spraylab.values.native import prefetch_item
+
 _Item = TypeVar("_Item")
 
 
@@ -45,6 +47,11 @@ class Ring(Generic[_Item]):
         """Replace the item that `at` would give."""
         self.at(position)
         self._items[self._first + position & self._mask] = item
+
+    def prefetch(self, count: int) -> None:
+        """Have the processor begin to fetch the oldest items."""
+        for position in range(min(count, self.count)):
+            prefetch_item(self._items, self._first + position & self._mask)
 
     def items(self) -> list[_Item]:
         """A copy, oldest first."""

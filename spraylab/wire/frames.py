@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import Final
 
-from spraylab.values.native import copy, load, load_little, same, store
+from spraylab.values.native import copy_bytes, load, load_little, same, store
 from spraylab.wire.buffer import (
     ICRC_BYTES,
     BytesPayload,
@@ -121,7 +121,7 @@ class Route:
         self._inner = len(prefix)
         prefix += _IPV6.pack(0, _NEXT_UDP, HOP_LIMIT, source, destination)
         prefix += _UDP_BTH.pack(ev & 0xFFFF, udp_port, _DEFAULT_PARTITION)
-        self._prefix = bytearray(prefix)
+        self._prefix: bytes = prefix
 
     def begin(self, dscp: int, opcode: int, qp: int, flags: int, psn: int) -> Frame:
         """A frame as far as the end of its BTH."""
@@ -129,7 +129,7 @@ class Route:
         frame.size = inner + _INNER_BYTES
         frame.reserve(frame.size)
         data = frame.data
-        copy(data, 0, self._prefix, 0, frame.size)
+        copy_bytes(data, 0, self._prefix)
         ecn = 0 if dscp == DSCP_CONTROL else _ECN_CAPABLE
         # The EV's upper half travels in the flow label.
         first = 6 << 28 | dscp << 22 | ecn << 20 | self.ev >> 16

@@ -1,13 +1,16 @@
 """The packets that a requester has not yet seen acknowledged, and when to give each up for lost."""
 
 import heapq
+from typing import Final
 
 from spraylab.nic.parameters import Parameters
 from spraylab.nic.paths import Path
 from spraylab.nic.verbs import Message
-from spraylab.values.native import Uint64
+from spraylab.values.native import Uint64, prefetch
 from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER
+
+_MOST_PREFETCHED: Final = 12
 
 
 class Transmission:
@@ -81,6 +84,8 @@ class Flight:
 
     def acknowledge(self, cack: int, base: int, bitmap: Uint64, psn: int) -> None:
         """Move to `acked`, in order: all up to `cack`, the bitmap's from `base` on, and `psn`."""
+        # They were sent a round trip ago, and have left the cache.
+        self._window.prefetch(min(psn - self.cack + 1, _MOST_PREFETCHED))
         while self.cack < cack:
             self._acknowledge_one(self.cack + 1)
             self._window.pop()
@@ -98,6 +103,7 @@ class Flight:
         sent = self.unacked(psn)
         if sent is not None:
             self._window.put(psn - self.cack - 1, None)
+            prefetch(sent.path)
             self.remove(sent)
             self.acked.push(sent)
 

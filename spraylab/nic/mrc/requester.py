@@ -13,7 +13,7 @@ from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import NAK_FAILURES, Failure, Message, Write, WriteDone
 from spraylab.values import records
-from spraylab.values.native import bit_length
+from spraylab.values.native import bit_length, prefetch
 from spraylab.values.records import Event
 from spraylab.values.ring import Ring
 from spraylab.values.time import NEVER, microseconds
@@ -116,6 +116,7 @@ class Requester:
     def send(self, path: Path, now: int) -> Frame:
         """The next frame. Only when `ready`."""
         message: Message
+        prefetch(path.route)
         flags = frames.RETRANSMISSION
         if self._must_request_ack:
             self._must_request_ack, self._requested_on = False, path
