@@ -50,7 +50,8 @@ def test_rails_with_forwarding_inside_nodes(switch, simulate, tmp_path):
         rail_forwarding=True,
         payload=True,
     )
-    run = api.emulate(simulation.scenario, tmp_path / "emulated", switch=switch)
+    # BMv2's whole slots alone make this short chain 8% slower, which leaves no room for lateness.
+    run = api.emulate(simulation.scenario, tmp_path / "emulated", switch=switch, dilation=100_000)
     assert_intact(run.summary)
     assert run.summary["bytes"] == simulation.summary["bytes"]
     assert run.summary["packets"]["through_spines"] == 0

@@ -1,7 +1,7 @@
 """Drives one host from raw sockets and the wall clock. Times are the fabric's, in picoseconds.
 
-Each event is handled at the instant that it was due, and how late that really was is recorded. So
-lateness never adds up, and frames that had arrived are always seen before a timer fires.
+Each event is handled at the instant that it was due, and how late that really was is recorded. So a
+late timer never delays the next, and frames that had arrived are always seen before a timer fires.
 """
 
 import time
