@@ -32,7 +32,8 @@ def run(name: str, out: Path, plots: Path, seeds: int | None) -> Table:
     progress(name)
     plot = plots / f"{name.removeprefix('paper-')}.svg"
     if name in TIMELINES:
-        grid = api.load_sweep(name, seeds=seeds or SEEDS)
+        # Goodput is read from the `packets` table, which a large run would keep only in part.
+        grid = api.load_sweep(name, ["packet_log=true"], seeds=seeds or SEEDS)
         return timelines.report(api.sweep(grid, out / name, keep_runs=True), TIMELINES[name], plot)
     report, label = COMPARISONS[name]
     return report(
