@@ -63,7 +63,13 @@ def ideal_time(experiment: Experiment, source: int, destination: int, size: int)
     """Alone on the fabric, spread over every plane, and stored and forwarded at each hop."""
     topology, framing = experiment.topology, experiment.settings.framing
     links = topology.path_links(source, destination)
-    frame = framing.overhead(links) + min(size, framing.mtu)
-    busiest_port = max(frame, framing.message(size, links) / topology.planes)
-    wire_time = (busiest_port + (links - 1) * frame) / bytes_per_us(topology.link_rate)
-    return links * topology.link_delay + wire_time
+    whole, frame = framing.message(size, links), framing.full_frame(links)
+    earlier = max(0, size - 1) // framing.mtu
+    last = whole - earlier * frame
+    if topology.planes * topology.paths_per_plane(source, destination) == 1:
+        on_wire = whole + (links - 1) * (frame if earlier else last)
+    else:
+        # A short last packet can overtake the full ones on another path.
+        full_ones = (-(-earlier // topology.planes) + links - 1) * frame if earlier else 0
+        on_wire = max(full_ones, max(last, whole // topology.planes) + (links - 1) * last)
+    return links * topology.link_delay + on_wire / bytes_per_us(topology.link_rate)

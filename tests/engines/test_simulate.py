@@ -111,12 +111,23 @@ def test_with_eight_planes_a_lost_port_costs_an_eighth_until_it_returns(simulate
         topology={"planes": 8, "hosts": 2, "hosts_per_leaf": 1, "spines": 2},
         faults=[LINK_DOWN | {"at": "70us", "until": "170us"}],
     )
-    placed = journeys(run).filter(fate="placed").collect()
+    placed = journeys(run, range(run.scenario.topology.hosts)).filter(fate="placed").collect()
     for end_of_flow in ("source", "destination"):
         times = placed.filter(pl.col(end_of_flow) == 0)["arrived_us"]
         before, during, after = (times.is_between(t, t + 50).sum() for t in (15, 110, 190))
         assert during / before == pytest.approx(7 / 8, rel=0.03)
         assert after / before == pytest.approx(1, rel=0.01)
+
+
+@pytest.mark.parametrize("planes", [1, 4])
+@pytest.mark.parametrize("size", [1, 4096, 4100, 9000, 20_000, 100_000])
+def test_a_message_alone_is_never_quicker_than_its_ideal_time_and_hardly_slower(
+    simulate, planes, size
+):
+    topology = {"planes": planes, "hosts": 8, "hosts_per_leaf": 4}
+    run = simulate(topology=topology, traffic={"pattern": "incast", "senders": 1, "size": size})
+    [slowdown] = [row["min"] for row in run.summary["jobs"][0]["slowdown"] if row["min"]]
+    assert 1 <= slowdown < 1.1
 
 
 def test_a_large_incast_stays_near_its_bound_and_blames_no_path(simulate):
@@ -171,7 +182,7 @@ def test_a_fault_is_not_blamed_for_what_others_lost(simulate):
 def test_a_one_way_fault_loses_nothing_the_other_way(simulate):
     fault = {"kind": "link-down", "target": "h0-p1l0", "at": "10us", "one_way": True}
     run = simulate(faults=[fault])
-    lost = journeys(run).filter(fate="lost").collect()
+    lost = journeys(run, range(run.scenario.topology.hosts)).filter(fate="lost").collect()
     assert lost.select("source", "plane").unique().rows() == [(0, 1)]
     assert run.table("events").filter(kind="port_down").is_empty()
 
@@ -229,4 +240,4 @@ def test_the_stored_scenario_repeats_the_run_whatever_the_hash_seed(simulate, tm
         again = api.open_run(out)
         assert all(again.table(name).equals(first.table(name)) for name in TABLES)
         assert again.summary | {"wall_s": 0} == first.summary | {"wall_s": 0}
-    assert json.loads((first.path / "run.json").read_text())["format"] == 1
+    assert json.loads((first.path / "run.json").read_text())["format"] == 2
