@@ -4,6 +4,7 @@ traffic: moe-step
 faults:
   - {kind: switch-down, target: p2s1, at: 10us}
   - {kind: link-down, target: h6-p1l1, at: 215us, until: 300us}
+payload: true
 expect:
   bytes.corrupt: 0
   bytes.placed_twice: 0

@@ -5,6 +5,7 @@ traffic:
   layers: 1-4
   align: 500us
   dispatch: {batch: 8, overlap: true, flag: sentinel, hop_aware: true}
+payload: true
 expect:
   dispatch.latency_us.count: 64
   bytes.corrupt: 0

@@ -22,10 +22,11 @@ ROOT = Path(__file__).resolve().parents[1]
 CORE = """
     spraylab/values/time.py spraylab/values/ring.py spraylab/values/heap.py
     spraylab/values/host_log.py spraylab/values/int_map.py spraylab/values/randomness.py
+    spraylab/values/extension.py
     spraylab/wire/buffer.py spraylab/wire/frames.py spraylab/wire/mrc.py spraylab/wire/roce.py
     spraylab/wire/pause.py
-    spraylab/nic/congestion.py spraylab/nic/connection.py spraylab/nic/nic.py
-    spraylab/nic/parameters.py spraylab/nic/paths.py spraylab/nic/port.py spraylab/nic/selector.py
+    spraylab/nic/chooser.py spraylab/nic/connection.py spraylab/nic/nic.py
+    spraylab/nic/parameters.py spraylab/nic/paths.py spraylab/nic/port.py
     spraylab/nic/verbs.py spraylab/nic/mrc/[a-z]*.py spraylab/nic/roce/[a-z]*.py
     spraylab/switch/datapath.py spraylab/switch/device.py spraylab/switch/lossless.py
     spraylab/host/host.py spraylab/host/memory.py spraylab/host/probe.py spraylab/host/rank.py
@@ -42,8 +43,12 @@ if sys.platform == "linux":
         spraylab/engines/emulate/marks.py spraylab/engines/emulate/sockets.py
         spraylab/engines/emulate/transit.py spraylab/engines/emulate/lag_log.py
     """.split()  # noqa: SIM905
-# Bounds and overflow are checked. mypy rules out a stray None, except where a plug-in calls.
-_PLUGINS_CALL = ("spraylab.nic.paths", "spraylab.nic.selector", "spraylab.nic.congestion")
+# A plug-in may pass None, which mypy rules out elsewhere, and may copy or pickle a path.
+_FOR_PLUGINS = {
+    "spraylab.nic.paths": "nonecheck=True,auto_pickle=True",
+    "spraylab.wire.frames": "auto_pickle=True",
+}
+# Bounds and overflow are checked.
 DIRECTIVES = "language_level=3,infer_types=True,overflowcheck=True,binding=False,auto_pickle=False"
 # Fused multiply-adds would round differently from Python.
 FLAGS = ("-O2", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-DNDEBUG", "-w")
@@ -90,7 +95,7 @@ class Build:
             _write(self._out / f"{module.name}{SUFFIX}", built)
         sources = {*self._project.compiled.values(), *self._project.inlined, *seams}
         manifest = {
-            "modules": [module.name for module in modules],
+            "modules": {one.name: hashlib.sha256(one.source).hexdigest() for one in modules},
             "sources": {
                 path.relative_to(ROOT).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
                 for path in sorted(sources)
@@ -112,7 +117,9 @@ class Build:
         from Cython import __version__
 
         files, unread = {_staged(module)}, [_staged(module), _staged(module, ".pxd")]
-        hashed = hashlib.sha256(repr((__version__, DIRECTIVES, self._cc[:-2])).encode())
+        hashed = hashlib.sha256(
+            repr((__version__, DIRECTIVES, self._cc[:-2], _FOR_PLUGINS.get(module.name))).encode()
+        )
         while unread:
             text = (self._work / unread.pop()).read_text(encoding="utf-8")
             hashed.update(text.encode())
@@ -128,7 +135,7 @@ class Build:
 
     def _compile(self, module: Module) -> None:
         source, code, library = (str(_staged(module, end)) for end in (".py", ".c", ".so"))
-        directives = f"{DIRECTIVES},nonecheck={module.name in _PLUGINS_CALL}"
+        directives = f"{DIRECTIVES},{_FOR_PLUGINS.get(module.name, '')}"
         cython = [sys.executable, "-m", "cython", "-X", directives, source]
         (self._work / _staged(module, ".done")).unlink(missing_ok=True)
         for command in (cython, [*self._cc, *_LINK, code, "-o", library]):

@@ -44,8 +44,6 @@ def attributes(owner: Definition) -> dict[str, CType]:
         for node in owner.node.body
         if isinstance(node, ast.AnnAssign)
     }
-    if "plugin_base" in owner.marks:
-        return found
     initialiser = owner.methods.get("__init__")
     scope: dict[str, CType] = {}
     for argument in [*initialiser.args.args, *initialiser.args.kwonlyargs] if initialiser else []:
@@ -146,7 +144,7 @@ def _returned(module: Module, call: ast.Call, scope: dict[str, CType]) -> CType:
         return annotated(called.module, called.node.returns)
     if called is None and isinstance(call.func, ast.Attribute):
         for owner in _lineage(_inferred(module, call.func.value, scope)):
-            if call.func.attr in owner.methods and "plugin_base" not in owner.marks:
+            if call.func.attr in owner.methods:
                 return annotated(owner.module, owner.methods[call.func.attr].returns)
     if name in ("min", "max") and len(call.args) > 1:
         return _common(module, call.args, scope)

@@ -48,8 +48,7 @@ class Declarations:
         return kind.alias
 
     def _class(self, owner: Definition) -> list[str]:
-        is_open = "plugin_base" in owner.marks
-        body = ["cdef dict __dict__", "cdef object __weakref__"] if is_open else []
+        body = []
         fields = attributes(owner)
         for name, kind in fields.items():
             body.append(f"cdef {'' if name[0] == '_' else 'public '}{self._name(kind)} {name}")
@@ -58,9 +57,7 @@ class Declarations:
             if fits_c(origin.methods[name]) != fits_c(method):
                 raise SyntaxError(f"{owner.node.name}.{name} must have a C form if its base's has")
             if fits_c(method):
-                # A plug-in may return anything; the caller checks.
-                untrusted = "plugin_base" in origin.marks
-                body.append(self._function(origin.module, origin.methods[name], True, untrusted))
+                body.append(self._function(origin.module, origin.methods[name], is_method=True))
         base = f"({self._name(owner.base)})" if owner.base else ""
         return [
             # Cython accepts this for a subclass only in the module itself.
@@ -69,14 +66,12 @@ class Declarations:
             *(f"    {line}" for line in body or ["pass"]),
         ]
 
-    def _function(
-        self, module: Module, function: ast.FunctionDef, is_method: bool, untrusted: bool = False
-    ) -> str:
+    def _function(self, module: Module, function: ast.FunctionDef, is_method: bool) -> str:
         given = function.args.args[is_method:]
         arguments = ["self"] * is_method + [
             f"{self._name(annotated(module, one.annotation))} {one.arg}" for one in given
         ]
-        result = "object" if untrusted else annotated(module, function.returns)
+        result = annotated(module, function.returns)
         is_hidden = function.name[0] == "_" and function.name not in self._passed
         return (
             f"{'cdef' if is_hidden else 'cpdef'} {self._name(result)} {function.name}"

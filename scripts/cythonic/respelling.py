@@ -57,16 +57,14 @@ class Respelling(ast.NodeVisitor):
             for method in owner.methods.values():
                 self.visit(method)
             return
-        for decorator in node.decorator_list:
-            start, end = self._span(decorator)
-            self._edits.append((start - 1, end, ""))
         # On the two blank lines above. A small record is quicker to reuse than to allocate.
         mark = "final" if owner.base else "freelist(64)" if _is_record(owner) else None
-        if mark and owner.is_final and not node.decorator_list:
+        if mark and owner.is_final:
             first, second = self._starts[node.lineno - 3 : node.lineno - 1]
             self._edits += [(first, first, f"@cython.{mark}"), (second, second, "@cython.cclass")]
         for base in node.bases:
-            self._replace(base, self._name(owner.base or "object"))
+            kept = f", {ast.unparse(base)}" if owner.is_plugin else ""
+            self._replace(base, self._name(owner.base or "object") + kept)
         self._owner = owner
         for statement in node.body:
             if not isinstance(statement, ast.AnnAssign):
@@ -196,7 +194,7 @@ def _is_record(made: Definition | None) -> bool:
 def _check_declared(owner: Definition, target: ast.Attribute) -> None:
     level: Definition | None = owner
     while level:
-        if target.attr in attributes(level) or "plugin_base" in level.marks:
+        if {target.attr, "__dict__"} & attributes(level).keys():
             return
         level = level.base
     raise SyntaxError(

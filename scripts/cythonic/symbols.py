@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# Decorators that leave a class fit to be an extension type.
-_CLASS_MARKS = {"final", "plugin_base"}
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.FunctionDef, ast.Yield, ast.YieldFrom)
 
 
@@ -27,7 +25,14 @@ class Definition:
     def base(self) -> "Definition | None":
         bases = _real_bases(self.node) if isinstance(self.node, ast.ClassDef) else []
         found = self.module.resolve(bases[0]) if bases else None
+        if found and self.is_plugin:
+            found = self.module.project.imported("spraylab.values.extension", "Extension")
         return found if isinstance(found, Definition) else None
+
+    @property
+    def is_plugin(self) -> bool:
+        """A bundled plug-in keeps its Python base, behind a compiled one."""
+        return self.module.name.startswith("spraylab.plugins.")
 
     @property
     def is_native(self) -> bool:
@@ -36,18 +41,13 @@ class Definition:
         if isinstance(node, ast.FunctionDef):
             return self.module.is_seam or (self.module.is_compiled and fits_c(node))
         plain = not _real_bases(node) or (self.base is not None and self.base.is_native)
-        return self.module.is_compiled and plain and self.marks <= _CLASS_MARKS
-
-    @property
-    def marks(self) -> set[str]:
-        return {ast.unparse(decorator) for decorator in self.node.decorator_list}
+        return self.module.is_compiled and plain and not node.decorator_list
 
     @property
     def is_final(self) -> bool:
         """Whether nothing extends the class, so that its methods can be called directly."""
         others = (one for m in self.module.project.compiled_modules() for one in m.definitions())
-        is_extended = "plugin_base" in self.marks or any(one.base == self for one in others)
-        return "final" in self.marks or not is_extended
+        return not any(one.base == self for one in others)
 
     @property
     def methods(self) -> dict[str, ast.FunctionDef]:

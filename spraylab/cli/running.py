@@ -11,6 +11,8 @@ from spraylab.cli.options import EXIT_FAILED, EXIT_INTERRUPTED
 from spraylab.engines.progress import OnProgress
 from spraylab.report.progress import show_progress
 from spraylab.report.terminal import print_run
+from spraylab.report.text import plain
+from spraylab.values import core
 
 
 def all_settings(
@@ -21,7 +23,13 @@ def all_settings(
     return [*(settings or ()), *given]
 
 
+def warn_if_uncompiled() -> None:
+    if warning := core.slowness_warning():
+        Console(stderr=True).print(plain(f"Warning: {warning}"), soft_wrap=True)
+
+
 def run_and_print(engine: Callable[[OnProgress], api.Run]) -> None:
+    warn_if_uncompiled()
     try:
         with show_progress(Console(stderr=True)) as show:
             run = engine(show)

@@ -39,11 +39,13 @@ def sweep(
     from rich.console import Console
 
     from spraylab import api
+    from spraylab.cli.running import warn_if_uncompiled
     from spraylab.report.progress import show_progress
     from spraylab.report.sweeps import print_sweep
 
     grid = api.load_sweep(name, settings or (), vary=vary or (), seeds=seeds, metrics=metric or ())
     try:
+        warn_if_uncompiled()
         with show_progress(Console(stderr=True)) as show:
             result = api.sweep(
                 grid, out, jobs=jobs, scheduler=scheduler, keep_runs=keep_runs, on_progress=show

@@ -8,10 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from spraylab.values.native import plugin_base
-from spraylab.values.plugins import PluginError
-from spraylab.values.time import NEVER, microseconds, picoseconds
-
 
 @dataclass(frozen=True, slots=True)
 class Line:
@@ -26,7 +22,6 @@ class Line:
     log: Callable[[str, float, float], None]
 
 
-@plugin_base
 class WindowController:
     """For MRC, which sends while another packet fits in `window`, or when none is in flight."""
 
@@ -51,7 +46,6 @@ class WindowController:
         """The receiver asks for a smaller window, in 128ths of what it acknowledged, or relents."""
 
 
-@plugin_base
 class RateController:
     """For RoCE, which paces a queue pair at `rate` and calls `expire` at `deadline`."""
 
@@ -71,26 +65,3 @@ class RateController:
 
     def expire(self, now: float) -> None:
         """`deadline` has come. It is kept only while the queue pair has work, so may be late."""
-
-
-# The NIC would stall or spin on these mistakes.
-
-
-def checked_rate(controller: RateController) -> float:
-    if not controller.rate > 0:
-        name = type(controller).__name__
-        raise PluginError(f"{name} set the rate {controller.rate!r}; keep it above 0")
-    return controller.rate
-
-
-def rate_deadline(controller: RateController) -> int:
-    """In picoseconds, rounded up."""
-    return min(NEVER, picoseconds(controller.deadline) + 1)
-
-
-def expire_if_due(controller: RateController, now: int) -> None:
-    if now >= rate_deadline(controller):
-        now_us = max(microseconds(now), controller.deadline)
-        controller.expire(now_us)
-        if now_us >= controller.deadline:
-            raise PluginError(f"{type(controller).__name__}.expire must move `deadline` past `now`")

@@ -1,13 +1,12 @@
 """A connection's paths to its peer: all that a path selector sees of the NIC, and can do to it."""
 
 import random
-from collections.abc import Callable, Collection, Sequence
-from typing import Final, NamedTuple, SupportsFloat, final
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Final, NamedTuple, SupportsFloat
 
 from spraylab.nic.config import NicConfig
 from spraylab.values.host_log import HostLog
 from spraylab.values.int_map import IntMap
-from spraylab.values.native import plugin_base
 from spraylab.values.records import Event
 from spraylab.wire.frames import Route
 
@@ -44,16 +43,12 @@ class PathState(NamedTuple):
     state: str
 
 
-@final
-@plugin_base
 class Paths:
     """`active[plane]` lists the paths that may carry packets. A change makes a new `active`."""
 
-    active: list[list[Path]]
-    by_ev: dict[int, Path]
-    _by_ev: IntMap[Path]
-    planes: int
-    planes_up: int
+    # A plug-in may keep attributes of its own here.
+    __dict__: dict[str, Any]
+    __weakref__: object
 
     def __init__(
         self,
@@ -71,12 +66,12 @@ class Paths:
         # The wire time of a full frame.
         self.slot = config.slot
         self.planes = len(config.port_rates)
-        self.by_ev = {route.ev: Path(route) for route in routes}
-        self._by_ev = IntMap()
+        self.by_ev: Mapping[int, Path] = {route.ev: Path(route) for route in routes}
+        self._by_ev: IntMap[Path] = IntMap()
         for ev, path in self.by_ev.items():
             self._by_ev.put(ev, path)
         self.planes_up = (1 << self.planes) - 1
-        self.active = []
+        self.active: list[list[Path]] = []
         self._log = log
         self._start_probing = start_probing
         self._refresh()
@@ -110,6 +105,10 @@ class Paths:
         plane, ev = (path.plane, path.ev) if path else (None, None)
         row = Event(now, "series", self.peer, plane, ev, detail=str(name), value=float(value))
         self._log.events.append(row)
+
+    def __deepcopy__(self, memo: object) -> "Paths":
+        """A copy of a selector still steers the same connection."""
+        return self
 
     # The rest is for the NIC.
 

@@ -1,17 +1,9 @@
 """The interface of a path selector. There is one for each queue pair. Times are in microseconds."""
 
-from typing import Final
-
 from spraylab.nic.paths import Path, Paths
-from spraylab.values.native import plugin_base
 from spraylab.values.plugins import PluginError
-from spraylab.values.time import microseconds
-
-# Without a limit, a selector that never chooses would keep a run going for ever.
-_MOST_PASSES: Final = 100_000
 
 
-@plugin_base
 class Selector:
     """Override `choose`, and any others. Further arguments of `__init__` are scenario keys."""
 
@@ -52,29 +44,3 @@ class Selector:
 
     def on_port(self, plane: int, up: bool, now: float) -> None:
         """A plane has become usable or not, because of our port or the peer's."""
-
-
-class Chooser:
-    """The NIC's side: asks a selector, and holds it to the interface."""
-
-    def __init__(self, selector: Selector) -> None:
-        self._selector = selector
-        self._passes = 0
-
-    def choose(self, plane: int, now: int, resend_of: Path | None) -> Path | None:
-        chosen = self._selector.choose(plane, microseconds(now), resend_of)
-        if isinstance(chosen, Path):
-            path: Path = chosen
-            if path.plane == plane and not path.denied:
-                self._passes = 0
-                return path
-        if chosen is not None:
-            raise PluginError(
-                f"the selector {type(self._selector).__name__} chose {chosen!r}, which is no "
-                f"usable path of plane {plane}; return one of paths.active[plane], or None"
-            )
-        self._passes += 1
-        if self._passes > _MOST_PASSES:
-            name = type(self._selector).__name__
-            raise PluginError(f"the selector {name} returned None {_MOST_PASSES:,} times in a row")
-        return None

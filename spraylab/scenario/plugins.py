@@ -96,13 +96,10 @@ def _check_hooks(path: Path, made: type, base: type) -> None:
 
 
 def _parameters(made: type, given: Mapping[str, Any]) -> dict[str, Any]:
-    # A compiled base class has no signature, and no parameters.
-    is_written = inspect.isfunction(inspect.getattr_static(made, "__init__"))
-    arguments = inspect.signature(made).parameters if is_written else {}
     # The first argument is the NIC's or the fabric's.
     known = {
         name: parameter
-        for name, parameter in list(arguments.items())[1:]
+        for name, parameter in list(inspect.signature(made).parameters.items())[1:]
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
     for name in given.keys() - known.keys():

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -27,18 +27,18 @@ def _source(name: str) -> Path:
     return (bundle.PACKAGE.parent if name.startswith("spraylab/") else bundle.ROOT) / name
 
 
-def _survey() -> tuple[frozenset[str], str | None]:
-    """The compiled modules, or else why there are none to use."""
+def _survey() -> tuple[Mapping[str, str], str | None]:
+    """The compiled modules with their sources' hashes, or else why there are none to use."""
     if _CHOICE == "python":
-        return frozenset(), f"{VARIABLE} asks for it"
+        return {}, f"{VARIABLE} asks for it"
     try:
         manifest = json.loads((_FOLDER / f"manifest{EXTENSION_SUFFIXES[0]}.json").read_bytes())
         for name, digest in manifest["sources"].items():
             if hashlib.sha256(_source(name).read_bytes()).hexdigest() != digest:
-                return frozenset(), f"{name} has changed since it was compiled; run `make setup`"
+                return {}, f"{name} has changed since it was compiled; run `make setup`"
     except FileNotFoundError:
-        return frozenset(), "it is not compiled; install a C compiler, then install spraylab again"
-    return frozenset(manifest["modules"]), None
+        return {}, "it is not compiled; install a C compiler, then install spraylab again"
+    return manifest["modules"], None
 
 
 MODULES, WHY_NOT_COMPILED = _survey()
@@ -57,6 +57,13 @@ def compiled_spec(name: str) -> ModuleSpec | None:
     if name not in MODULES:
         return None
     return spec_from_file_location(name, _FOLDER / f"{name}{EXTENSION_SUFFIXES[0]}")
+
+
+def slowness_warning() -> str | None:
+    """What to tell a user who is about to wait for the uncompiled core, unasked."""
+    if MODULES or _CHOICE == "python":
+        return None
+    return f"the core is running as plain Python, which is far slower: {WHY_NOT_COMPILED}"
 
 
 def install() -> None:

@@ -5,17 +5,10 @@ In both forms, reaching outside a buffer raises IndexError.
 
 import heapq
 import struct
-from typing import Any, TypeVar
+from typing import Any
 
 # In compiled code an `int` is a signed 64-bit number, and this an unsigned one.
 Uint64 = int
-
-_Class = TypeVar("_Class", bound=type)
-
-
-def plugin_base(cls: _Class) -> _Class:
-    """Marks a compiled class that plug-ins may extend, and add attributes to, as any other."""
-    return cls
 
 
 def _span(buffer: bytearray, at: int, size: int) -> slice:

@@ -91,7 +91,9 @@ def _fastest(path: str, source: bytes, base: type) -> Any:
     file = Path(path)
     if file.is_relative_to(bundle.ROOT):
         name = ".".join(("spraylab", *file.relative_to(bundle.ROOT).with_suffix("").parts))
-        if (spec := core.compiled_spec(name)) and spec.loader:
+        # The file may have been edited since this process began.
+        is_unchanged = core.MODULES.get(name) == sha256(source).hexdigest()
+        if is_unchanged and (spec := core.compiled_spec(name)) and spec.loader:
             module = module_from_spec(spec)
             spec.loader.exec_module(module)
             return getattr(module, written.__name__)

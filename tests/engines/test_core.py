@@ -6,14 +6,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+import textwrap
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from spraylab.engines.simulate import simulation
+from spraylab.plugin import Line, RateController
 from spraylab.switch.program import load_program
 from spraylab.values import bundle, core
+from spraylab.values.plugins import Plugin
 from tests.engines import traces
 from tests.engines.checks import assert_intact
 from tests.engines.test_digests import PINNED
@@ -85,6 +88,47 @@ def test_frames_carry_payload_by_default_only_for_a_capture(simulate, keys, chec
 def test_a_users_copy_of_a_compiled_plug_in_gives_the_same_trace(name, key, source, tmp_path):
     copy = shutil.copy(source, tmp_path)
     assert traces.digest(traces.run(name, tmp_path, [f"{key}={copy}"])) == PINNED[name]
+
+
+def test_a_selector_can_be_any_python_class_and_can_copy_its_state(simulate, tmp_path):
+    (tmp_path / "odd.py").write_text(
+        textwrap.dedent("""
+            import copy, pickle
+            from spraylab.plugin import Selector
+
+            class Counted:
+                __slots__ = ("count",)
+
+            class Odd(Selector, Counted):
+                def choose(self, plane, now, resend_of):
+                    self.paths.note = self.count = 1
+                    twin, active = copy.deepcopy(self), self.paths.active[plane]
+                    kept = pickle.loads(pickle.dumps(copy.deepcopy(active)))
+                    assert [path.ev for path in kept] == [path.ev for path in active]
+                    return copy.copy(twin).paths.active[plane][0]
+        """)
+    )
+    traffic = {"pattern": "permutation", "size": "10kB"}
+    assert_intact(simulate(traffic=traffic, selector=str(tmp_path / "odd.py")).summary)
+
+
+def test_a_bundled_plug_in_that_is_edited_meanwhile_runs_as_edited():
+    path = bundle.CONGESTION / "dcqcn.py"
+    edited = path.read_bytes().replace(b"self.alpha = 1.0", b"self.alpha = 0.25")
+    line = Line(12_500, 10, 4096, print)
+    assert Plugin(str(path), path.read_bytes()).make(RateController, line).alpha == 1
+    assert Plugin(str(path), edited).make(RateController, line).alpha == 0.25
+
+
+def test_a_command_warns_when_the_core_is_uncompiled_unasked(tmp_path):
+    def errors(choice):
+        command = [sys.executable, "-m", "spraylab", "simulate", "permutation"]
+        command += ["--set", "traffic.size=10kB", "--out", tmp_path / str(len(choice))]
+        environment = os.environ | {"SPRAYLAB_CORE": choice}
+        return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True).stderr
+
+    assert b"plain Python" in errors("/no/build")
+    assert b"plain Python" not in errors("python")
 
 
 @pytest.mark.compiled

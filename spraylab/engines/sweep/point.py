@@ -51,7 +51,7 @@ def fingerprint(scenario: Scenario) -> str:
 @cache
 def _code_hash() -> str:
     # The version alone would miss edits to a checkout.
-    files = sorted(bundle.PACKAGE.glob("**/*.py"))
+    files = sorted(p for end in ("py", "pxd", "h") for p in bundle.PACKAGE.glob(f"**/*.{end}"))
     shelves = {bundle.CONTROLLERS, bundle.SELECTORS, bundle.CONGESTION}
     return sha256_of(*(path for path in files if path.parent not in shelves))
 

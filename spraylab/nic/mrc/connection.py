@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from spraylab.nic.chooser import Chooser
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.connection import Connection, Services
 from spraylab.nic.mrc.control import ControlSender, is_endpoint_opcode
@@ -12,7 +13,6 @@ from spraylab.nic.mrc.responder import Responder
 from spraylab.nic.mrc.reverse import ReversePaths
 from spraylab.nic.paths import PATH_PROBE_IDS, Path, Paths
 from spraylab.nic.port import Port
-from spraylab.nic.selector import Chooser
 from spraylab.nic.verbs import Failure, Write
 from spraylab.values import records
 from spraylab.values.records import Event

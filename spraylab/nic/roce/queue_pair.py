@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
+from spraylab.nic.chooser import Chooser
 from spraylab.nic.config import PeerSetup
-from spraylab.nic.congestion import Line, RateController, expire_if_due, rate_deadline
+from spraylab.nic.congestion import Line, RateController
 from spraylab.nic.connection import Connection
 from spraylab.nic.paths import Paths
 from spraylab.nic.port import DataSource, Port
+from spraylab.nic.roce.pacing import expire_if_due, rate_deadline
 from spraylab.nic.roce.requester import Requester
 from spraylab.nic.roce.responder import Responder
-from spraylab.nic.selector import Chooser, Selector
+from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import NAK_FAILURES, Failure
 from spraylab.values import records
 from spraylab.values.time import NEVER, wire_time

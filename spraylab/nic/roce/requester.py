@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from spraylab.nic.config import PeerSetup
-from spraylab.nic.congestion import RateController, checked_rate
+from spraylab.nic.congestion import RateController
 from spraylab.nic.connection import Services
 from spraylab.nic.paths import Path
+from spraylab.nic.roce.pacing import checked_rate
 from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import Message, Write
 from spraylab.values import records

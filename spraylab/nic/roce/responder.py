@@ -1,10 +1,10 @@
 """The receiving half of a RoCE queue pair. It takes packets in order, and discards the rest."""
 
+from spraylab.nic.chooser import Chooser
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.connection import Services
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.port import Port
-from spraylab.nic.selector import Chooser
 from spraylab.values import records
 from spraylab.values.native import Uint64
 from spraylab.values.ring import Ring

@@ -1,0 +1,37 @@
+"""The NIC's side of a path selector."""
+
+from typing import Final
+
+from spraylab.nic.paths import Path
+from spraylab.nic.selector import Selector
+from spraylab.values.plugins import PluginError
+from spraylab.values.time import microseconds
+
+# Without a limit, a selector that never chooses would keep a run going for ever.
+_MOST_PASSES: Final = 100_000
+
+
+class Chooser:
+    """Asks a selector, and holds it to the interface."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+        self._passes = 0
+
+    def choose(self, plane: int, now: int, resend_of: Path | None) -> Path | None:
+        chosen = self._selector.choose(plane, microseconds(now), resend_of)
+        if isinstance(chosen, Path):
+            path: Path = chosen
+            if path.plane == plane and not path.denied:
+                self._passes = 0
+                return path
+        if chosen is not None:
+            raise PluginError(
+                f"the selector {type(self._selector).__name__} chose {chosen!r}, which is no "
+                f"usable path of plane {plane}; return one of paths.active[plane], or None"
+            )
+        self._passes += 1
+        if self._passes > _MOST_PASSES:
+            name = type(self._selector).__name__
+            raise PluginError(f"the selector {name} returned None {_MOST_PASSES:,} times in a row")
+        return None
