@@ -7,7 +7,7 @@ from typing import Final
 from spraylab.nic.verbs import Memory
 from spraylab.values.host_log import HostCounters
 from spraylab.values.int_map import IntMap
-from spraylab.values.native import Uint64, copy, same
+from spraylab.values.native import Uint64, copy, grow, load_little, same, store_little
 from spraylab.values.ring import Ring
 from spraylab.wire.buffer import Payload
 from spraylab.wire.frames import Packet
@@ -15,6 +15,7 @@ from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES
 
 # Prime, so that a packet placed at the wrong multiple of the MTU cannot match.
 _PERIOD: Final = 65521
+_RUN_BYTES: Final = 16
 _OFFSET_BITS: Final = 32
 _OFFSET_MASK: Final = (1 << _OFFSET_BITS) - 1
 
@@ -49,9 +50,47 @@ class Buffer:
         # If it is polled: its size, and how many of its blocks still read as zeros.
         self.size = polled_size
         self.unchanged = -(-polled_size // BLOCK_BYTES)
-        # How many bytes have arrived up to the first gap, and the size of each piece beyond it.
+        # How many bytes have arrived, up to the first gap.
         self.filled = 0
-        self.ahead: dict[int, int] | None = None
+        # The runs of bytes beyond it, in order: a start and an end each, of 8 bytes each.
+        self._runs: bytearray | None = None
+        self._used = 0
+
+    def add(self, start: int, end: int) -> bool:
+        """Note a packet's bytes. False if the first had come before."""
+        if start < self.filled:
+            return False
+        if start == self.filled and not self._used:
+            self.filled = end
+            return True
+        if self._runs is None:
+            self._runs = bytearray(4 * _RUN_BYTES)
+        runs, at = self._runs, self._used
+        # From the back, since most packets belong near there.
+        while at and load_little(runs, at - _RUN_BYTES, 8) > start:
+            at -= _RUN_BYTES
+        before = load_little(runs, at - 8, 8) if at else self.filled
+        if start < before:
+            return False
+        if at < self._used and load_little(runs, at, 8) == end:
+            end = load_little(runs, at + 8, 8)
+            self._used -= _RUN_BYTES
+            copy(runs, at, runs, at + _RUN_BYTES, self._used - at)
+        if start > before:
+            self._insert(runs, at, start, end)
+        elif at:
+            store_little(runs, at - 8, 8, end)
+        else:
+            self.filled = end
+            self._runs = runs if self._used else None
+        return True
+
+    def _insert(self, runs: bytearray, at: int, start: int, end: int) -> None:
+        if self._used == len(runs):
+            grow(runs, _RUN_BYTES)
+        copy(runs, at + _RUN_BYTES, runs, at, self._used - at)
+        store_little(runs, store_little(runs, at, 8, start), 8, end)
+        self._used += _RUN_BYTES
 
 
 class CheckedMemory(Memory):
@@ -90,7 +129,7 @@ class CheckedMemory(Memory):
         if buffer is None or buffer.source != key:
             return False
         size = packet.end - packet.start
-        if offset < buffer.filled or (buffer.ahead is not None and offset in buffer.ahead):
+        if not buffer.add(offset, offset + size):
             self._counters.bytes_placed_twice += size
             return True
         self._check(packet, _origin(key, self._host, message) + offset)
@@ -98,14 +137,6 @@ class CheckedMemory(Memory):
             buffer.unchanged -= _changed_blocks(packet, offset)
             if not buffer.unchanged:
                 self.ready.push(message)
-        if offset != buffer.filled:
-            buffer.ahead = buffer.ahead or {}
-            buffer.ahead[offset] = size
-            return True
-        buffer.filled += size
-        while buffer.ahead and (size := buffer.ahead.pop(buffer.filled, 0)):
-            buffer.filled += size
-            buffer.ahead = buffer.ahead or None
         return True
 
     def _check(self, packet: Packet, position: int) -> None:

@@ -48,9 +48,9 @@ class Ring(Generic[_Item]):
         self.at(position)
         self._items[self._first + position & self._mask] = item
 
-    def prefetch(self, count: int) -> None:
-        """Have the processor begin to fetch the oldest items."""
-        for position in range(min(count, self.count)):
+    def prefetch(self, start: int, stop: int) -> None:
+        """Have the processor begin to fetch whichever items there are at these positions."""
+        for position in range(max(0, start), min(stop, self.count)):
             prefetch_item(self._items, self._first + position & self._mask)
 
     def items(self) -> list[_Item]:

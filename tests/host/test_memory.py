@@ -1,8 +1,10 @@
+import random
+
 import pytest
 
 from spraylab.fabric import addresses
 from spraylab.fabric.topology import Topology
-from spraylab.host.memory import CheckedMemory, SeededPayload, buffer_address
+from spraylab.host.memory import Buffer, CheckedMemory, SeededPayload, buffer_address
 from spraylab.values.host_log import HostCounters
 from spraylab.wire import frames
 from spraylab.wire.buffer import BytesPayload
@@ -39,6 +41,17 @@ def test_the_payload_check_tells_intact_from_corrupt_misplaced_and_repeated():
     assert (counters.bytes_corrupt, counters.bytes_placed_twice) == (300, 100)
     assert (counters.bytes_delivered, counters.bytes_checked, memory.filled(3)) == (100, 400, 400)
     assert not memory.place(6, BASE, packet(SENT, 0, 1))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_buffer_tracks_its_first_gap_and_repeats_in_any_order(seed):
+    rng, buffer, seen = random.Random(seed), Buffer(0, 0), set()
+    packets = [*range(60), *rng.choices(range(60), k=30)]
+    packets.sort(key=lambda number: number + rng.randrange(1 + seed**2))
+    for number in packets:
+        assert buffer.add(10 * number, 10 * number + 10) == (number not in seen)
+        seen.add(number)
+        assert buffer.filled == 10 * min(set(range(61)) - seen)
 
 
 def test_a_hollow_packet_is_delivered_but_not_counted_as_checked():

@@ -85,7 +85,8 @@ class Flight:
     def acknowledge(self, cack: int, base: int, bitmap: Uint64, psn: int) -> None:
         """Move to `acked`, in order: all up to `cack`, the bitmap's from `base` on, and `psn`."""
         # They were sent a round trip ago, and have left the cache.
-        self._window.prefetch(min(psn - self.cack + 1, _MOST_PREFETCHED))
+        self._window.prefetch(psn - self.cack - _MOST_PREFETCHED, psn - self.cack + 2)
+        self._never_lost.prefetch(0, _MOST_PREFETCHED // 2)
         while self.cack < cack:
             self._acknowledge_one(self.cack + 1)
             self._window.pop()
