@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spraylab.scenario.defaults import Settings
+from spraylab.values import core
 from spraylab.workload.job import Workload
 from spraylab.workload.work import MAX_MESSAGES
 
 # Round figures for the machine of docs/measurements.md.
-_SIMULATED_PACKETS_A_SECOND = 8000
-_USUAL_DILATION = 100_000
+_SIMULATED_PACKETS_A_SECOND = {"compiled": 200_000, "python": 4000}
+_MESSAGES_A_SECOND = 25_000
+# On the embedded switch.
+_USUAL_DILATION = 15_000
 
 LONG_SECONDS = 600
 SHORTER = "traffic.scale, compute_scale, steps and layers can shorten it"
@@ -56,6 +59,8 @@ def estimate(workloads: Sequence[Workload], settings: Settings) -> Cost:
         packets=packets,
         compute_us=round(compute, 3),
         fabric_us=round(fabric, 3),
-        simulate_s=round(packets / _SIMULATED_PACKETS_A_SECOND, 1),
+        simulate_s=round(
+            packets / _SIMULATED_PACKETS_A_SECOND[core.KIND] + messages / _MESSAGES_A_SECOND, 1
+        ),
         emulate_s=round(fabric * _USUAL_DILATION / 1e6, 1),
     )
