@@ -142,7 +142,9 @@ class Prompt(MininetPrompt):
                 show(progress)
                 if progress.time_us >= until if until is not None else finished or failure:
                     break
-                time.sleep(_POLL_SECONDS)
+                # At a low dilation, one poll is many microseconds of fabric time.
+                left = _POLL_SECONDS if until is None else self._session.clock.seconds_until(until)
+                time.sleep(min(_POLL_SECONDS, left))
         self._say(f"At {progress.time_us:,.1f} µs{f', {failure}' if failure else ''}.")
 
     def _fault(self, target: str, options: list[str]) -> FaultSpec:

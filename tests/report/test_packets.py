@@ -90,7 +90,10 @@ def test_so_it_does_under_mininet_where_the_live_view_tells_the_story(
 ):
     views = []
     scenario = api.load_scenario(write_scenario(**TROUBLE))
-    run = api.emulate(scenario, tmp_path / "out", switch=switch, on_progress=views.append)
+    # Slow enough for the view, which follows the wall clock, to show the first 15 µs apart.
+    run = api.emulate(
+        scenario, tmp_path / "out", switch=switch, dilation=120_000, on_progress=views.append
+    )
     views = [progress.live for progress in views if progress.live]
     lines = [text for _, text in sorted(event for live in views for event in live.events)]
     assert lines[:2] == ["link-down h3-p1l1 begins", "h3 lost carrier on plane 1"]

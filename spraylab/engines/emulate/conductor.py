@@ -191,8 +191,12 @@ class Conductor:
             costs = await self._trial(brisk)
         facts.calibrated_dilation = self._least_dilation(costs)
         facts.dilation = facts.dilation or dilations.usable_dilation(
-            experiment, facts.calibrated_dilation
+            experiment, max(facts.calibrated_dilation, self._briskest_pace())
         )
+
+    def _briskest_pace(self) -> float:
+        """The least dilation that is wanted, however quick the machine is."""
+        return 1.0
 
     def _least_dilation(self, costs: dilations.Costs) -> float:
         return max(

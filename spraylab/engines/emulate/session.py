@@ -44,6 +44,11 @@ class Sighting(NamedTuple):
 class Session(Conductor):
     """Its scenario must have no faults or denials. Its traffic waits for `start`."""
 
+    def _briskest_pace(self) -> float:
+        """A person steers it, so a round trip lasts a second if the ports can go that slowly."""
+        experiment = self.experiment
+        return min(1e6 / experiment.settings.nic.base_rtt, experiment.frames_per_second(1))
+
     async def open(self) -> bool:
         """False if it was interrupted."""
         if not await self._prepare():
