@@ -35,17 +35,20 @@ CORE = """
     spraylab/runs/packet_log/condenser.py spraylab/runs/packet_log/r*.py
     spraylab/engines/simulate/nodes.py spraylab/engines/simulate/footprint.py
     plugins/selectors/health_aware.py plugins/selectors/single_path.py plugins/congestion/dcqcn.py
+    plugins/loss_detectors/path_order.py
 """.split()  # noqa: SIM905
 # Emulation makes system calls that only Linux has.
 if sys.platform == "linux":
     CORE += """
         spraylab/engines/emulate/forwarding.py spraylab/engines/emulate/host_driver.py
         spraylab/engines/emulate/marks.py spraylab/engines/emulate/sockets.py
-        spraylab/engines/emulate/transit.py spraylab/engines/emulate/lag_log.py
+        spraylab/engines/emulate/link_ends.py spraylab/engines/emulate/lag_log.py
+        spraylab/engines/emulate/relay.py
     """.split()  # noqa: SIM905
 # A plug-in may pass None, which mypy rules out elsewhere, and may copy or pickle a path.
 _FOR_PLUGINS = {
     "spraylab.nic.paths": "nonecheck=True,auto_pickle=True",
+    "spraylab.nic.mrc.scoreboard": "nonecheck=True",
     "spraylab.wire.frames": "auto_pickle=True",
 }
 # Bounds and overflow are checked.

@@ -1,4 +1,4 @@
-"""Scapy layers for MRC. Importing them makes Scapy read UDP port 4791 as MRC.
+"""Scapy layers for MRC. Importing them makes Scapy read UDP ports 4791 and 4971 as MRC.
 
 They are written apart from the NIC's own encoder, and the tests check each against the other.
 """
@@ -27,7 +27,7 @@ from scapy.layers.inet import UDP
 from scapy.layers.inet6 import IPv6
 from scapy.packet import Packet, Padding, bind_layers
 
-from spraylab.wire.frames import ROCE_UDP_PORT
+from spraylab.wire.frames import PRINTED_UDP_PORT, ROCE_UDP_PORT
 
 __all__ = [
     "Ack", "EndpointRequest", "EndpointResponse", "Mrc", "Nack", "Probe", "Sack", "Write",
@@ -39,8 +39,12 @@ _OPCODES = {
     0xD9: "endpoint_response", 0xDC: "sack", 0xDD: "nack", 0xDE: "probe",
 }  # fmt: skip
 _OPERATIONS = {0: "port_status", 1: "ev_probe"}
+_REASONS = {
+    1: "trimmed", 2: "trimmed_last_hop", 6: "no_bitmap", 7: "no_packet_buffer", 11: "beyond_window",
+}  # fmt: skip
 _FIRST_OPCODE = 0xC0
 _UDP_BYTES = 8
+_NACK, _NACK_BYTES = 0xDD, 20
 
 
 class _Icrc(XIntField):
@@ -52,7 +56,11 @@ class _Icrc(XIntField):
     def getfield(self, pkt: Packet, s: bytes) -> tuple[bytes, Any]:
         # A trimmed packet is shorter than its UDP header says, and has lost its iCRC.
         length = getattr(pkt.underlayer, "len", None)
-        if len(s) < 4 or (length and len(s) < length - _UDP_BYTES - 12):
+        whole = length - _UDP_BYTES - 12 if length else 0
+        if pkt.opcode == _NACK:
+            # It repeats the UDP length of the packet that was trimmed (MRC 7.5.5.6).
+            whole = _NACK_BYTES + 4
+        if len(s) < max(4, whole):
             return s, False
         return s[:-4], int.from_bytes(s[-4:], "little")
 
@@ -98,13 +106,21 @@ class Mrc(Packet):
         icrc: int = self._checksum(pkt + pay) if self.icrc is None else self.icrc
         return pkt + pay + icrc.to_bytes(4, "little")
 
+    def has_valid_icrc(self) -> bool:
+        """Whether the iCRC is right. A trimmed packet has none, and its `icrc` is False."""
+        whole = bytes(self)
+        padding = len(self[Padding]) if Padding in self else 0
+        covered = whole[: len(whole) - padding - 4]
+        return self.icrc is not False and self.icrc in (None, self._checksum(covered))
+
     def _checksum(self, packet: bytes) -> int:
         udp = self.underlayer
         if udp is None or not isinstance(ip := udp.underlayer, IPv6):
             return 0
         length = _UDP_BYTES + len(packet) + 4
         masked = IPv6(src=ip.src, dst=ip.dst, tc=0xFF, fl=0xFFFFF, hlim=0xFF, plen=length)
-        masked /= UDP(sport=udp.sport, dport=udp.dport, len=length, chksum=0xFFFF)
+        stated = udp.len if self.opcode == _NACK and udp.len else length
+        masked /= UDP(sport=udp.sport, dport=udp.dport, len=stated, chksum=0xFFFF)
         return zlib.crc32(b"\xff" * 8 + bytes(masked) + packet[:4] + b"\xff" + packet[5:])
 
     def guess_payload_class(self, payload: bytes) -> type[Packet]:
@@ -169,7 +185,7 @@ class Nack(Packet):
 
     fields_desc = [
         ShortField("reserved1", 0),
-        ByteEnumField("reason", 1, {1: "trimmed", 2: "trimmed_last_hop", 11: "beyond_window"}),
+        ByteEnumField("reason", 1, _REASONS),
         ByteField("vendor", 0),
         XIntField("ev", 0),
         XShortField("requester_qp", 0),
@@ -229,9 +245,11 @@ class EndpointResponse(Packet):
 
 
 def _bind() -> None:
-    bind_layers(UDP, Mrc, dport=ROCE_UDP_PORT)
-    # Ahead of Scapy's own binding of that port.
-    UDP.payload_guess.insert(0, UDP.payload_guess.pop())
+    # The last is the one that a packet built with Scapy gets.
+    for port in (PRINTED_UDP_PORT, ROCE_UDP_PORT):
+        bind_layers(UDP, Mrc, dport=port)
+        # Ahead of Scapy's own binding of RoCE's port.
+        UDP.payload_guess.insert(0, UDP.payload_guess.pop())
     controls = Ack, EndpointRequest, EndpointResponse, Sack, Nack, Probe
     for opcode, layer in zip((0xD1, 0xD8, 0xD9, 0xDC, 0xDD, 0xDE), controls, strict=True):
         bind_layers(Mrc, layer, opcode=opcode)

@@ -34,12 +34,15 @@ from spraylab.control.routes import Routes, changes
 from spraylab.fabric.addresses import sid_prefix
 from spraylab.fabric.topology import Link, Node, Role, lower_first
 from spraylab.nic.congestion import Line, RateController, WindowController
+from spraylab.nic.flight import Flight, SentProbe
+from spraylab.nic.loss_detector import LossDetector
+from spraylab.nic.mrc.scoreboard import SackReport, Transmission
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
 
 __all__ = [
-    "BitsPerSecond", "Bytes", "ControllerApp", "Fabric", "Line", "Link", "Microseconds", "Node",
-    "Path", "Paths", "Prefix", "QueuePolicy", "RateController", "Role", "Routes", "Selector",
-    "TableEntry", "Ternary", "Update", "WindowController", "changes", "lower_first",
-    "queue_entries", "sid_prefix",
+    "BitsPerSecond", "Bytes", "ControllerApp", "Fabric", "Flight", "Line", "Link", "LossDetector",
+    "Microseconds", "Node", "Path", "Paths", "Prefix", "QueuePolicy", "RateController", "Role",
+    "Routes", "SackReport", "Selector", "SentProbe", "TableEntry", "Ternary", "Transmission",
+    "Update", "WindowController", "changes", "lower_first", "queue_entries", "sid_prefix",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from benchmarks import __main__ as command
-from benchmarks import htsim, switch
+from benchmarks import agreement, htsim, switch
 from benchmarks.cases import Case
 from benchmarks.rate_search import PRECISION, Limit, Trial, highest_rate
 from benchmarks.results import Result, Table
@@ -67,6 +67,14 @@ def test_both_simulators_get_the_same_fabric_and_flows(case, tmp_path):
     for tier in (leaf, spine):
         assert tier["Downlink_speed_Gbps"] * 1e9 == topology.link_rate
         assert tier["Downlink_Latency_ns"] / 1e3 == topology.link_delay
+
+
+def test_agreement_compares_means_and_hides_no_run():
+    def runs(*times):
+        return [{"completion_us": time, "faults": [], "trusted": time != 130} for time in times]
+
+    text = agreement.cell("completion", runs(110, 130, None), runs(90, 110))
+    assert re.fullmatch(r"120 ± \d+ \(\+20.0%\), 1 without it, 1 untrusted", text)
 
 
 def carried(rate, **changes):

@@ -39,6 +39,7 @@ TIMER = """\
             self._due = clock.now + HUGE
             self.limit: float | None = None
             self.half = share / 2
+            self.clock.now = 0
 
         def _left(self) -> int:
             left = self._due - self.clock.now

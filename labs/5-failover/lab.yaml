@@ -12,6 +12,10 @@ measurements:
       unannounced_us: faults.0.failover_us
       unannounced_repaired_us: faults.0.repaired_us
       unannounced_completion_us: completion_us
+  - settings: [nic.port_status=false, loss_detector=path-order]
+    figures: {unannounced_probed_us: faults.0.failover_us}
+  - settings: [faults.kind=switch-down, faults.target=p0s1, loss_detector=path-order]
+    figures: {spine_probed_us: faults.0.failover_us}
   - settings: [faults.kind=switch-down, faults.target=p0s1]
     figures:
       spine_us: faults.0.failover_us
@@ -60,6 +64,7 @@ steps:
       mistakes:
         unannounced_repaired_us: *instant
         unannounced_completion_us: *job
+        unannounced_probed_us: &probed That is the figure with the default loss detector. Add --set loss_detector=timer
         link_us: That is the figure when the peers are told. Add --set nic.port_status=false
         spine_us: *spine
     spine_us:
@@ -71,6 +76,7 @@ steps:
       mistakes:
         spine_repaired_us: *instant
         spine_completion_us: *job
+        spine_probed_us: *probed
         link_us: &link That is a dead link's figure. Set faults.kind and faults.target
         unannounced_us: *link
 

@@ -33,10 +33,13 @@ class Dcqcn(RateController):
         additive: BitsPerSecond | None = None,
         hyper: BitsPerSecond | None = None,
         keep_target: bool = False,
+        defer: bool = False,
     ) -> None:
         """What is left out follows from the line's rate and RTT.
 
         With `keep_target`, as on NVIDIA's NICs, back-to-back cuts leave the target rate alone.
+        With `defer`, as in HPCC's simulator, a notification within `cut_interval` of a cut brings
+        another when that interval ends. Otherwise it only raises alpha.
         """
         super().__init__(line)
         if not 0 < gain <= 1 or byte_counter < 1:
@@ -52,25 +55,37 @@ class Dcqcn(RateController):
         self.additive = line.rate / 100 if additive is None else additive * BYTES_PER_US
         self.hyper = line.rate / 25 if hyper is None else hyper * BYTES_PER_US
         self.keep_target = keep_target
+        self.defer = defer
         self.target = self.rate
         self.alpha = 1.0
         # When the current alpha period began, and whether it has had a notification.
         self.alpha_since: float | None = None
         self.notified = False
         self.cut_at = -math.inf
+        # When a deferred cut and the timer's next increase are due. `deadline` is the earlier.
+        self.cut_due: float = math.inf
+        self.increase_due: float = math.inf
         # Increases since the last cut, and bytes since the last increase that bytes caused.
         self.steps = self.bytes = 0
 
     def on_notified(self, *, now: float) -> None:
         self.expire(now)
         self.update_alpha(now)
-        if now - self.cut_at < self.cut_interval:
-            return
+        self.notified = True
+        if now - self.cut_at >= self.cut_interval:
+            self.cut(now)
+        elif self.defer:
+            self.cut_due = self.cut_at + self.cut_interval
+            self.deadline = min(self.cut_due, self.increase_due)
+
+    def cut(self, now: float) -> None:
+        """Lower the rate, and begin its recovery afresh."""
         if self.steps or not self.keep_target:
             self.target = self.rate
         self.rate = max(self.line.rate / 1000, self.rate * (1 - self.alpha / 2))
         self.cut_at, self.steps, self.bytes = now, 0, 0
-        self.deadline = now + self.increase_period
+        self.cut_due = math.inf
+        self.deadline = self.increase_due = now + self.increase_period
 
     def update_alpha(self, now: float) -> None:
         """Alpha is needed only at a cut, so its periods are caught up with here."""
@@ -80,7 +95,7 @@ class Dcqcn(RateController):
             self.alpha = (1 - self.gain) * self.alpha + self.gain * self.notified
             self.alpha *= (1 - self.gain) ** (periods - 1)
             self.alpha_since += periods * self.alpha_period
-        self.notified = True
+            self.notified = False
 
     def on_packet_sent(self, *, size: int, now: float) -> None:
         self.bytes += size
@@ -90,8 +105,12 @@ class Dcqcn(RateController):
 
     def expire(self, now: float) -> None:
         while now >= self.deadline:
-            self.deadline += self.increase_period
-            self.increase()
+            if self.cut_due <= self.increase_due:
+                self.update_alpha(self.cut_due)
+                self.cut(self.cut_due)
+            else:
+                self.increase_due += self.increase_period
+                self.increase()
 
     def increase(self) -> None:
         """After `fast_steps` the target grows too: by `additive`, and after as many by `hyper`."""
@@ -101,4 +120,5 @@ class Dcqcn(RateController):
             self.target = min(self.line.rate, self.target + step)
         self.rate = (self.rate + self.target) / 2
         if self.rate > 0.999 * self.line.rate:
-            self.rate, self.deadline = self.line.rate, math.inf
+            self.rate, self.increase_due = self.line.rate, math.inf
+        self.deadline = min(self.cut_due, self.increase_due)

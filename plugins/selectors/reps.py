@@ -13,14 +13,23 @@ class Reps(Selector):
     """After Bonato et al., "REPS: Recycled Entropy Packet Spraying", with one cache a plane."""
 
     def __init__(
-        self, paths: Paths, cache: int = 8, freeze: Microseconds = 200.0, explore: int = 16
+        self,
+        paths: Paths,
+        cache: int = 8,
+        freeze: Microseconds = 10_000.0,
+        explore: int = 16,
+        forget: bool = True,
     ) -> None:
-        """Each plane caches so many paths. A thaw begins with `explore` packets at random."""
+        """Each plane caches so many paths. A thaw begins with `explore` packets at random.
+
+        With `forget`, a thaw also empties the caches. The defaults are htsim's.
+        """
         super().__init__(paths)
         if cache < 1:
             raise ValueError("cache must be at least 1")
         self.freeze = freeze
         self.explore = explore
+        self.forget = forget
         planes = range(paths.planes)
         self.cached: list[deque[Path]] = [deque(maxlen=cache) for _ in planes]
         # The cached paths that have not been used yet, each with the packets that it is good for.
@@ -50,12 +59,16 @@ class Reps(Selector):
         return None
 
     def on_ack(self, path: Path, rtt: float | None, marked: bool, packets: int, now: float) -> None:
-        if not marked:
-            self.cached[path.plane].append(path)
-            self.fresh[path.plane].append((path, max(1, packets)))
         if self.thaw_at is not None and now >= self.thaw_at:
             self.thaw_at, self.to_explore = None, self.explore
             self.paths.log("frozen", 0, now)
+            if self.forget:
+                for cached, fresh in zip(self.cached, self.fresh, strict=True):
+                    cached.clear()
+                    fresh.clear()
+        if not marked:
+            self.cached[path.plane].append(path)
+            self.fresh[path.plane].append((path, max(1, packets)))
 
     def on_timeout(self, path: Path, silent: bool, now: float) -> None:
         if self.thaw_at is None and not self.to_explore:

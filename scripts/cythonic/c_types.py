@@ -57,7 +57,7 @@ def attributes(owner: Definition) -> dict[str, CType]:
             kind = _inferred(owner.module, node.value, scope)
         for target in targets:
             scope.setdefault(target, kind)
-            if target.startswith("self.") and target not in inherited:
+            if target.rpartition(".")[0] == "self" and target not in inherited:
                 found.setdefault(target.removeprefix("self."), kind)
     return found
 

@@ -103,13 +103,15 @@ class _FaultTimeline:
     def _add_failovers(self, report: FaultReport) -> None:
         by_outage = grouped((row["outage"], row) for row in self._losses)
         every_time = []
+        settings = self._run.settings
+        queue_pairs = settings.transport.separate_queue_pairs(settings.nic)
         for index, outage in enumerate(self._outages):
             losses = by_outage[index]
             if not (losses or has_begun(self._run, outage.start)):
                 break
             repaired = all(row["repaired"] for row in losses)
             is_timed = repaired and Fault.KINDS[report.kind].HAS_FAILOVER
-            times = _per_connection(losses) if is_timed else []
+            times = _per_connection(losses, queue_pairs) if is_timed else []
             every_time += times
             until = outage.end if math.isfinite(outage.end) else None
             report.outages.append(
@@ -188,9 +190,15 @@ def _needing_repair(losses: Iterable[Row]) -> list[Row]:
     return [row for row in losses if (row["placed_us"] or 0) > row["sent_us"]]
 
 
-def _per_connection(losses: Iterable[Row]) -> list[float]:
-    """From sending each connection's first lost packet until all its lost packets were placed."""
-    by_connection = grouped(((r["source"], r["destination"]), r) for r in _needing_repair(losses))
+def _per_connection(losses: Iterable[Row], queue_pairs: int) -> list[float]:
+    """From sending each connection's first lost packet until all its lost packets were placed.
+
+    Queue pairs that each find a fault for themselves, perhaps much later, are timed apart.
+    """
+    by_connection = grouped(
+        ((row["source"], row["destination"], row["message"] % queue_pairs), row)
+        for row in _needing_repair(losses)
+    )
     return [
         max(row["placed_us"] for row in rows) - min(row["sent_us"] for row in rows)
         for rows in by_connection.values()

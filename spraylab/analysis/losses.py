@@ -77,9 +77,8 @@ class _LossAttribution:
         self._port_link = cache(port_link)
         # For each fault that loses frames, its outages in time order.
         self._by_fault = grouped((o.fault, n) for n, o in enumerate(run.outages) if o.loss)
-        # Under Mininet a link takes no time on the way: the receiver makes up for it.
         link_time = run.settings.topology.link_delay + run.settings.nic.slot
-        self._link_time = 0 if run.facts["dilation"] else link_time
+        self._link_time = link_time if run.facts["links_are_timed"] else 0
         rates = LinkRates(run.settings, run.outages)
         self._longest_hop = rates.longest_hop
         self._longest_slot = 1e6 / run.settings.frames_per_second(1, rates.slowest)

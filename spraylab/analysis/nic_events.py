@@ -1,8 +1,8 @@
 """What the NICs logged about ports, losses and paths, indexed for questions about each fault."""
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -38,12 +38,19 @@ class NicEvents:
         # of the first event that gave it up for lost.
         self.declared = {(row[:3], row[3]): row[4:] for row in losses.reverse().iter_rows()}
         bad = events.filter(kind="path_bad").select(*route, "time_us")
-        rows = losses.join(bad, [*route, "time_us"]).sort("time_us").iter_rows()
-        self.retirements = [Retirement(row[:3], *row[3:5]) for row in rows]
-        back = events.filter(pl.col("kind").is_in(["path_restored", "path_allowed"]))
-        self._restorations = grouped(
-            (row[:3], row[3]) for row in back.select(*route, "time_us").rows()
-        )
+        # A detector may resend a path's packets first, and retire it once its probes have failed.
+        causes = bad.join_asof(
+            losses.select(*route, lost_us="time_us"),
+            left_on="time_us",
+            right_on="lost_us",
+            by=route,
+            tolerance=run.settings.nic.timeout,
+            check_sortedness=False,
+        ).join(losses, left_on=[*route, "lost_us"], right_on=[*route, "time_us"])
+        rows = causes.select(*route, "sent_us", "time_us").sort("time_us").iter_rows()
+        self.retirements = [Retirement(row[:3], *row[3:]) for row in rows]
+        changes = events.filter(pl.col("kind").str.starts_with("path_"))
+        self._restorations = grouped(_restorations(changes.select(*route, "time_us", "kind")))
         self._carrier = {
             kind: _by_port(events.filter(kind=kind).iter_rows(named=True), owner)
             for kind, owner in (("port_down", "host"), ("peer_port_down", "peer"))
@@ -75,6 +82,20 @@ class NicEvents:
         """The frame of that kind that each host received from each peer at each time."""
         frames = self._run.kept_packets().filter(kind="port_status", event="received").collect()
         return {(f["host"], f["peer"], f["time_us"]): f for f in frames.reverse().to_dicts()}
+
+
+def _restorations(changes: pl.DataFrame) -> Iterator[tuple[Route, float]]:
+    """Each queue pair retires a path for itself, so it is back when none has it retired."""
+    retired: Counter[Route] = Counter()
+    for host, peer, ev, time, kind in changes.iter_rows():
+        route = host, peer, ev
+        if kind == "path_bad":
+            retired[route] += 1
+            continue
+        # A denial wipes out what every queue pair believed.
+        retired[route] = retired[route] - 1 if kind == "path_restored" else 0
+        if kind != "path_denied" and not retired[route]:
+            yield route, time
 
 
 def _by_port(events: Iterable[Row], owner: str) -> dict[Node, list[Row]]:

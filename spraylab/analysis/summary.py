@@ -105,7 +105,7 @@ def _traffic(run: Run, jobs: list[JobReport]) -> list[TrafficReport]:
 
 
 def _pauses(run: Run) -> Pauses | None:
-    if run.facts["engine"] != "simulate":
+    if not run.has_true_pfc:
         return None
     pauses = run.table("pauses")
     length = (pauses["end_us"] - pauses["start_us"]).sum()

@@ -39,7 +39,7 @@ def run_warnings(run: Run, summary: Summary, losses: pl.DataFrame) -> list[str]:
         found.append(f"there are no {key.partition('.*')[0]}, so {key} was not checked")
     if summary.crossovers and not all(spec.align for spec in run.scenario.traffic):
         found.append("without 'align' the AllReduces overlap, which shifts their crossover")
-    if run.settings.pfc and summary.engine in _PFC_LIMITS:
+    if run.settings.pfc and not run.has_true_pfc:
         found.append(f"{_PFC_LIMITS[summary.engine]}; take PFC figures from simulate")
     if summary.engine == "bmv2" and summary.dilation:
         found += _about_bmv2(run, run.facts["dilation"])

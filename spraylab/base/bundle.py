@@ -14,8 +14,14 @@ P4_ECHO = P4_SOURCE / "probe" / "echo.json"
 CONTROLLERS = ROOT / "controller"
 SELECTORS = ROOT / "plugins" / "selectors"
 CONGESTION = ROOT / "plugins" / "congestion"
+LOSS_DETECTORS = ROOT / "plugins" / "loss_detectors"
 # By the scenario key that names a plug-in.
-PLUGINS = {"selector": SELECTORS, "congestion": CONGESTION, "controller": CONTROLLERS}
+PLUGINS = {
+    "selector": SELECTORS,
+    "congestion": CONGESTION,
+    "loss_detector": LOSS_DETECTORS,
+    "controller": CONTROLLERS,
+}
 P4_EXAMPLES = ROOT / "plugins" / "p4"
 DISSECTOR = PACKAGE / "report" / "mrc.lua"
 LABS = ROOT / "labs"

@@ -30,7 +30,7 @@ class HostCounters:
     def __init__(self, ports: int) -> None:
         self.ports = [PortCounters() for _ in range(ports)]
         self.data_sent = self.data_resent = self.data_received = self.trims_received = 0
-        # RoCE packets that arrived out of order.
+        # RoCE's packets that arrived out of order, and MRC's that the NIC had no room for.
         self.data_discarded = 0
         self.pauses_received = 0
         self.bytes_delivered = self.bytes_corrupt = self.bytes_placed_twice = 0

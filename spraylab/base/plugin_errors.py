@@ -57,7 +57,7 @@ def bad_attribute(plugin: object, name: str, wanted: str) -> PluginError:
     owner, methods = type(plugin).__name__, own_methods(type(plugin))
     # A property that fails raises its own error below, at the user's line.
     if not hasattr(type(plugin), name) and not hasattr(plugin, name):
-        return hook_error(plugin, "__init__", f"left `{name}` unset; call super().__init__(line)")
+        return hook_error(plugin, "__init__", f"left `{name}` unset; call super().__init__ first")
     places = [where for method in methods.values() for where in _assignments(method, name)]
     problem = f"{owner} set `{name}` to {getattr(plugin, name)!r:.60}; keep it {wanted}"
     return PluginError(f"{' or '.join(dict.fromkeys(places))}: {problem}".removeprefix(": "))

@@ -76,6 +76,7 @@ class Event(NamedTuple):
     detail: str | None = None
     sent_us: float | None = None  # of the packet that a `loss` gives up on
     value: float | None = None  # of a plug-in's `series`
+    queue_pair: int | None = None  # where MRC has several to the peer
 
 
 @dataclass(slots=True)

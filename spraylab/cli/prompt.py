@@ -204,9 +204,10 @@ class Prompt(MininetPrompt):
             for peer in sorted({path.peer for path in paths})
         ]
         self._show(Listing("Good paths", ["to", *(f"plane {p}" for p in planes)], rows))
-        for peer, plane, ev, state in paths:
+        for peer, plane, ev, state, pair in paths:
             if state != "good":
-                self._say(f"to {host_name(peer)}, plane {plane}, EV {ev:#x}: {state}")
+                whose = "" if pair is None else f", queue pair {pair}"
+                self._say(f"to {host_name(peer)}{whose}, plane {plane}, EV {ev:#x}: {state}")
 
     def do_pingall(self, _line: str) -> None:
         """pingall: send a packet from every host to every other, over each path of every plane"""

@@ -25,7 +25,7 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
             paths=experiment.path_count,
             start_psn=scenario.nic.start_psn,
             carrier_delay=scenario.nic.carrier_delay,
-            denials=experiment.denials,
+            denials=[own for own in experiment.denials if own.host in (None, host)],
             payload=experiment.has_payload,
             packet_log=bool(scenario.packet_log),
             snaps=[

@@ -118,18 +118,21 @@ def _nic_config(
     tick = mrc.TICK_US * 2.0 ** max(0, math.ceil(math.log2(16 * longest_rtt / mrc.TICK_US / 2**16)))
     target = spec.nscc.target_delay or _interval(base_rtt * (0.75 if trimming else 1))
     nscc = spec.nscc.model_dump(exclude={"target_delay"})
-    taken = {field.name for field in fields(NicConfig)} - {*_TIMERS, "nscc"}
+    taken = {field.name for field in fields(NicConfig)} - {*_TIMERS, "nscc", "mpr", "memory_rate"}
     return NicConfig(
         **{key: value for key, value in spec if key in taken},
         port_rates=(bytes_per_us(topology.link_rate),) * topology.planes,
         slot=slot,
         tick=tick,
         base_rtt=base_rtt,
+        mpr=min(spec.mpr, spec.mpr_pool or spec.mpr),
+        memory_rate=spec.memory_rate and bytes_per_us(spec.memory_rate),
         sack_delay=sack_delay,
         loss_delay=loss_delay,
         tail_delay=max(loss_delay / 2, loss_delay - base_rtt),
         timeout=timeout,
         probe_interval=spec.probe_interval or _interval(4 * base_rtt),
+        ordered=scenario.forwarding not in ("spray", "flowlet"),
         nscc=NsccConfig(target, quick_adapt_delay=math.inf if trimming else 4 * target, **nscc),
     )
 
@@ -140,6 +143,7 @@ def fill(scenario: Scenario, settings: Settings | None = None) -> Scenario:
     plugins = {
         "selector": settings.transport.selector,
         "congestion": settings.transport.congestion,
+        "loss_detector": settings.transport.loss_detector,
         "controller": STATIC_SRV6 if settings.forwarding == "srv6" else STATIC_ECMP,
     }
     nic, topology = settings.nic, settings.topology

@@ -140,7 +140,9 @@ class Experiment:
     @cached_property
     def policies(self) -> Policies:
         """The plug-ins that a NIC is given."""
-        return Policies(self.plugins["selector"], self.plugin("congestion"))
+        return Policies(
+            self.plugins["selector"], self.plugin("congestion"), self.plugins["loss_detector"]
+        )
 
     @property
     def plugin_files(self) -> list[str]:

@@ -29,7 +29,9 @@ def _needs(scenario: Scenario) -> list[tuple[str, bool, list[str]]]:
             (f"transport: {name}", name == scenario.transport, [f"nic.{k}" for k in own.nic_keys])
             for name, own in TRANSPORTS.items()
         ),
+        ("transport: mrc", scenario.transport == "mrc", ["loss_detector"]),
         ("congestion: nscc", congestion == NSCC, [f"nic.nscc.{k}" for k in NsccSpec.model_fields]),
+        ("nic.memory_rate", bool(scenario.nic.memory_rate), ["nic.receive_buffer"]),
         ("forwarding: srv6", forwarding == "srv6", ["srv6"]),
         ("forwarding: flowlet", forwarding == "flowlet", ["switch.flowlet_gap"]),
         ("switch.pfc", bool(scenario.switch.pfc), ["switch.pfc_pause", "switch.pfc_resume"]),

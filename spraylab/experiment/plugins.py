@@ -17,6 +17,7 @@ from spraylab.control.app import ControllerApp
 from spraylab.experiment.hooks import check_hooks
 from spraylab.formats import units
 from spraylab.formats.source import read_small
+from spraylab.nic.loss_detector import LossDetector
 from spraylab.nic.selector import Selector
 from spraylab.nic.transports import TRANSPORTS
 from spraylab.scenario.schema import Scenario
@@ -57,7 +58,11 @@ def find_plugin(scenario: Scenario, key: str, modules: Modules | None = None) ->
             raise ValueError("nscc works only with MRC, and its constants go under 'nic.nscc'")
         return None
     plugin = Plugin(str(path), read_small(path, "a plug-in"), modules=modules or Modules())
-    bases: dict[str, type] = {"selector": Selector, "controller": ControllerApp}
+    bases: dict[str, type] = {
+        "selector": Selector,
+        "loss_detector": LossDetector,
+        "controller": ControllerApp,
+    }
     base = bases.get(key, transport.congestion_base)
     if key == "congestion" and not plugin.defines(base):
         for other in TRANSPORTS.values():

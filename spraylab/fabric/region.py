@@ -31,8 +31,9 @@ class Region:
 
 
 class Denial(NamedTuple):
-    """An operator's order to every NIC: keep out of this region from `start` to `end`."""
+    """An operator's order to one NIC or all: keep out of this region from `start` to `end`."""
 
     start: float
     end: float
     region: Region
+    host: int | None = None

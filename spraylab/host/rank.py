@@ -59,6 +59,7 @@ class Rank:
         # In the order in which they ended here: each job's failure, or None if it finished.
         self.outcomes: dict[str, str | None] = {}
         self._has_failed = False
+        self.writes_ended = 0
 
     @property
     def is_waiting(self) -> bool:
@@ -216,6 +217,7 @@ class Rank:
         self._waits.signal(send.number)
 
     def _on_write_done(self, done: WriteDone) -> None:
+        self.writes_ended += 1
         position, send = self._unacknowledged.pop((done.peer, done.message))
         if done.failure is None:
             self._on_sent(position, send)

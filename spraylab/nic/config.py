@@ -1,11 +1,14 @@
 """What a NIC is told before it starts. Times are in microseconds, sizes in bytes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Final, NamedTuple
 
 from spraylab.base.plugins import Plugin
-from spraylab.wire.frames import Route
+from spraylab.wire.frames import PSN_MASK, QP_MASK, Route
+
+# The count of exponential retries that stands for no limit (MRC 7.4.2).
+UNLIMITED_RETRIES: Final = 25
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +24,7 @@ class NsccConfig:
     fast_increase: float
     quick_adapt_gate: int
     quick_adapt_delay: float
+    latch: bool = True  # of fast increase
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,9 @@ class NicConfig:
     mtu: int
     udp_port: int
     mpr: int
+    mpr_pool: int | None
+    memory_rate: float | None  # bytes a microsecond
+    receive_buffer: int
     max_immediates: int
     sack_bytes: int
     sack_delay: float
@@ -43,9 +50,11 @@ class NicConfig:
     linear_retries: int
     exponential_retries: int
     probe_interval: float
-    queue_pairs: int  # RoCE's, on each port
+    queue_pairs: int  # MRC's to each peer, or RoCE's on each port
+    striping: bool
     cnp_interval: float
     port_status: bool
+    ordered: bool  # whether the packets of one path keep their order
     nscc: NsccConfig
 
 
@@ -55,6 +64,7 @@ class Policies(NamedTuple):
     selector: Plugin
     # None for NSCC.
     congestion: Plugin | None
+    loss_detector: Plugin
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,3 +78,18 @@ class PeerSetup:
     send_psn: int
     receive_psn: int
     routes: Sequence[Route]
+    # Which of the connection's queue pairs this is for.
+    index: int = 0
+
+    def queue_pair(self, index: int, count: int) -> "PeerSetup":
+        """The numbers of one of `count` queue pairs."""
+        # Far apart, so that a PSN in the logs belongs to one queue pair.
+        shift = index * (PSN_MASK // count)
+        return replace(
+            self,
+            local_qp=self.local_qp * count + index & QP_MASK,
+            remote_qp=self.remote_qp * count + index & QP_MASK,
+            send_psn=self.send_psn + shift,
+            receive_psn=self.receive_psn + shift,
+            index=index,
+        )

@@ -36,6 +36,8 @@ class WindowController:
                 self.window = max(self.line.packet, self.window / 2)
     """
 
+    _before_penalty: float | None = None
+
     def __init__(self, line: Line) -> None:
         self.line = line
         self.window = line.rate * line.base_rtt
@@ -61,8 +63,14 @@ class WindowController:
         """The receiver asks for a smaller window, or relents (MRC 7.5.1).
 
         `penalty` is in 128ths of the `size` that it acknowledged. `restore` asks for the window of
-        before the penalty. The bundled receiver never asks.
+        before the penalty. A receiver asks only if `nic.memory_rate` is set. Unless you override
+        this, the window obeys as NSCC's does.
         """
+        if penalty:
+            self._before_penalty = self._before_penalty or self.window
+            self.window = max(self.line.packet, min(self.window, in_flight) - penalty * size / 128)
+        elif restore and self._before_penalty:
+            self.window, self._before_penalty = self._before_penalty, None
 
 
 class RateController:

@@ -9,6 +9,7 @@ from spraylab.base.primitives.ring import Ring
 from spraylab.base.records import Event
 from spraylab.base.time import NEVER, microseconds
 from spraylab.nic.config import NicConfig, PeerSetup, Policies
+from spraylab.nic.mrc.resources import BitmapPool, ReceiveBuffer
 from spraylab.nic.parameters import Parameters
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.port import DataSource, Port
@@ -47,6 +48,13 @@ class Services:
         self.timers = TimerHeap()
         self.probers = [Prober(self.parameters.probe_interval) for _ in self.ports]
         self.probe_at = NEVER
+        # Each is None if the NIC never runs short of it.
+        self.receive_buffer: ReceiveBuffer | None = None
+        self.bitmap_pool: BitmapPool | None = None
+        if config.memory_rate:
+            self.receive_buffer = ReceiveBuffer(config.receive_buffer, config.memory_rate)
+        if config.mpr_pool:
+            self.bitmap_pool = BitmapPool(config.mpr_pool, config.mpr)
 
     def watch(self, send: SendProbe, path: Path) -> None:
         """Have a path probed, within its port's ration."""
@@ -62,6 +70,8 @@ class Services:
         frame = path.route.begin(dscp, opcode, qp, flags, psn)
         header.write(frame)
         path.route.finish(frame, None, 0, 0)
+        if header.udp_length:
+            path.route.restate_udp_length(frame, header.udp_length)
         frame.kind, frame.peer, frame.ev, frame.psn = kind, peer, path.ev, psn & PSN_MASK
         port: Port = self.ports[path.plane]
         port.control.push(frame)

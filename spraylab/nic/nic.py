@@ -49,7 +49,7 @@ class Nic:
     def path_states(self) -> list[PathState]:
         """Every path of every connection, as it stands now."""
         return [
-            PathState(peer, path.plane, path.ev, paths.state(path))
+            PathState(peer, path.plane, path.ev, paths.state(path), paths.queue_pair)
             for peer, connection in self._connections.items()
             for paths in connection.path_sets()
             for path in paths.by_ev.values()

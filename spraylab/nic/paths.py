@@ -10,7 +10,7 @@ from spraylab.base.records import Event
 from spraylab.nic.config import NicConfig
 from spraylab.wire.frames import Route
 
-# Each path numbers its own probes below this. Higher ids are left for tail probes.
+# Each path numbers its own probes below this. Higher ids are left for others.
 PATH_PROBE_IDS: Final = 0x8000
 
 
@@ -21,20 +21,23 @@ class Path:
     - `plane`: the plane that it lies in, and so the NIC port that it leaves by.
     - `retired`: whether the selector has taken it out of use; ASSUMED_BAD in MRC Table 9-3.
     - `denied`: whether the operator has forbidden it; DENIED there. `choose` must not return it.
+    - `suspected`: whether the loss detector is probing it for an overdue packet. It is still
+      active, but best avoided. Only the detector sets this.
+    - `newest_sent`, `newest_delivered`, `newest_heard`: the `serial` of its last transmission, of
+      the last known to have arrived whole, and of the last known to have arrived, if only trimmed.
     """
 
     __slots__ = (
-        "answered_id", "answers", "denied", "ev", "newest_heard", "plane", "probe_id",
-        "probing", "retired", "route",
+        "answered_id", "answers", "denied", "ev", "newest_delivered", "newest_heard", "newest_sent",
+        "plane", "probe_id", "probing", "retired", "route", "suspected",
     )  # fmt: skip
 
     def __init__(self, route: Route) -> None:
         self.route = route
         self.ev = route.ev
         self.plane = route.plane
-        self.retired = self.denied = self.probing = False
-        # The serial number of the last transmission known to have got through.
-        self.newest_heard = -1
+        self.retired = self.denied = self.probing = self.suspected = False
+        self.newest_sent = self.newest_delivered = self.newest_heard = -1
         self.probe_id = self.answered_id = 0
         self.answers = 0
 
@@ -49,6 +52,8 @@ class PathState(NamedTuple):
     plane: int
     ev: int
     state: str
+    # None unless the connection has several queue pairs of MRC's.
+    queue_pair: int | None = None
 
 
 class Paths:
@@ -58,6 +63,7 @@ class Paths:
       path is retired, it lists all that are not denied or behind a dead port.
     - `by_ev`: every path, active or not, by its EV.
     - `peer`, `planes`: the host at the far end, and how many planes there are.
+    - `queue_pair`: which of several MRC queue pairs to that host this is, from 0, or else None.
     - `base_rtt`, `slot`: the idle round-trip time and a full frame's wire time, in microseconds.
     - `rng`: a seeded `random.Random`. A selector that uses no other gives repeatable runs.
 
@@ -79,6 +85,7 @@ class Paths:
         start_probing: Callable[[Path], None],
     ) -> None:
         self.peer = peer
+        self.queue_pair: int | None = None
         self.rng = rng
         self.base_rtt = config.base_rtt
         self.slot = config.slot
@@ -97,14 +104,14 @@ class Paths:
         """Take a path out of `active`, for data and feedback alike. The run logs the `reason`."""
         if not (path.retired or path.denied):
             path.retired = True
-            self._note(path, now, "path_bad", reason)
+            self.note(path, now, "path_bad", str(reason))
             self._refresh()
 
     def restore(self, path: Path, now: float, reason: str) -> None:
         """Put a retired path back, and stop probing it. The run logs the `reason`."""
         if path.retired:
             path.retired = path.probing = False
-            self._note(path, now, "path_restored", reason)
+            self.note(path, now, "path_restored", str(reason))
             self._refresh()
 
     def probe(self, path: Path) -> None:
@@ -124,7 +131,10 @@ class Paths:
     def log(self, name: str, value: SupportsFloat, now: float, path: Path | None = None) -> None:
         """Add a row to the run's `series` table, about one path or the whole connection."""
         plane, ev = (path.plane, path.ev) if path else (None, None)
-        row = Event(now, "series", self.peer, plane, ev, detail=str(name), value=float(value))
+        row = Event(
+            now, "series", self.peer, plane, ev, detail=str(name), value=float(value),
+            queue_pair=self.queue_pair,
+        )  # fmt: skip
         self._log.events.append(row)
 
     def __deepcopy__(self, memo: object) -> "Paths":
@@ -161,7 +171,7 @@ class Paths:
         for path in self.by_ev.values():
             if (path.ev in evs) != path.denied:
                 path.denied, path.retired, path.probing = not path.denied, False, False
-                self._note(path, now, "path_denied" if path.denied else "path_allowed", "operator")
+                self.note(path, now, "path_denied" if path.denied else "path_allowed", "operator")
         self._refresh()
 
     def set_planes(self, planes: int) -> None:
@@ -191,6 +201,18 @@ class Paths:
         for path in trusted or usable:
             self.active[path.plane].append(path)
 
-    def _note(self, path: Path, now: float, kind: str, reason: str) -> None:
-        event = Event(now, kind, self.peer, path.plane, path.ev, detail=str(reason))
+    def note(
+        self,
+        path: Path | None,
+        now: float,
+        kind: str,
+        reason: str | None,
+        sent_us: float | None = None,
+    ) -> None:
+        """Add a row to the run's `events` table, about one path or the whole queue pair."""
+        plane, ev = (path.plane, path.ev) if path else (None, None)
+        event = Event(
+            now, kind, self.peer, plane, ev, None, None, None, reason, sent_us, None,
+            self.queue_pair,
+        )  # fmt: skip
         self._log.events.append(event)

@@ -50,8 +50,13 @@ NAK_FAILURES: Final[dict[int, Failure]] = {
 }
 
 
+def message_number(position: int, queue_pair: int, queue_pairs: int) -> int:
+    """A connection's number for one queue pair's `position`th message. Both ends can tell it."""
+    return position * queue_pairs + queue_pair
+
+
 class WriteDone(NamedTuple):
-    """The end of a connection's `message`th WRITE, counted from 0: acknowledged, or failed."""
+    """The end of the WRITE that posting gave the number `message`: acknowledged, or failed."""
 
     peer: int
     message: int
@@ -59,7 +64,7 @@ class WriteDone(NamedTuple):
 
 
 class ImmediateReceived(NamedTuple):
-    """A WRITE-with-immediate is placed whole, as is every message before it (MRC 6.3.2)."""
+    """A WRITE-with-immediate is placed whole, as are its queue pair's earlier ones (MRC 6.3.2)."""
 
     peer: int
     message: int

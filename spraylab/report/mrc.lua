@@ -4,8 +4,10 @@
 
 local mrc = Proto("mrc", "Multipath Reliable Connection")
 
-local ROCE_PORT = 4791
-local BTH_BYTES, ICRC_BYTES = 12, 4
+-- MRC 1.0 prints the second in its text, and RoCE's in its table.
+local ROCE_PORT, PRINTED_PORT = 4791, 4971
+local UDP_BYTES, BTH_BYTES, ICRC_BYTES = 8, 12, 4
+local NACK = 0xdd
 local FIRST_MRC_OPCODE = 0xc0
 local TRIMMED, TRIMMED_LAST_HOP = 12, 16
 local OPCODES = {
@@ -30,6 +32,8 @@ local fields = {
     payload = ProtoField.bytes("mrc.payload", "Payload"),
     payload_length = ProtoField.uint32("mrc.payload_length", "Payload length"),
     icrc = ProtoField.uint32("mrc.icrc", "iCRC", base.HEX),
+    icrc_ok = ProtoField.bool("mrc.icrc_ok", "iCRC is right"),
+    trimmed_length = ProtoField.uint16("mrc.nack.trimmed_length", "UDP length of the trimmed packet"),
     ev = ProtoField.uint32("mrc.ev", "Entropy value", base.HEX),
     trimmed = ProtoField.bool("mrc.trimmed", "Trimmed"),
     congested = ProtoField.bool("mrc.congested", "ECN marked"),
@@ -92,6 +96,7 @@ local CONTROL = {
         { "sack.requester", "Requester queue pair", 8, 2, hex = true },
         { "sack.responder", "Responder queue pair", 10, 2, hex = true },
         { "sack.cack", "Cumulative PSN", 13, 3 },
+        { "sack.mpr", "Maximum PSN range (units of 128)", 17, 1 },
         { "sack.offset", "Offset of the bitmap", 18, 2, signed = true },
         { "sack.bitmap", "Bitmap", 20, 8, hex = true },
         { "sack.timestamp", "Echoed timestamp (ticks)", 28, 2 },
@@ -120,10 +125,13 @@ mrc.fields = fields
 local too_short = ProtoExpert.new(
     "mrc.too_short", "Ends inside a header", expert.group.MALFORMED, expert.severity.ERROR
 )
-mrc.experts = { too_short }
+local bad_icrc = ProtoExpert.new("mrc.bad_icrc", "Bad iCRC", expert.group.CHECKSUM, expert.severity.ERROR)
+mrc.experts = { too_short, bad_icrc }
 
 local dscp_field, ecn_field = Field.new("ipv6.tclass.dscp"), Field.new("ipv6.tclass.ecn")
 local label_field = Field.new("ipv6.flow")
+local source_field, destination_field = Field.new("ipv6.src"), Field.new("ipv6.dst")
+local udp_length_field = Field.new("udp.length")
 local udp_ports = DissectorTable.get("udp.port")
 local roce = udp_ports:get_dissector(ROCE_PORT)
 
@@ -155,7 +163,40 @@ local function add_headers(buffer, root, headers)
     return start
 end
 
-local function add_tail(buffer, root, start)
+local CRC_TABLE = {}
+for byte = 0, 255 do
+    local crc = byte
+    for _ = 1, 8 do
+        crc = bit.bxor(bit.rshift(crc, 1), bit.band(crc, 1) == 1 and 0xedb88320 or 0)
+    end
+    CRC_TABLE[byte] = crc
+end
+
+local function innermost(field)
+    local all = { field() }
+    return all[#all]
+end
+
+local function short(number)
+    return string.char(math.floor(number / 256), number % 256)
+end
+
+-- The iCRC covers all from the inner IPv6 header on, with ones for what may change on the way.
+local function compute_icrc(buffer, info)
+    local covered = table.concat({
+        string.rep("\255", 8), "\111\255\255\255", short(UDP_BYTES + buffer:len()), "\17\255",
+        innermost(source_field).range:raw(), innermost(destination_field).range:raw(),
+        short(info.src_port), short(info.dst_port), short(innermost(udp_length_field).value), "\255\255",
+        buffer:raw(0, 4), "\255", buffer:raw(5, buffer:len() - 5 - ICRC_BYTES),
+    })
+    local crc = 0xffffffff
+    for at = 1, #covered do
+        crc = bit.bxor(bit.rshift(crc, 8), CRC_TABLE[bit.band(bit.bxor(crc, covered:byte(at)), 0xff)])
+    end
+    return bit.bnot(crc) % 0x100000000
+end
+
+local function add_tail(buffer, info, root, start)
     local icrc_at = buffer:reported_len() - ICRC_BYTES
     local length = icrc_at - start - math.floor(buffer(1, 1):uint() / 0x10) % 4
     if length < 0 then
@@ -168,6 +209,12 @@ local function add_tail(buffer, root, start)
     end
     if buffer:len() == buffer:reported_len() then
         root:add_le(fields.icrc, buffer(icrc_at, ICRC_BYTES))
+        -- Lua is too slow to go through every payload, so only packets without one are checked.
+        if length == 0 and source_field() then
+            local is_right = compute_icrc(buffer, info) == buffer(icrc_at, ICRC_BYTES):le_uint()
+            root:add(fields.icrc_ok, is_right):set_generated()
+            if not is_right then root:add_proto_expert_info(bad_icrc) end
+        end
     end
 end
 
@@ -186,7 +233,12 @@ function mrc.dissector(buffer, info, tree)
     root:add(fields.trimmed, trimmed):set_generated()
     root:add(fields.congested, congested):set_generated()
     local start = add_headers(buffer, root, headers_of(opcode, flags))
-    if not trimmed then add_tail(buffer, root, start) end
+    if not trimmed then add_tail(buffer, info, root, start) end
+    -- A NACK for a trim repeats the trimmed packet's UDP length (MRC 7.5.5.6).
+    local stated = innermost(udp_length_field).value
+    if opcode == NACK and stated > UDP_BYTES + buffer:reported_len() then
+        root:add(fields.trimmed_length, stated):set_generated()
+    end
 
     info.cols.protocol = "MRC"
     info.cols.info = string.format(
@@ -198,3 +250,4 @@ function mrc.dissector(buffer, info, tree)
 end
 
 udp_ports:add(ROCE_PORT, mrc)
+udp_ports:add(PRINTED_PORT, mrc)

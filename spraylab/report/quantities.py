@@ -26,7 +26,7 @@ _METRICS = {
     "bytes.scale_up": "payload carried inside nodes",
     "packets.data": "data packets sent",
     "packets.retransmitted": "packets resent",
-    "packets.discarded": "packets discarded as out of order",
+    "packets.discarded": "packets discarded by receivers",
     "packets.marked": "ECN marks",
     "packets.through_spines": "frames sent to spines",
     "packets.garbage": "frames refused by a NIC",
@@ -107,6 +107,7 @@ _ITEMS = {
 
 _SETTINGS = {
     "selector": "path selector",
+    "loss_detector": "loss detector",
     "congestion": "congestion control",
     "convergence": "controller convergence time",
     "srv6": "SRv6 encoding",

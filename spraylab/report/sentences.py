@@ -118,7 +118,7 @@ def totals(summary: Summary) -> Iterator[str]:
     if retired := summary["paths_marked_bad"]:
         yield f"NICs marked a path as bad, and stopped using it, {counted(retired, 'time')}."
     if packets["discarded"]:
-        yield f"Receivers discarded {packets['discarded']:,} packets as out of order."
+        yield f"Receivers discarded {packets['discarded']:,} packets, out of order or with no room."
     if (pauses := summary["pauses"]) and pauses["count"]:
         yield (
             f"Priority flow control (PFC) paused {counted(pauses['ports'], 'port')} "

@@ -17,6 +17,7 @@ class StopCause(str, Enum):
 
     JOB_FAILED = "job-failed"
     DEADLOCK = "deadlock"
+    NO_PROGRESS = "no-progress"
     TIME_LIMIT = "time-limit"
     INTERRUPTED = "interrupted"
     PROMPT_CLOSED = "prompt-closed"
@@ -57,6 +58,8 @@ class EngineFacts:
     # Whether part of the testbed itself died, taking records with it.
     damaged: bool = False
     switch_note: str | None = None
+    # False in an older emulation, which spent a whole path's delay at the receiving host.
+    links_are_timed: bool = True
     dilation: float | None = None
     calibrated_dilation: float | None = None
     # How late each part of the testbed acted: its `p99_us` and `max_us`, in fabric time.

@@ -169,6 +169,7 @@ class Run:
         path = self.path / run_files.SCENARIO
         with reported_as(f"{path} is missing or damaged", OSError, ValueError, yaml.YAMLError):
             data = yaml.safe_load(path.read_text(encoding="utf-8"))
+            stored.upgrade(data)
             scenario = Scenario.model_validate(data)
         stored.check_whole(data, path)
         return scenario
@@ -184,6 +185,11 @@ class Run:
         outages = all_outages(self.scenario.faults, self.settings.topology)
         ended = self.facts["faults_frozen_us"]
         return [o if o.end <= ended else replace(o, end=math.inf) for o in outages]
+
+    @property
+    def has_true_pfc(self) -> bool:
+        """Whether its switches could pause, and a pause took its time on the link."""
+        return self.facts["engine"] != "bmv2" and bool(self.facts["links_are_timed"])
 
     @property
     def packet_log(self) -> PacketLog:

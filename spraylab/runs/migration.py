@@ -18,7 +18,9 @@ _LAGGARD = re.compile(
 
 def upgrade_facts(facts: dict[str, Any]) -> dict[str, Any]:
     """Of `run.json`."""
+    added: dict[str, Any]
     added = {"core": "python", "failed_jobs": {}, "input_warnings": [], "sample_doublings_us": []}
+    added["links_are_timed"] = facts.get("engine") == "simulate"
     return added | {"stop_cause": _stop_cause(facts)} | facts
 
 

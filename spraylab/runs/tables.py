@@ -187,12 +187,15 @@ def _event_tables(chunks: Sequence[Chunk], phases: Sequence[str]) -> dict[str, p
             pieces[kind].append(table.filter(kind=kind).select(*_STEP_KEY, *own, "time_us"))
     steps = {kind: pl.concat(own) for kind, own in pieces.items()}
     events = steps.pop("other").sort("time_us", "host", maintain_order=True)
+    # Only a run with several MRC queue pairs to a peer has this column.
+    pair = ["queue_pair"] if events["queue_pair"].count() else []
+    events = events.select(pl.exclude("queue_pair"), *pair)
     return {
         "events": events.filter(
             ~pl.col("kind").is_in(["phase_started", "phase_finished", "series", "milestone"])
         ).drop("phase", "message", "bytes", "value"),
         "series": events.filter(kind="series").select(
-            "host", "time_us", "peer", "plane", "ev", pl.col("detail").alias("name"), "value"
+            "host", "time_us", "peer", "plane", "ev", pl.col("detail").alias("name"), "value", *pair
         ),
         "flows": _messages(steps, "write"),
         "copies": _messages(steps, "copy").drop("message", "acknowledged_us"),

@@ -53,6 +53,7 @@ def read_scenario(name: str | Path, settings: Settings = ()) -> Written:
         )
     stored.check_whole(data, path)
     if is_stored := stored.is_stored(path):
+        stored.upgrade(data)
         stored.use_copies(data, path.parent)
     _change(data, document, path.parent, settings)
     return Written(validate(Scenario, data, document), document, path.parent if is_stored else None)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, WithJsonSchema
 
 from spraylab.control.app import Forwarding
+from spraylab.nic.config import UNLIMITED_RETRIES
 from spraylab.nic.transports import TRANSPORTS
 from spraylab.scenario import expectations
 from spraylab.scenario.faults.fault import DenialSpec, Fault
@@ -19,6 +20,7 @@ from spraylab.scenario.fields import (
     Interval,
     Named,
     Number,
+    Rate,
     Section,
     Share,
     Size,
@@ -100,6 +102,10 @@ class NsccSpec(Section):
     fast_increase: Number = 0.25
     """How many bytes the window gains for each byte acknowledged, once a whole window of packets
     has met almost no queueing."""
+    latch: bool = True
+    """Whether fast increase, once begun, lasts until a packet meets some queueing below the target,
+    or is both marked and above it, as in htsim. Otherwise it also ends at any delay above the
+    target, and whenever the window outgrows the bytes that met no queueing."""
     quick_adapt_gate: Annotated[Int, Field(ge=0, le=16)] = 3
     """Quick adapt answers heavy congestion by cutting the window at once to what was just
     delivered. It acts after a trim, or without trimming after a delay of four targets, if less than
@@ -122,9 +128,19 @@ class NicSpec(Section):
     mpr: Annotated[Count, Field(le=128)] = 32
     """MRC's maximum PSN range: how far a sender may run ahead of its oldest unacknowledged packet,
     in units of 128 packets."""
+    mpr_pool: Annotated[Count, Field(le=1_000_000)] | None = None
+    """How many such units an MRC NIC can track for all its senders together. It shares them among
+    the queue pairs that are receiving, and tells each its range (dynamic MPR). By default there is
+    no such limit."""
+    memory_rate: Rate | None = None
+    """How fast a host's memory takes payload from its MRC NIC. What waits fills `receive_buffer`,
+    and the NIC then asks its senders for smaller windows. By default memory is never behind."""
+    receive_buffer: Annotated[Size, Field(ge=8192, le=2**30)] = 2**20
+    """How much payload can wait in a NIC for `memory_rate`. A packet that does not fit is refused,
+    and sent again."""
     max_immediates: Annotated[Count, Field(le=32)] = 32
     """How many messages that notify their receiver (WRITEs with immediate) may be in flight on one
-    MRC connection."""
+    MRC queue pair."""
     sack_bytes: Size = 16384
     """How much payload may arrive before the receiver acknowledges it. MRC's acknowledgements are
     selective (SACKs)."""
@@ -141,15 +157,19 @@ class NicSpec(Section):
     times both `loss_delay` and that key's own default."""
     linear_retries: Annotated[Int, Field(ge=0, le=7)] = 4
     """How many times a packet is sent again with the same timeout."""
-    exponential_retries: Annotated[Int, Field(ge=0, le=24)] = 3
-    """How many more times it is sent again, with a timeout that doubles each time. After that the
-    connection fails."""
+    exponential_retries: Annotated[Int, Field(ge=0, le=UNLIMITED_RETRIES)] = 3
+    """How many more times it is sent again, with a timeout that doubles each time, up to 17.18 s.
+    After that the queue pair fails. As in MRC, 25 means that it never gives up."""
     probe_interval: Interval | None = None
     """The least time between a port's probes of the paths that MRC has stopped using. By default it
     is four times the base RTT."""
     queue_pairs: Annotated[Count, Field(le=1024)] = 1
-    """How many queue pairs, which are RoCE's flows, a connection has on each port. Each keeps to
-    one path."""
+    """How many queue pairs a connection has. Under MRC each sprays over all the paths, and a short
+    message can pass a long one on another. Under RoCE each port has so many, and each keeps to one
+    path."""
+    striping: bool = True
+    """Whether RoCE cuts each message into a stripe for every queue pair. Otherwise whole messages
+    go to the queue pairs in turn, as is NCCL's default."""
     cnp_interval: Time = 4.0
     """The least time between a RoCE receiver's congestion notification packets (CNPs)."""
     port_status: bool = True
@@ -205,6 +225,9 @@ class Scenario(Section):
     congestion: Named | None = None
     """The congestion control, given as `selector` is. By default it is `nscc` for MRC and `dcqcn`
     for RoCE."""
+    loss_detector: Named | None = None
+    """The plug-in that tells MRC which packets are lost, given as `selector` is. By default it is
+    `path-order`; `timer` and `sleek` are bundled too."""
     controller: Named | None = None
     """The app that programs the switches, given as `selector` is. By default it is `static-srv6` or
     `static-ecmp`, to suit `forwarding`."""
@@ -223,7 +246,7 @@ class Scenario(Section):
     faults: Annotated[list[Annotated[Fault, WithOwnKeys]], also(single=True)] = []
     """What breaks, and when."""
     deny: Annotated[list[DenialSpec], also(single=True)] = []
-    """Links, switches or planes that every NIC is told to avoid, as before maintenance."""
+    """Links, switches or planes that NICs are told to avoid, as before maintenance."""
     expect: Annotated[_Conditions, BeforeValidator(_flatten)] = {}
     """Conditions on figures of the run's summary, such as `packets.lost: 0`. A run that misses one
     exits with code 1."""

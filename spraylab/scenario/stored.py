@@ -44,6 +44,18 @@ def _has_heading(path: Path) -> bool:
     return path.is_file() and HEADING.strip().encode() in path.read_bytes()[: 2 * len(HEADING)]
 
 
+def upgrade(data: Any) -> None:
+    """An older run lacks some keys, whose defaults now would not say how it was run."""
+    if isinstance(data, dict) and "loss_detector" not in data:
+        data["loss_detector"] = "timer"
+        nic = data.get("nic")
+        if data.get("transport") == "mrc" and isinstance(nic, dict):
+            # MRC had one queue pair, whatever the key said.
+            nic["queue_pairs"] = 1
+            if data.get("congestion") == "nscc" and isinstance(nic.get("nscc"), dict):
+                nic["nscc"]["latch"] = False
+
+
 def use_copies(data: dict[str, Any], folder: Path) -> None:
     """Name the plug-ins that the run kept, since the originals may have changed."""
     for key in bundle.PLUGINS:

@@ -17,6 +17,7 @@ from spraylab.wire.buffer import ICRC_BYTES, BytesPayload, Frame, Payload, frame
 
 ETHERTYPE_IPV6: Final = 0x86DD
 ROCE_UDP_PORT: Final = 4791  # RoCE's port, which MRC 7.5.5.2 means, though it prints 4971
+PRINTED_UDP_PORT: Final = 4971
 HOP_LIMIT: Final = 64
 PSN_MASK: Final = 0xFFFFFF
 QP_MASK: Final = 0xFFFFFF
@@ -150,6 +151,11 @@ class Route:
         store(data, inner + _PAD, 1, pad << 4)
         frame.leave_hollow(inner, payload, offset, size)
 
+    def restate_udp_length(self, frame: Frame, length: int) -> None:
+        """Give a finished control frame a UDP length that is not its own. The iCRC covers it."""
+        store(frame.data, self._inner + _UDP_LENGTH, 2, length)
+        frame.leave_hollow(self._inner, None, 0, 0)
+
     def build(self, dscp: int, opcode: int, qp: int, flags: int, psn: int, body: bytes) -> bytes:
         """A whole frame with any body, for tools that make their own."""
         frame = self.begin(dscp, opcode, qp, flags, psn)
@@ -194,6 +200,17 @@ class Packet:
         """What is unread, without padding or iCRC."""
         return self.frame.to_bytes()[self.start : self.end]
 
+    def udp_length(self) -> int:
+        """As its header states it: of the whole packet if it was trimmed, or is a trim's NACK."""
+        return self.nominal - _IPV6_BYTES
+
+    def keep(self) -> "Packet":
+        """A copy of the unread part, which outlives the frame. It stays hollow if the frame is."""
+        kept = Packet()
+        kept.frame = frame_of(bytes(self.frame.data[: self.frame.size]))
+        kept.opcode, kept.start, kept.end = self.opcode, self.start, self.end
+        return kept
+
     def addresses(self) -> bytes:
         """The sender's IPv6 address, then the receiver's."""
         return bytes(self.frame.data[self.inner + _ADDRESSES : self.inner + _ADDRESSES + 32])
@@ -223,7 +240,8 @@ def parse(frame: Frame, udp_port: int) -> Packet:
     """Check a frame and take it apart, or raise BadFrameError. The outer header is optional.
 
     Its DSCP says whether a switch has trimmed it (MRC 7.5.3). A trimmed frame has no iCRC to check,
-    and its UDP length is still that of the whole (MRC 7.5.5.2).
+    and its UDP length is still that of the whole (MRC 7.5.5.2). Its NACK repeats that length
+    (MRC 7.5.5.6), so only IPv6 says where a packet ends.
     """
     data = frame.data
     _require(frame, _ETHERNET_BYTES + _INNER_BYTES)
@@ -303,6 +321,9 @@ def control_key(frame: Frame) -> bytes | None:
 
 class Header:
     """What follows the BTH in a control packet."""
+
+    # What the UDP header is to state, if not the packet's own length.
+    udp_length: int = 0
 
     def write(self, frame: Frame) -> None:
         """Add it to the end of a frame."""

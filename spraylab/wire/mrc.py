@@ -37,6 +37,7 @@ MARK_ALWAYS_SKIP: Final = 2
 
 SACK_BITS: Final = 64  # MRC 7.5.2.2
 MPR_UNIT: Final = 128  # packets (MRC 6.1)
+MOST_PENALTY: Final = 127  # MRC 7.5.1
 RECEIVED_BYTES_UNIT: Final = 256  # MRC 7.5.5.4
 TICK_PS: Final = 128_000  # MRC 6.2.2.3
 TICK_US: Final = TICK_PS / PS_PER_US
@@ -163,6 +164,7 @@ class Sack(Header):
     requester_qp: int = 0
     responder_qp: int = 0
     cack_psn: int = 0
+    mpr: int = 0  # 0 unless it is dynamic (MRC 7.5.4)
     sack_offset: int = 0
     bitmap: Uint64 = 0
     timestamp: int = 0
@@ -179,6 +181,7 @@ class Sack(Header):
         store(data, at + 8, 2, self.requester_qp)
         store(data, at + 10, 2, self.responder_qp)
         store(data, at + 13, 3, self.cack_psn)
+        store(data, at + 17, 1, self.mpr)
         store(data, at + 18, 2, self.sack_offset)
         store(data, at + 20, 8, self.bitmap)
         store(data, at + 28, 2, self.timestamp)
@@ -187,7 +190,7 @@ class Sack(Header):
         store(data, at + 33, 3, self.received_units)
 
     def read(self, packet: Packet) -> None:
-        """Take it from a packet. The `mpr` field is ignored, as MRC 7.5.4 asks of a fixed MPR."""
+        """Take it from a packet. `penalty` is the rcv_cwnd_pen of MRC 7.5.1."""
         data, at = packet.frame.data, packet.take(SACK_BYTES)
         self.mark = load(data, at, 2) >> 5 & 3
         self.answers_probe = load(data, at, 2) & 2 != 0
@@ -196,6 +199,7 @@ class Sack(Header):
         self.requester_qp = load(data, at + 8, 2)
         self.responder_qp = load(data, at + 10, 2)
         self.cack_psn = load(data, at + 13, 3)
+        self.mpr = load(data, at + 17, 1)
         self.sack_offset = _signed16(load(data, at + 18, 2))
         self.bitmap = load64(data, at + 20)
         self.timestamp = load(data, at + 28, 2)
@@ -208,8 +212,7 @@ class Sack(Header):
 class Nack(Header):
     """The NETH (MRC 7.5.5.6): asks for one packet again, and echoes its EV and timestamp.
 
-    Unlike in that section, the UDP length of a NACK for a trim is its own, not the trimmed
-    packet's.
+    A NACK for a trim has the trimmed packet's original length as its `udp_length`.
     """
 
     reason: int = 0

@@ -144,10 +144,11 @@ def test_losses_behind_a_slow_link_still_find_their_fault(simulate):
 
 def test_paths_retired_by_a_slow_link_are_followed_back(simulate):
     slow = {"kind": "link-slow", "target": "p0l0-p0s0", "factor": 50, "at": "5us", "until": "40us"}
-    run = simulate("traffic.size=3MB", topology=SMALL, faults=[slow])
+    run = simulate("traffic.size=3MB", "loss_detector=timer", topology=SMALL, faults=[slow])
     back = run.table("events").filter(kind="path_restored")["time_us"]
     assert run.summary["faults"][0]["paths_restored_us"] == pytest.approx(back.max(), abs=1e-3)
-    assert run.summary["faults"][0]["restored_us"] >= back.min() - 1e-3
+    last_retired = run.table("events").filter(kind="path_bad")["time_us"].max()
+    assert run.summary["faults"][0]["restored_us"] >= max(40, last_retired)
 
 
 def test_a_fault_that_outlasts_the_run_keeps_all_its_losses(simulate):

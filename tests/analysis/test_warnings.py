@@ -12,7 +12,9 @@ ROCE = ["transport=roce", "forwarding=ecmp"]
 @pytest.mark.parametrize(
     ("settings", "warning"),
     [
-        (["nic.queue_pairs=4"], "nic.queue_pairs had no effect: it needs transport: roce"),
+        (["nic.striping=false"], "nic.striping had no effect: it needs transport: roce"),
+        ([*ROCE, "loss_detector=sleek"], "loss_detector had no effect: it needs transport: mrc"),
+        (["nic.receive_buffer=64kB"], "nic.receive_buffer had no effect: it needs nic.memory_rate"),
         (["convergence=1ms"], "convergence had no effect: it needs a controller that reacts"),
         (["switch.pfc_pause=1MB"], "switch.pfc_pause had no effect: it needs switch.pfc"),
         (["switch.flowlet_gap=1us"], "switch.flowlet_gap had no effect"),

@@ -164,10 +164,11 @@ def test_a_nic_that_does_not_know_its_paths_cannot_be_denied_one(write_scenario)
 
 
 def test_paths_retired_only_because_feedback_was_lost_return_with_their_first_delivery(tmp_path):
-    settings = ["traffic.size=1MB", "faults=[{kind: switch-down, target: p0s0, at: 30us}]"]
+    fault = "faults=[{kind: switch-down, target: p0s0, at: 30us}]"
+    settings = ["traffic.size=1MB", "loss_detector=timer", fault]
     back = set()
     # Whether all of some sender's feedback takes the dead spine depends on the seed.
-    for seed in (1, 2):
+    for seed in range(1, 6):
         scenario = api.load_scenario("paper-permutation", [*settings, f"seed={seed}"])
         run = api.simulate(scenario, tmp_path / str(seed), report=False)
         back.update(run.table("events").filter(detail="delivered after all")["ev"])

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from scapy.utils import rdpcap
 
 from spraylab import api
 from spraylab.base import bundle
@@ -151,8 +152,23 @@ def test_roce_over_ecmp_is_rerouted_round_a_dead_spine(switch, tmp_path):
     assert_intact(summary)
     assert summary["faults"][0]["packets_lost"] == summary["packets"]["lost"] > 0
     assert summary["faults"][0]["repaired_us"] > 55
-    assert summary["pauses"] is None
-    assert any("take PFC figures from simulate" in warning for warning in summary["warnings"])
+    is_warned = any("take PFC figures from simulate" in one for one in summary["warnings"])
+    assert is_warned == (summary["pauses"] is None) == (switch == "bmv2")
+
+
+def test_the_embedded_switch_pauses_as_in_simulation(simulate, tmp_path):
+    simulation = simulate(
+        topology={"hosts": 4, "hosts_per_leaf": 2},
+        traffic={"pattern": "incast", "size": "1MB"},
+        transport="roce",
+        congestion="line-rate",
+        switch={"pfc_pause": "100kB"},
+    )
+    run = trusted_run(simulation.scenario, tmp_path, "embedded")
+    assert_intact(run.summary)
+    assert run.summary["packets"]["lost"] == 0
+    paused, expected = (own.summary["pauses"]["total_us"] for own in (run, simulation))
+    assert 0 < paused == pytest.approx(expected, rel=0.15)
 
 
 @pytest.mark.parametrize("switch", SWITCHES)
@@ -160,11 +176,13 @@ def test_plugins_of_every_kind_from_a_users_files(switch, write_scenario, tmp_pa
     (tmp_path / "witness.py").write_text(WITNESS + "print('{chatter')")
     (tmp_path / "app.py").write_text(ONE_SPINE + "print('{chatter')")
     shutil.copy(bundle.CONGESTION / "aimd.py", tmp_path)
+    shutil.copy(bundle.LOSS_DETECTORS / "sleek.py", tmp_path)
     path = write_scenario(
         topology={"hosts": 4, "hosts_per_leaf": 2},
         traffic={"pattern": "permutation", "size": "300kB"},
         selector="witness.py",
         congestion="aimd.py",
+        loss_detector="sleek.py",
         controller={"name": "app.py", "spine": 1},
         p4=str(bundle.P4_EXAMPLES / "arrival_marking.json"),
     )
@@ -172,3 +190,44 @@ def test_plugins_of_every_kind_from_a_users_files(switch, write_scenario, tmp_pa
     assert_intact(run.summary)
     assert {"marked", "window"} <= set(run.table("series")["name"])
     assert run.table("links").filter(port="p0l0-p0s0")["tx"].item() == 0
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_each_link_takes_its_own_time(switch, write_scenario, tmp_path):
+    hops = ["p0l0-p0s0", "p0s0-p0l1"]
+    topology = {"hosts": 2, "hosts_per_leaf": 1, "link_delay": "2us"}
+    path = write_scenario(
+        topology=topology | {"link_rates": {hops[0]: "25Gbps"}},
+        traffic={"pattern": "send", "size": 4096},
+        pcap_links=hops,
+    )
+    run = trusted_run(api.load_scenario(path), tmp_path, switch)
+    [flow] = run.table("flows").to_dicts()
+    left = [
+        float(rdpcap(str(run.path / f"{name}.pcapng"))[0].time) * 1e6 - flow["posted_us"]
+        for name in ("p0l0-p0s0", "p0l1-p0s0")
+    ]
+    slot = 4242 / 12_500
+    expected = [2 + slot, 4 + 5 * slot, 8 + 7 * slot]
+    assert [*left, flow["delivered_us"] - flow["posted_us"]] == pytest.approx(expected, abs=0.5)
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_frames_on_a_link_when_it_dies_are_lost(switch, simulate, tmp_path):
+    simulation = simulate(
+        topology={"planes": 2, "hosts": 2, "hosts_per_leaf": 1, "link_delay": "4us"},
+        traffic={"pattern": "send", "size": "2MB"},
+        faults=[{"kind": "link-down", "target": "h1-p0l1", "at": "40us"}],
+    )
+    run = trusted_run(simulation.scenario, tmp_path, switch)
+    [fault], [expected] = run.summary["faults"], simulation.summary["faults"]
+    assert fault["first_loss_us"] == pytest.approx(expected["first_loss_us"], abs=2)
+    assert fault["first_loss_us"] < 40 - 2.5 * 4
+    assert fault["failover_us"] == pytest.approx(expected["failover_us"], rel=0.1)
+
+
+def test_unlimited_retries_need_a_time_limit_if_a_fault_never_ends(write_scenario, tmp_path):
+    fault = {"kind": "switch-down", "target": "p0s0"}
+    path = write_scenario(nic={"exponential_retries": 25}, faults=[fault])
+    with pytest.raises(api.SpraylabError, match="set time_limit"):
+        api.emulate(api.load_scenario(path), tmp_path / "out")

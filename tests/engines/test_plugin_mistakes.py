@@ -12,6 +12,7 @@ KEYS = {
     "Selector": {"key": "selector"},
     "WindowController": {"key": "congestion"},
     "RateController": {"key": "congestion", "transport": "roce"},
+    "LossDetector": {"key": "loss_detector"},
     "ControllerApp": {"key": "controller"},
 }
 ACKED = "def on_packets_acked(self, **_):\n    pass\n    "
@@ -67,6 +68,22 @@ def run_class(simulate, tmp_path):
             "rate = property(lambda self: None + 1, lambda *_: 0)",
             "3: the plug-in raised TypeError",
         ),
+        ("LossDetector", "def on_sack(self, sack): 0", r"3: .*write on_sack\(self, sack, now\)"),
+        ("LossDetector", "def on_sent(self, *_):\n    self.deadline = None", "4: B set `deadline`"),
+        ("LossDetector", "def on_sent(self, *_): self.flight.probe(None)", "3: the plug-in raised"),
+        ("LossDetector", "def on_sent(s, *_): s.flight.declare_silent(None)", "3: .* takes a Path"),
+        (
+            "LossDetector",
+            "def on_sack(s, sack, _): sack.shows_missing(None)",
+            "3: the plug-in raised",
+        ),
+        ("LossDetector", "def __init__(s, f): f.probe(f.paths.active[0][0])", "3: .* too early"),
+        ("LossDetector", "def on_sent(s, *_): s.flight.resend(7)", "3: the plug-in raised"),
+        (
+            "LossDetector",
+            "def expire(self, now): 0\n  def on_sent(self, packet, now): self.deadline = now",
+            "3: B.expire must move `deadline`",
+        ),
         ("ControllerApp", "def entries(self): 0", r"3: .*write entries\(self, switch\)"),
         ("ControllerApp", "def entries(self, _): return 7", "3: B.entries gave 7"),
     ],
@@ -74,6 +91,11 @@ def run_class(simulate, tmp_path):
 def test_a_broken_interface_is_an_error_at_its_line(run_class, base, body, message):
     with pytest.raises(api.SpraylabError, match=f"bad.py:{message}"):
         run_class(base, body)
+
+
+def test_a_detector_that_gives_everything_up_fails_the_job(run_class):
+    run = run_class("LossDetector", "def on_sent(s, packet, _): s.flight.declare_lost(packet)")
+    assert run.summary["stopped"].endswith("retries exhausted")
 
 
 @pytest.mark.parametrize("name", ["on_credit", "tick", "on_notified"])

@@ -78,7 +78,8 @@ def test_a_nic_link_fails_over_quickly_and_faster_for_port_status(simulate):
     assert 21 < fault["peers_told_us"] < 21 + told.summary["base_rtt_us"]
     assert 90 < fault["restored_us"] < 92
     assert blind["peers_told_us"] is None
-    assert blind["packets_lost"] > 2 * fault["packets_lost"] > 0
+    assert blind["packets_lost"] > fault["packets_lost"] > 0
+    assert blind["failover_us"] > fault["failover_us"]
     assert told.summary["paths_marked_bad"] == 0
 
 
@@ -86,11 +87,13 @@ def test_a_silent_spine_fails_over_and_only_its_paths_are_retired(simulate):
     run = simulate("traffic.size=6MB", faults=[SPINE_DOWN])
     [fault] = run.summary["faults"]
     assert_intact(run.summary)
-    assert fault["failover_us"] <= 100
+    assert fault["failover_us"] <= 3 * run.summary["base_rtt_us"]
     assert fault["peers_told_us"] is fault["restored_us"] is None
     retired = run.table("events").filter(kind="path_bad")
     assert retired["ev"].to_list() == [0x2C001] * 8
-    assert fault["detected_us"] == pytest.approx(retired["time_us"].min(), abs=1e-3)
+    given_up = run.table("events").filter(kind="loss")["time_us"].min()
+    assert fault["detected_us"] == pytest.approx(given_up, abs=1e-3)
+    assert given_up <= retired["time_us"].min()
 
 
 def test_a_returning_spine_is_probed_back_into_use(simulate):

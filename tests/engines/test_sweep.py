@@ -212,11 +212,11 @@ def test_expectations_and_descriptions_do_not_touch_a_sweep():
 
 def test_a_sweep_names_twin_rows_and_its_runs_warnings(tmp_path):
     notes, console = [], Console(record=True, width=200)
-    grid = api.load_sweep("permutation", [*TINY, "nic.queue_pairs=2"], vary="nic.mtu=4096,4KiB")
+    grid = api.load_sweep("permutation", [*TINY, "nic.striping=false"], vary="nic.mtu=4096,4KiB")
     sweep = api.sweep(grid, tmp_path / "s", jobs=1, on_progress=lambda p: notes.append(p.note))
     assert "These settings make the very same run: '4096' and '4KiB'" in notes
     print_sweep(sweep, console)
-    assert "in 2 of 2 runs: nic.queue_pairs had no effect" in console.export_text()
+    assert "in 2 of 2 runs: nic.striping had no effect" in console.export_text()
 
 
 def test_a_metric_that_no_run_could_have_is_refused(tmp_path):

@@ -39,6 +39,18 @@ SCENARIOS = {
     "link-flap": fault("link-flap", "h1-p0l0", until="60us", down="6us", up="9us"),
     "link-loss": fault("link-loss", "all", "0us", rate="2%"),
     "one-way-loss": {"nic": {"mtu": 1024}, **fault("link-down", "p0l1-p0s0", one_way=True)},
+    "timer": {"loss_detector": "timer", **fault("switch-down", "p0s1")},
+    "sleek": {"loss_detector": "sleek", **fault("link-loss", "all", "0us", rate="0.5%")},
+    "queue-pairs": {
+        "traffic": ALL_REDUCE,
+        "nic": {"queue_pairs": 3},
+        **fault("switch-down", "p0s1"),
+    },
+    "short-of-memory": {
+        "traffic": INCAST,
+        "nic": {"memory_rate": "50Gbps", "receive_buffer": "200kB", "mpr_pool": 4, "mtu": 1024},
+        **fault("link-loss", "all", rate="1%"),
+    },
     "link-slow": fault("link-slow", "p0l0-p0s0", until="50us", factor=8),
     "switch-down": {
         "traffic": {"pattern": "permutation", "size": "3MB"},

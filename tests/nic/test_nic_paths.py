@@ -33,7 +33,7 @@ def test_a_silent_path_is_retired_probed_and_restored():
     used = data_times(pair.a, lambda plane, packet: packet.ev == DEAD)
     assert not [time for time in used if bad.time_us < time < restored.time_us]
     assert max(used) > restored.time_us
-    probes = [(t, p) for t, _, p in pair.a.sent if p.opcode == mrc.PROBE]
+    probes = [(t, p) for t, _, p in pair.a.sent if p.opcode == mrc.PROBE and t >= bad.time_us]
     assert {(p.ev, p.dscp) for _, p in probes} == {(DEAD, frames.DSCP_TRIMMABLE)}
     assert len([time for time, _ in probes if time >= 100]) == 3
     assert probes[1][0] - probes[0][0] == pytest.approx(4 * pair.config.base_rtt, abs=0.4)

@@ -78,6 +78,26 @@ def test_each_message_completes_once_or_fails_by_name(
     assert not pair.b.log.counters.garbage
 
 
+@settings(SEEDED, max_examples=120)
+@given(
+    seed=st.integers(0, 2**16),
+    messages=MESSAGES,
+    loss=st.sampled_from([0, 0.01, 0.1]),
+    jitter=st.sampled_from([0, 5, 50]),
+    memory_rate=st.sampled_from([None, "1Gbps", "50Gbps"]),
+    mpr_pool=st.sampled_from([None, 1, 3]),
+    detector=st.sampled_from(["path-order", "timer", "sleek"]),
+)
+def test_so_it_does_at_a_receiver_that_is_short_of_memory(
+    seed, messages, loss, jitter, memory_rate, mpr_pool, detector
+):
+    nic = {"memory_rate": memory_rate, "mpr_pool": mpr_pool, "receive_buffer": 8192}
+    channel, keys = hostile(seed, loss, jitter, 0.01, 0.01), {"loss_detector": detector}
+    pair = exchange(channel, seed, messages, keys=keys, exponential_retries=25, **nic)
+    assert_exactly_once(pair)
+    assert set(pair.a.done + pair.b.done) == {None}
+
+
 def damage(rng, frame):
     """Random bytes, a frame cut short, or one changed where the iCRC covers it."""
     choice = rng.randrange(3)

@@ -7,6 +7,8 @@ from spraylab.wire import frames, mrc
 from tests.nic.pair import ONE_WAY_US, Pair, is_write, trim
 from tests.wire import headers
 
+TIMER = {"loss_detector": "timer"}
+
 
 def writes(side):
     return [(time, plane, packet) for time, plane, packet in side.sent if is_write(packet)]
@@ -74,9 +76,9 @@ def test_a_trimmed_packet_is_nacked_and_resent_alone_on_another_path(last_hop, r
     assert not pair.a.events("path_bad")
 
 
-def test_a_lone_loss_is_found_from_sacks_and_retires_no_path():
+def test_the_timer_finds_a_lone_loss_from_sacks_and_retires_no_path():
     channel, hit = once(is_write, lambda frame: [])
-    pair = Pair(channel)
+    pair = Pair(channel, keys=TIMER)
     pair.write(200 * 4096)
     [(time, resent)] = resends(pair.run().a)
     assert resent.psn == hit[0][1].psn
@@ -88,7 +90,7 @@ def test_a_lone_loss_is_found_from_sacks_and_retires_no_path():
 def test_reordering_up_to_the_fabrics_worst_is_not_loss():
     # Each plane's queues differ, by more packets than one SACK's bitmap covers.
     def channel(sender, packet, frame, now):
-        return [(ONE_WAY_US + 8 * (packet.ev >> 16) * is_write(packet), frame)]
+        return [(ONE_WAY_US + 8 * (packet.ev >> 16) * (packet.dscp != frames.DSCP_CONTROL), frame)]
 
     pair = Pair(channel, mtu=1024)
     pair.write(2_000_000)
@@ -118,10 +120,24 @@ def test_a_sack_alone_completes_nothing_and_a_lost_ack_is_asked_for_again():
 
 def test_the_sender_stays_within_the_mpr_window():
     channel, _ = once(is_write, lambda frame: [])
-    pair = Pair(channel, mpr=1, mtu=256)
+    pair = Pair(channel, keys=TIMER, mpr=1, mtu=256)
     pair.write(1000 * 256)
     assert len(writes(pair.run(until=pair.config.loss_delay - 1).a)) == 128
     assert pair.run().a.done == [None]
+
+
+@pytest.mark.parametrize(("messages", "mpr"), [(1, 6), (2, 3), (3, 2)])
+def test_busy_queue_pairs_share_the_psn_range_and_each_keeps_to_its_share(messages, mpr):
+    def channel(sender, packet, frame, now):
+        return [] if is_write(packet) and packet.psn == 2000 else [(ONE_WAY_US, frame)]
+
+    pair = Pair(channel, queue_pairs=4, mpr_pool=6, mtu=256, start_psn=0)
+    for _ in range(messages):
+        pair.write(5000 * 256)
+    pair.checks = False
+    pair.run(until=250)
+    first = [packet.psn for _, _, packet in writes(pair.a) if packet.psn < 5000]
+    assert max(first) == 1999 + 128 * mpr
 
 
 def test_a_psn_beyond_the_window_is_nacked_and_not_placed():
@@ -158,7 +174,7 @@ def test_a_refusal_fails_the_connection_by_name(options, failure):
 
 def test_a_lost_tail_is_found_by_a_probe_before_the_timer():
     channel, _ = once(is_write, lambda frame: [])
-    pair = Pair(channel)
+    pair = Pair(channel, keys=TIMER)
     pair.write(100)
     [(time, _)] = resends(pair.run().a)
     assert time == pytest.approx(pair.config.loss_delay)

@@ -1,6 +1,7 @@
 """On the reference network, 100 Gb/s and 12 µs, where the specification states its constants."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -45,6 +46,27 @@ def test_fast_increase_begins_after_a_calm_window(nscc):
     nscc.window = 10_000
     ack(nscc, 0.1, size=12_000)
     assert nscc.window == 13_000
+
+
+@pytest.mark.parametrize(
+    ("latch", "delay", "marked", "goes_on"),
+    [
+        (True, 0.1, False, True),
+        (True, 10, False, True),
+        (True, 4, True, True),
+        (True, 4, False, False),
+        (True, 10, True, False),
+        (False, 0.1, False, False),
+    ],
+)
+def test_fast_increase_is_latched_until_some_queueing_or_a_decrease(latch, delay, marked, goes_on):
+    nscc = Nscc(Line(12_500, RTT, MTU, None), replace(CONFIG, latch=latch))
+    nscc.window = 10_000
+    ack(nscc, 0.1, size=12_000)
+    ack(nscc, delay, size=0, marked=marked)
+    # The window, at 13,000, has outgrown the calm bytes.
+    ack(nscc, 0.1, size=400)
+    assert nscc.window == (13_100 if goes_on else 13_000)
 
 
 def test_marks_with_a_long_delay_cut_the_window_once_an_rtt(nscc):

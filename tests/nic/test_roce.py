@@ -63,6 +63,19 @@ def test_each_queue_pair_keeps_to_one_path_and_takes_an_equal_share():
     assert len({ev for evs in paths.values() for ev in evs}) == 8
 
 
+def test_without_striping_whole_messages_take_the_queue_pairs_in_turn():
+    link = pair(losing(0), queue_pairs=2, striping=False)
+    for packets in (8, 3, 2):
+        link.write(packets * 4096)
+    link.run()
+    psns = {}
+    for _, packet in data(link.a):
+        psns.setdefault(packet.qp, set()).add(packet.psn)
+    assert sorted(map(len, psns.values())) == [3, 8 + 2]
+    # The second arrives first, and waits its turn.
+    assert link.b.immediates == [100, 101, 102]
+
+
 def test_one_loss_costs_a_round_trip_of_packets_and_one_nak():
     link = pair(losing(10), start_psn=0)
     link.write(100 * 4096)
@@ -179,6 +192,16 @@ def test_dcqcn_cuts_less_after_a_calm():
     control.on_notified(now=0)
     control.on_notified(now=450)
     assert control.alpha == 0.5**3
+
+
+@pytest.mark.parametrize(("defer", "rate", "increase_at"), [(True, 250, 30), (False, 500, 20)])
+def test_dcqcn_may_defer_a_cut_to_the_end_of_the_interval(defer, rate, increase_at):
+    control = dcqcn(defer=defer, alpha_period=100)
+    for now in (0, 3, 6):
+        control.on_notified(now=now)
+    assert (control.rate, control.deadline) == (500, 10 if defer else 20)
+    control.expire(19)
+    assert (control.rate, control.deadline) == (rate, increase_at)
 
 
 def test_dcqcn_takes_zero_at_its_word():

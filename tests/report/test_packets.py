@@ -138,3 +138,23 @@ def test_a_packet_made_with_scapy_is_valid_mrc():
     write = mrc.WriteHeader()
     write.read(opened)
     assert (opened.psn, write.timestamp, write.immediate, opened.body()) == (5, 9, 77, b"hello")
+
+
+@pytest.mark.parametrize("port", [4791, 4971])
+def test_a_trims_nack_states_the_trimmed_length_and_still_has_an_icrc(simulate, port):
+    traffic = {"pattern": "incast", "size": "600kB"}
+    run = simulate(topology=TROUBLE["topology"], traffic=traffic, pcap=True, nic={"udp_port": port})
+    packets = rdpcap(str(run.path / "capture.pcapng"), 3000)
+    nack = next(packet for packet in packets if layers.Nack in packet)
+    trimmed = next(packet for packet in packets if packet[layers.Mrc].icrc is False)
+    assert nack[UDP].len == trimmed[UDP].len == 8 + 12 + 24 + 4096 + 4
+    assert nack[layers.Mrc].has_valid_icrc()
+    assert not trimmed[layers.Mrc].has_valid_icrc()
+    nack[layers.Nack].nack_psn ^= 1
+    assert not nack[layers.Mrc].has_valid_icrc()
+
+    fields = "mrc.opcode", "mrc.nack.trimmed_length", "mrc.icrc_ok", "mrc.trimmed"
+    rows = [row for row in tshark(run, "capture.pcapng", *fields) if int(row[0], 16) == mrc.NACK]
+    assert len(rows) == 2 * run.summary["packets"]["trimmed"]
+    assert {tuple(row[2:]) for row in rows} == {("1", "0")}
+    assert "4144" in {row[1] for row in rows}

@@ -94,3 +94,16 @@ def test_a_damaged_file_is_named(tmp_path, name, damage):
     ):
         with pytest.raises(api.SpraylabError, match=f"{name} is missing or damaged"):
             use(tmp_path / "run")
+
+
+@pytest.mark.parametrize("format_", ["format-1", "format-2"])
+def test_a_run_from_before_loss_detectors_reads_and_repeats_with_the_timers(tmp_path, format_):
+    folder = shutil.copytree(STORED.with_name(format_) / "run", tmp_path / "run")
+    path = folder / "scenario.yaml"
+    text = path.read_text(encoding="utf-8")
+    assert "queue_pairs: 1" in text
+    # MRC ignored this key then.
+    path.write_text(text.replace("queue_pairs: 1", "queue_pairs: 4"), encoding="utf-8")
+    for scenario in (api.open_run(folder).scenario, api.load_scenario(path)):
+        assert scenario.loss_detector == {"name": "timer"}
+        assert (scenario.nic.queue_pairs, scenario.nic.nscc.latch) == (1, False)

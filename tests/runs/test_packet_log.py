@@ -94,7 +94,11 @@ def test_figures_are_those_of_the_full_log(both, name):
 
 def test_a_needless_copy_is_not_unrepaired_once_its_original_is_forgotten(both, monkeypatch):
     monkeypatch.setattr(auto_log, "_MEMORY_RTTS", 0)
-    full, partial = both(SHORTER | fault("link-loss", "all", "0us", rate="15%"))
+    full, partial = both(
+        SHORTER
+        | fault("link-loss", "all", "0us", rate="15%")
+        | {"nic": {"exponential_retries": 20}}
+    )
     assert partial.table("losses")["placed_us"].null_count() > 0
     assert full.table("losses")["placed_us"].null_count() == 0
     assert figures(partial) == figures(full)

@@ -6,6 +6,7 @@ from spraylab.base import bundle
 # At full size these are benchmarks. Less traffic still crosses the same fabric.
 SMALLER = {
     "production-all-to-all": ["ranks=8", "traffic.size=1MiB"],
+    "paper-growing-incast": [f"traffic.{job}.size=1MB" for job in range(15)],
     "ntp-32": ["traffic.scale=0.1"],
     "training": ["traffic.training.microbatches=1", "traffic.scale=1e-4"],
 }

@@ -62,7 +62,7 @@ MISTAKES = {
         ),
         ("healthy", "return calm[self.turn % len(calm)]", "return None", "sent no packet"),
         ("slow link", "calm[self.turn % len(calm)]", AT_RANDOM, "about its even share"),
-        ("slow link", "= 50.0", "= 0.0", "Rest it for longer"),
+        ("slow link", "= 50.0", "= 2.0", "Rest it for longer"),
         ("dead spine", "if silent:", "if False:", "retired no path"),
         ("dead spine", "self.paths.active[plane]", "list(self.paths.by_ev.values())", "afresh"),
     ],

@@ -27,6 +27,8 @@ def read(kind, packet):
 
 def fields(header):
     values = {name: getattr(header, name) for name in dir(header) if not name.startswith("_")}
+    # It belongs to the UDP header.
+    values.pop("udp_length", None)
     return {name: value for name, value in values.items() if isinstance(value, int)}
 
 

@@ -5,6 +5,7 @@ topology:
   spines: 4
   link_delay: ${delay}ns
 traffic: {pattern: permutation, size: 2MB}
+loss_detector: timer
 faults:
   - kind: link-down
     target: h${host}-p0l0

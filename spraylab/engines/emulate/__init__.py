@@ -2,5 +2,6 @@
 
 The `launcher` starts `init` in a `sandbox` of private namespaces. There the `conductor` builds the
 `network`, starts the `switches` and an `agent` process for each host, chooses the `dilation`, and
-injects the faults. Start at `conductor`. `session` is the form of it that a person steers.
+injects the faults. `link_ends` gives each link its delay, on BMv2 through a `relay`. Start at
+`conductor`. `session` is the form of it that a person steers.
 """

@@ -29,10 +29,10 @@ class Agent:
         self._conductor = conductor
         self._driver = HostDriver(order)
         self._host = self._driver.host
-        self._carriers = [True] * len(order.interfaces)
+        self._carriers = [True] * len(order.links)
         self._links = LinkWatch()
         for descriptor in (self._links.fileno(), conductor.fileno()):
-            self._driver.watch(descriptor)
+            self._driver.links.watch(descriptor)
         self._status_at = 0
         self._paths: list[tuple[int, int]] = []
         self._jobs_ended = 0
@@ -77,15 +77,15 @@ class Agent:
         self._status_at, self._paths = 0, []
 
     def _set_rate(self, order: messages.LinkRate) -> None:
-        self._driver.transit.slowed[order.link] = order.rate
+        self._driver.links.set_rate(order)
         sender = order.link[0]
         if sender.role is Role.HOST and sender.number == self._plan.host:
             self._host.nic.set_rate(sender.plane, bytes_per_us(order.rate))
 
     def _check_carriers(self) -> None:
         self._links.clear()
-        for plane, port in enumerate(self._driver.ports):
-            if (up := port.is_up()) != self._carriers[plane]:
+        for plane, end in enumerate(self._driver.links.ends):
+            if (up := end.raw.is_up()) != self._carriers[plane]:
                 self._carriers[plane] = up
                 self._driver.change_carrier(plane, up)
                 self._status_at = 0

@@ -24,7 +24,7 @@ _Reply = TypeVar("_Reply")
 
 
 class ChildError(SpraylabError):
-    """An agent or a switch has died or frozen."""
+    """An agent, a switch or the relay has died or frozen."""
 
 
 class Child:

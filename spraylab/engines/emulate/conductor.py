@@ -20,6 +20,7 @@ from spraylab.engines.emulate.clock import FabricClock, describe_lag
 from spraylab.engines.emulate.injector import Injector
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.switch_group import SwitchGroup
+from spraylab.engines.emulate.switches import Lags
 from spraylab.engines.emulate.taps import Taps
 from spraylab.engines.emulate.watch import LiveMonitor
 from spraylab.engines.plans import host_plans
@@ -69,7 +70,7 @@ class Conductor:
         wiring, logs = experiment.wiring, spool.folder
 
         on_progress(Progress("building the network"))
-        self.network = Network(wiring)
+        self.network = Network(wiring, is_relayed=facts.engine == "bmv2")
         self._switch_group = SwitchGroup(experiment, facts.engine, self.network, spool)
         self._agents = {
             host: Worker(f"agent {host_name(host)}", self.network, host, "agent", logs)
@@ -117,7 +118,7 @@ class Conductor:
             agent.listeners[messages.Copies] = self._relay_copies
             agent.listeners[messages.Status] = partial(self._monitor.add_status, host)
         self._taps = Taps(
-            self.experiment.wiring, self.experiment.tapped_hops, partial(self._store_tapped, clock)
+            self.network, self.experiment.tapped_hops, partial(self._store_tapped, clock)
         )
         work = self._injector.run(clock), self._sample(clock)
         self._background = list(map(asyncio.create_task, work))
@@ -172,11 +173,11 @@ class Conductor:
         self, plans: Mapping[int, HostPlan], dilation: float, keep: bool
     ) -> FabricClock:
         spool = self._spool.folder if keep else None
-        times_control, lossless = self._facts.engine == "bmv2", bool(self.experiment.settings.pfc)
+        pace = self._pace = dilations.link_pace(self.experiment.settings, dilation, not keep)
+        await self._switch_group.switches.tell_links(pace)
+        is_bmv2 = self._facts.engine == "bmv2"
         orders = {
-            host: messages.Prepare(
-                plan, self.network.host_interfaces(host), spool, times_control, lossless
-            )
+            host: messages.Prepare(plan, self.network.links_to_host(host), pace, spool, is_bmv2)
             for host, plan in plans.items()
         }
         await asyncio.gather(*(self._agents[h].ask(o, messages.Ready) for h, o in orders.items()))
@@ -297,12 +298,13 @@ class Conductor:
             await self._switch_group.sample(clock)
 
     async def _drain(self, clock: FabricClock) -> None:
-        """Hosts fall silent; wait until no counter has moved for longer than a frame's slot."""
+        """Hosts fall silent; wait until no counter has moved for longer than a link takes."""
         self._tell_agents(messages.StopSending())
         slowest = self.experiment.link_rates.slowest
         quiet = _WATCH_SECONDS + 2 / self.experiment.settings.frames_per_second(
             clock.dilation, slowest
         )
+        quiet += self._pace.delay_ns / 1e9
         previous = None
         while (totals := await self._switch_group.totals()) != previous:
             previous = totals
@@ -314,11 +316,12 @@ class Conductor:
         await self._gather_survivors(
             map(self._switch_group.finish, self.experiment.wiring.switches)
         )
+        switches = []
+        if not self._facts.damaged:
+            await self._gather_survivors([self._switch_group.keep_pauses(clock)])
+            switches = await self._gather_survivors([self._switch_group.switches.lags(reports)])
         self._spool.flush()
-        switches = [] if self._facts.damaged else [self._switch_group.switches.lags(reports)]
-        self._facts.lag = _lags(
-            clock, reports, next(iter(await self._gather_survivors(switches)), None)
-        )
+        self._facts.lag = _lags(clock, reports, next(iter(switches), {}))
         if self._injector.lags:
             self._facts.lag["fault injection"] = {"max_us": max(self._injector.lags)}
 
@@ -335,10 +338,9 @@ class Conductor:
 
 
 def _lags(
-    clock: FabricClock, agents: Sequence[messages.AgentReport], switches: Sequence[float] | None
+    clock: FabricClock, agents: Sequence[messages.AgentReport], switches: Lags
 ) -> dict[str, dict[str, float]]:
     """As `EngineFacts.lag` has them. The switches' come in wall seconds."""
     lags = {"the agents": [lag for report in agents for lag in report.lags]}
-    if switches is not None:
-        lags["the switches"] = [clock.span(lag) for lag in switches]
+    lags |= {part: list(map(clock.span, own)) for part, own in switches.items()}
     return {part: describe_lag(values) for part, values in lags.items()}

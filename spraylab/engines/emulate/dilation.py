@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from spraylab.base.errors import SpraylabError
+from spraylab.engines.emulate.messages import Pace
 from spraylab.experiment.defaults import Settings
 from spraylab.experiment.outages import LinkRates
 from spraylab.host.plan import HostPlan
@@ -25,6 +26,12 @@ _LAG_MARGIN = 2
 _LEAST_LAG_SECONDS = {"embedded": 0.004, "bmv2": 0.008}
 # A trial that was later than this was stalled, which says nothing about the run.
 _MOST_LAG_SECONDS = 0.04
+# A timer's grain is the lesser of these shares of the base RTT and of a frame's slot.
+_GRAIN_RTTS = 0.002
+_GRAIN_SLOTS = 0.0625
+# So that no socket fills up while it is not watched.
+_MOST_UNREAD_SLOTS = 2
+_TRIAL_DELAY_SLOTS = 0.5
 
 
 class Costs(NamedTuple):
@@ -48,6 +55,16 @@ def usable_dilation(rates: LinkRates, least: float) -> float:
     fastest = math.floor(most / least * (1 + 1e-4))
     options = [most / frames for frames in range(fastest, max(fastest // 2, fastest - 1000), -1)]
     return min(options, key=lambda option: max(rates.rounding_error(option), RATE_TOLERANCE))
+
+
+def link_pace(settings: Settings, dilation: float, is_trial: bool) -> Pace:
+    """A trial's links are short, so that it is soon over, and have no wire time."""
+    nic, delay = settings.nic, settings.topology.link_delay
+    if is_trial:
+        delay = min(delay, _TRIAL_DELAY_SLOTS * nic.slot)
+    grain = min(_GRAIN_RTTS * nic.base_rtt, _GRAIN_SLOTS * nic.slot)
+    spans = delay, grain, min(delay, _MOST_UNREAD_SLOTS * nic.slot)
+    return Pace(0.0 if is_trial else dilation, *(round(us * dilation * 1e3) for us in spans))
 
 
 def safe_for_trial(settings: Settings) -> float:

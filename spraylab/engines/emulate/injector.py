@@ -9,7 +9,6 @@ from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.switch_group import SwitchGroup
 from spraylab.engines.injection import CarrierChange, Change, HostChange, Reboot, TableChange
-from spraylab.fabric.topology import Role
 
 # How long it may take to notice a new plan.
 REPLAN_SECONDS = 0.05
@@ -73,5 +72,4 @@ class Injector:
             await self._switch_group.reboot(change.switch)
         else:
             self._tell_agents(messages.LinkRate(change.link, change.rate))
-            if change.link[0].role is not Role.HOST:
-                await self._switch_group.set_rate(change.link, change.rate)
+            await self._switch_group.set_rate(change.link, change.rate)

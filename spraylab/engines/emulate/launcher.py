@@ -19,6 +19,7 @@ from spraylab.engines.emulate.dilation import usable_dilation
 from spraylab.engines.emulate.sandbox import choose_sandbox
 from spraylab.engines.processes import with_last_line
 from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.watchdog import require_time_limit
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.design import describe
 from spraylab.runs.facts import INTERRUPTED, EngineFacts, Stop, StopCause
@@ -62,6 +63,7 @@ class Launcher:
                 f"{design.nics} hosts and {design.switches} switches are too many to emulate "
                 f"(the limits are {MAX_HOSTS} and {MAX_SWITCHES}); use `spraylab simulate`"
             )
+        require_time_limit(experiment)
         self.facts = choose_switch(switch)
         if dilation is not None:
             self.facts.dilation = usable_dilation(experiment.link_rates, dilation)

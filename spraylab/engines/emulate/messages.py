@@ -1,4 +1,4 @@
-"""What the conductor and its agents and switch process say to each other.
+"""What the conductor and its agents, switch process and relay say to each other.
 
 Each is pickled over a socket. `children.Worker` is the conductor's end of it.
 """
@@ -18,16 +18,36 @@ from spraylab.switch.lossless import Pfc
 from spraylab.workload.program import RankProgram
 
 
+class LinkPlan(NamedTuple):
+    """One direction of a link, the interface where its frames come out, and its bits a second."""
+
+    link: Link
+    interface: str
+    rate: float
+
+
+class Pace(NamedTuple):
+    """How long links take on the wall clock, and how those who hold their frames may sleep."""
+
+    # Wall time for each unit of wire time: the dilation, or 0 in a trial.
+    stretch: float
+    delay_ns: int
+    # How late a timer may fire, so that one wake-up serves the events just after it.
+    grain_ns: int
+    # How long a link may go unread. It is never more than the delay.
+    lookahead_ns: int
+
+
 class Prepare(NamedTuple):
-    """Build a host. Without a spool it is a calibration: paths are short, and nothing is kept."""
+    """Build a host. Without a spool it is a calibration, and nothing is kept."""
 
     plan: HostPlan
-    interfaces: Sequence[str]
+    # Those that lead to it, in the order of the planes.
+    links: Sequence[LinkPlan]
+    pace: Pace
     spool: Path | None
     # Whether to note when control frames leave and arrive.
     times_control: bool
-    # Whether pause frames may come, which are not held for their time on the wire.
-    lossless: bool
 
 
 class Ready(NamedTuple):
@@ -112,7 +132,11 @@ class StopSending(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """Ask for an `AgentReport`, which ends the agent's job, or for a `SwitchReport`."""
+    """Ask for an `AgentReport`, which ends its job, a `SwitchReport` or a `RelayReport`."""
+
+
+class Ping(NamedTuple):
+    """Ask the relay to show that it still runs."""
 
 
 class AgentReport(NamedTuple):
@@ -132,8 +156,8 @@ class SwitchPlan(NamedTuple):
     device_id: int
     address: str
     interfaces: dict[int, str]
-    # For each port that leads to another switch, the interface there.
-    far_interfaces: dict[int, str]
+    # The link that leads into each port.
+    links: dict[int, LinkPlan]
 
 
 class StartSwitches(NamedTuple):
@@ -142,6 +166,20 @@ class StartSwitches(NamedTuple):
     switches: Sequence[SwitchPlan]
     seed: int
     pfc: Pfc | None
+
+
+class StartRelay(NamedTuple):
+    """The first order to the relay, with both directions of every link."""
+
+    links: Sequence[LinkPlan]
+
+
+class RelayReport(NamedTuple):
+    """Since the last report, in wall seconds: how late the relay passed on each frame."""
+
+    lags: Sequence[float]
+    # How long it kept a control frame on each link, by the keys of `AgentReport.departures`.
+    held: list[tuple[bytes, float]]
 
 
 class SetRates(NamedTuple):
@@ -159,6 +197,16 @@ class QueueCounters(NamedTuple):
 
     time: float
     cells: dict[str, list[bytes]]
+
+
+class ReadPauses(NamedTuple):
+    """Ask the embedded switches for their `Pauses`."""
+
+
+class Pauses(NamedTuple):
+    """By switch: the port, start and end of each PFC pause, on the monotonic clock."""
+
+    lifted: dict[str, list[tuple[int, float, float]]]
 
 
 class SwitchReport(NamedTuple):

@@ -16,13 +16,15 @@ if sys.version_info >= (3, 12):
     import setuptools  # noqa: F401  (provides the distutils that Mininet imports)
 
 from mininet.cli import CLI
-from mininet.link import Intf, Link
+from mininet.link import Intf
+from mininet.link import Link as MininetLink
 from mininet.net import Mininet
 from mininet.node import Switch
 
 from spraylab.base.errors import SpraylabError
+from spraylab.engines.emulate.messages import LinkPlan
 from spraylab.engines.emulate.sockets import set_up
-from spraylab.fabric.topology import Node, Role, host_name
+from spraylab.fabric.topology import Link, Node, Role, host_name
 from spraylab.fabric.wiring import Wiring
 
 MTU = 9000
@@ -37,16 +39,30 @@ class _BareInterface(Intf):  # type: ignore[misc]
         return {}
 
 
-class _PreparedLink(Link):  # type: ignore[misc]
+class _PreparedLink(MininetLink):  # type: ignore[misc]
     def makeIntfPair(self, *_args: object, **_kwargs: object) -> None:  # noqa: N802
         """`Network` makes all the pairs with one command."""
 
 
 class Network:
-    """A namespace for each host, and a veth pair for each link. Switches use the sandbox's."""
+    """A namespace for each host, and a veth pair for each link. Switches use the sandbox's.
 
-    def __init__(self, wiring: Wiring) -> None:
+    If it `is_relayed`, a link is two pairs, with a gap between them for the relay to bridge.
+    """
+
+    def __init__(self, wiring: Wiring, is_relayed: bool = False) -> None:
         self._wiring = wiring
+        self.is_relayed = is_relayed
+        directions = (own for link in wiring.links for own in (link, link[::-1]))
+        # Both directions of every link, each with the peer of its sender's interface.
+        self.links = {
+            link: LinkPlan(
+                link,
+                f"relay{number}" if is_relayed else self._sender(link[::-1]),
+                wiring.topology.rate(link),
+            )
+            for number, link in enumerate(directions)
+        }
         # Skips Mininet's set-up, which raises limits for the whole machine and never lowers them.
         Mininet.inited = True
         self.mininet = Mininet(
@@ -83,6 +99,9 @@ class Network:
             finally:
                 _enter(home)
 
+    def _sender(self, link: Link) -> str:
+        return interface_name(link[0], self._wiring.port(*link))
+
     def _make_interfaces(self) -> None:
         wiring = self._wiring
         # The kernel's own IPv6 would send neighbour discovery into the fabric.
@@ -90,16 +109,16 @@ class Network:
             for host in (None, *wiring.hosts):
                 self._run(host, ["tee", _NO_IPV6], "1")
         commands = ["link set lo up"]
-        for number, (lower, upper) in enumerate(wiring.links):
-            near = interface_name(upper, wiring.port(upper, lower))
-            far = interface_name(lower, wiring.port(lower, upper))
-            is_host = lower.role is Role.HOST
+        pairs = self.links if self.is_relayed else wiring.links
+        for number, link in enumerate(pairs):
+            near, far = self.links[link].interface, self._sender(link)
+            is_host = link[0].role is Role.HOST
             # The kernel delays news of a carrier by up to a second if both ends have one index.
             index = _FIRST_INDEX + 2 * number
             commands.append(
                 f"link add {near} index {index} mtu {MTU} type veth "
                 f"peer name {far} index {index + 1} mtu {MTU}"
-                + (f" netns {self.mininet[str(lower)].pid}" if is_host else "")
+                + (f" netns {self.mininet[str(link[0])].pid}" if is_host else "")
             )
             commands += [f"link set {name} up" for name in ((near,) if is_host else (near, far))]
         self._run(None, ["ip", "-batch", "-"], "\n".join(commands))
@@ -117,6 +136,13 @@ class Network:
         """Their names, in the order of the planes."""
         planes = range(self._wiring.topology.planes)
         return [interface_name(Node(Role.HOST, plane, host), plane) for plane in planes]
+
+    def links_to_host(self, host: int) -> list[LinkPlan]:
+        """As its agent reads them, in the order of the planes."""
+        return [
+            self.links[self._wiring.topology.host_link(host, plane)[::-1]]._replace(interface=name)
+            for plane, name in enumerate(self.host_interfaces(host))
+        ]
 
     def switch_interfaces(self, switch: Node) -> dict[int, str]:
         """Their names, by port number."""

@@ -22,6 +22,7 @@ from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import Progress
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.topology import Link, Node, Role, host_name
+from spraylab.formats.units import bytes_per_us
 from spraylab.nic.paths import PathState
 from spraylab.runs.facts import PROMPT_CLOSED, Stop, StopCause
 from spraylab.scenario.faults.fault import Fault
@@ -167,10 +168,15 @@ class Session(Conductor):
             marked = frame[:6] + marks[-1] + frame[12:]
             self._agents[port.number].tell(messages.Inject(port.plane, marked))
             await asyncio.sleep(_FRAME_GAP_SECONDS)
-        # A user's frame may be data, and wait in every queue on its way.
-        hop = min(self.experiment.link_rates.longest_hop, self.experiment.settings.nic.base_rtt)
-        queueing = hop * self.experiment.topology.longest_path_links
-        deadline = self.clock.now() + self.clock.span(_QUIET_SECONDS) + for_nic * queueing
+        rates, topology = self.experiment.link_rates, self.experiment.topology
+        longest = max((len(frame) for _, frame in frames), default=0)
+        hop = topology.link_delay + longest / bytes_per_us(rates.slowest)
+        if for_nic:
+            # A user's frame may be data, and wait in every queue on its way.
+            hop += min(rates.longest_hop, self.experiment.settings.nic.base_rtt)
+        deadline = (
+            self.clock.now() + self.clock.span(_QUIET_SECONDS) + hop * topology.longest_path_links
+        )
         while self.clock.now() < deadline and not all(own in self._heard for own in marks):
             await asyncio.sleep(REPLAN_SECONDS)
         return [self._heard.pop(own, None) for own in marks]
@@ -184,7 +190,8 @@ class Session(Conductor):
                 seen.append((time, LinkFrame(link, frame)))
 
         links = [link for link in wiring.links if link[0].plane == port.plane]
-        taps = Taps(wiring, links + [k[::-1] for k in links if k[0].role is not Role.HOST], note)
+        links += [link[::-1] for link in links if link[0].role is not Role.HOST]
+        taps = Taps(self.network, links, note)
         try:
             [arrival] = await self.send([(port, frame)], for_nic)
         finally:

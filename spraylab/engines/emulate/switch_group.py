@@ -8,9 +8,8 @@ from spraylab.base.time import picoseconds
 from spraylab.control.app import ControllerApp, checked_entries
 from spraylab.control.p4runtime import SwitchClient
 from spraylab.control.routes import changes
-from spraylab.engines.emulate import switches
+from spraylab.engines.emulate import messages, switches
 from spraylab.engines.emulate.clock import FabricClock
-from spraylab.engines.emulate.messages import QueueCounters
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.telemetry import SwitchTelemetry
 from spraylab.experiment.experiment import Experiment
@@ -96,7 +95,10 @@ class SwitchGroup:
             self._telemetry[node].set_baseline(counts)
 
     async def set_rate(self, link: Link, rate: float) -> None:
-        """Of the port at a link's first end, in bits a second of fabric time."""
+        """Of a link and of any switch's port that sends on it, in bits a second of fabric time."""
+        await self.switches.tell_links(messages.LinkRate(link, rate))
+        if link[0] not in self._rates:
+            return
         self._rates[link[0]][self._experiment.wiring.port(*link)] = rate
         async with self._turns[link[0]]:
             await self._client(link[0])
@@ -121,6 +123,8 @@ class SwitchGroup:
         if isinstance(self.switches, switches.EmbeddedSwitches):
             self._keep(await self.switches.read_queues(), clock)
             return
+        # Nothing else would notice a relay that has frozen.
+        await self.switches.tell_links(messages.Ping())
         # One at a time: all at once would crowd the switches off the cores.
         for node, telemetry in self._telemetry.items():
             async with self._turns[node]:
@@ -130,7 +134,7 @@ class SwitchGroup:
                     if clock:
                         telemetry.sampler.add_counts(picoseconds(clock.now()), counts)
 
-    def _keep(self, counters: QueueCounters, clock: FabricClock | None) -> None:
+    def _keep(self, counters: messages.QueueCounters, clock: FabricClock | None) -> None:
         for node, telemetry in self._telemetry.items():
             cells = counters.cells.get(self.plans[node].name)
             # A reboot ends with an order to the same process, so no older reading comes after it.
@@ -150,6 +154,20 @@ class SwitchGroup:
             async with self._turns[node]:
                 readings[node] = await self._totals(node)
         return readings
+
+    async def keep_pauses(self, clock: FabricClock) -> None:
+        """Give the spool the run's PFC pauses, of which BMv2 has none."""
+        if not isinstance(self.switches, switches.EmbeddedSwitches):
+            return
+        lifted = (await self.switches.read_pauses()).lifted
+        for node, telemetry in self._telemetry.items():
+            telemetry.add_pauses(
+                [
+                    (port, picoseconds(clock.at(start)), picoseconds(clock.at(end)))
+                    for port, start, end in lifted.get(self.plans[node].name, [])
+                    if start >= clock.epoch
+                ]
+            )
 
     async def finish(self, switch: Node) -> None:
         """Give the spool a switch's final counters."""

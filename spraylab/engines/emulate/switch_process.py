@@ -10,6 +10,7 @@ from spraylab.engines.emulate import messages
 from spraylab.engines.emulate.forwarding import Forwarder
 from spraylab.engines.sampling import SAMPLED_COUNTERS
 from spraylab.switch.errors import RequestError
+from spraylab.switch.lossless import LosslessSwitch
 from spraylab.switch.p4runtime.server import serve
 
 # Python's default of 5 ms would let one P4Runtime call hold up forwarding for that long.
@@ -37,14 +38,24 @@ class SwitchProcess:
                 reply = self._handle_order(order)
             self._conductor.send(reply)
 
-    def _handle_order(
-        self, order: messages.SetRates | messages.ReadQueues | messages.Finish
-    ) -> object:
+    def _handle_order(self, order: object) -> object:
         forwarder = self._forwarder
         if isinstance(order, messages.ReadQueues):
             return self._queue_counters()
+        if isinstance(order, messages.ReadPauses):
+            return self._pauses()
         if isinstance(order, messages.Finish):
             return messages.SwitchReport(forwarder.lags.take(1e12))
+        if isinstance(order, messages.Pace):
+            forwarder.links.set_pace(order)
+        elif isinstance(order, messages.LinkRate):
+            forwarder.links.set_rate(order)
+        elif isinstance(order, messages.SetRates):
+            self._set_rates(order)
+        return messages.Ready()
+
+    def _set_rates(self, order: messages.SetRates) -> None:
+        forwarder = self._forwarder
         for name, rates in order.rates.items():
             for port, rate in rates.items():
                 forwarder.switches[name].add_port(port, rate)
@@ -53,7 +64,16 @@ class SwitchProcess:
         # Rates come last in setting a switch up. A full collection of all that it has made by
         # then would stop forwarding for tens of milliseconds.
         gc.freeze()
-        return messages.Ready()
+
+    def _pauses(self) -> messages.Pauses:
+        at = self._forwarder.monotonic_ns_at
+        return messages.Pauses(
+            {
+                name: [(port, at(start) / 1e9, at(end) / 1e9) for port, start, end in own.pauses]
+                for name, own in self._forwarder.switches.items()
+                if isinstance(own, LosslessSwitch)
+            }
+        )
 
     def _queue_counters(self) -> messages.QueueCounters:
         cells = {}

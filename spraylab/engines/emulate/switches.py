@@ -9,7 +9,7 @@ from typing import Protocol
 
 from spraylab.engines.emulate import bmv2, messages
 from spraylab.engines.emulate.children import Child, Worker
-from spraylab.engines.emulate.network import Network, interface_name
+from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.queue_probe import find_data_queue
 from spraylab.experiment.defaults import Settings
 from spraylab.fabric.topology import Node
@@ -22,6 +22,9 @@ _FIRST_THRIFT_PORT = 20000
 # Full frames for each second of wall time, by port; 0 is unlimited.
 Rates = Mapping[int, float]
 Plans = Mapping[Node, messages.SwitchPlan]
+LinkOrder = messages.Pace | messages.LinkRate | messages.Ping
+# How late frames were passed on, in wall seconds, by the part of the testbed that did so.
+Lags = dict[str, Sequence[float]]
 
 
 def switch_plans(wiring: Wiring, network: Network) -> Plans:
@@ -32,11 +35,7 @@ def switch_plans(wiring: Wiring, network: Network) -> Plans:
             device_id,
             f"127.0.0.1:{_FIRST_GRPC_PORT + device_id}",
             network.switch_interfaces(switch),
-            {
-                port: interface_name(far, wiring.port(far, switch))
-                for far, port in wiring.switches[switch].items()
-                if far in wiring.switches
-            },
+            {port: network.links[far, switch] for far, port in wiring.switches[switch].items()},
         )
         for device_id, switch in enumerate(wiring.switches, 1)
     }
@@ -48,6 +47,9 @@ class Switches(Protocol):
     @property
     def children(self) -> Sequence[Child]:
         """The processes that should be alive now."""
+
+    async def tell_links(self, order: LinkOrder) -> None:
+        """Give an order to whatever holds the frames that are on their way to a switch."""
 
     async def start(self) -> None:
         """Start them, with no program. They may not answer at once."""
@@ -64,8 +66,8 @@ class Switches(Protocol):
     async def revive(self, switch: Node) -> None:
         """Start a new process for a switch that was killed."""
 
-    async def lags(self, agents: Sequence[messages.AgentReport]) -> Sequence[float]:
-        """How late frames were forwarded since the last call, in wall seconds."""
+    async def lags(self, agents: Sequence[messages.AgentReport]) -> Lags:
+        """Of the frames since the last call."""
 
 
 class EmbeddedSwitches:
@@ -82,6 +84,9 @@ class EmbeddedSwitches:
     async def start(self) -> None:
         await self._process.ask(self._order, messages.Ready)
 
+    async def tell_links(self, order: LinkOrder) -> None:
+        await self._process.ask(order, messages.Ready)
+
     async def detect_quirks(self) -> str | None:
         return None
 
@@ -93,18 +98,26 @@ class EmbeddedSwitches:
         """All at once. A P4Runtime read for each switch would cost more than their forwarding."""
         return await self._process.ask(messages.ReadQueues(), messages.QueueCounters)
 
+    async def read_pauses(self) -> messages.Pauses:
+        """Every PFC pause that has been lifted so far. No P4 counter sees them."""
+        return await self._process.ask(messages.ReadPauses(), messages.Pauses)
+
     def kill(self, switch: Node) -> bool:
         return False
 
     async def revive(self, switch: Node) -> None:
         """Loading its program again is all that it takes to restart an embedded switch."""
 
-    async def lags(self, agents: Sequence[messages.AgentReport]) -> Sequence[float]:
-        return (await self._process.ask(messages.Finish(), messages.SwitchReport)).lags
+    async def lags(self, agents: Sequence[messages.AgentReport]) -> Lags:
+        report = await self._process.ask(messages.Finish(), messages.SwitchReport)
+        return {"the switches": report.lags}
 
 
 class Bmv2Switches:
-    """A `simple_switch_grpc` process for each switch. Its methods are those of `Switches`."""
+    """A `simple_switch_grpc` process for each switch, and the relay if the network is relayed.
+
+    Its methods are those of `Switches`.
+    """
 
     def __init__(self, plans: Plans, network: Network, logs: Path) -> None:
         self._plans = plans
@@ -115,14 +128,23 @@ class Bmv2Switches:
         self._dying: dict[Node, Child] = {}
         # Thrift's number for it, which matters only once a rate is limited.
         self._data_queue = 0
+        self._relay: Worker | None = None
 
     @property
     def children(self) -> Sequence[Child]:
-        return list(self._processes.values())
+        return [*self._processes.values(), *([self._relay] if self._relay else [])]
 
     async def start(self) -> None:
         for switch in self._plans:
             self._launch(switch)
+        if self._network.is_relayed:
+            self._relay = Worker("the relay", self._network, None, "relay_process", self._logs)
+            links = list(self._network.links.values())
+            await self._relay.ask(messages.StartRelay(links), messages.Ready)
+
+    async def tell_links(self, order: LinkOrder) -> None:
+        if self._relay:
+            await self._relay.ask(order, messages.Ready)
 
     async def detect_quirks(self) -> str | None:
         self._data_queue = await find_data_queue(
@@ -153,11 +175,16 @@ class Bmv2Switches:
         await self._dying.pop(switch).ended()
         self._launch(switch)
 
-    async def lags(self, agents: Sequence[messages.AgentReport]) -> Sequence[float]:
-        """BMv2 never makes a control frame wait, so all the time that one takes is lag."""
+    async def lags(self, agents: Sequence[messages.AgentReport]) -> Lags:
+        """BMv2 never makes a control frame wait, so all the time that one spends in it is lag."""
+        assert self._relay
+        relay = await self._relay.ask(messages.Finish(), messages.RelayReport)
         departures = [entry for agent in agents for entry in agent.departures]
         uses = Counter(key for key, _ in departures)
-        left_at = {key: at for key, at in departures if uses[key] == 1}
-        return [
-            at - left_at[key] for agent in agents for key, at in agent.arrivals if key in left_at
-        ]
+        due = {key: at for key, at in departures if uses[key] == 1}
+        for key, seconds in relay.held:
+            if key in due:
+                due[key] += seconds
+        arrivals = (entry for agent in agents for entry in agent.arrivals)
+        lags = [at - due[key] for key, at in arrivals if key in due]
+        return {"the switches": lags, "the links": relay.lags}

@@ -3,23 +3,20 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from spraylab.engines.emulate.network import interface_name
+from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.sockets import RawPort
 from spraylab.fabric.topology import Link
-from spraylab.fabric.wiring import Wiring
 
-# The direction of a link, a frame that crossed it, and when, on the monotonic clock.
+# The direction of a link, a frame on it, and when its first bit left, on the monotonic clock.
 OnFrame = Callable[[Link, bytes, float], None]
 
 
 class Taps:
     """Made inside a running event loop. Each link's second end must be a switch."""
 
-    def __init__(self, wiring: Wiring, links: Iterable[Link], on_frame: OnFrame) -> None:
+    def __init__(self, network: Network, links: Iterable[Link], on_frame: OnFrame) -> None:
         self._on_frame = on_frame
-        self._ports = {
-            (near, far): RawPort(interface_name(far, wiring.port(far, near))) for near, far in links
-        }
+        self._ports = {link: RawPort(network.links[link].interface) for link in links}
         for link, port in self._ports.items():
             asyncio.get_running_loop().add_reader(port.fileno(), self._read, link)
 

@@ -19,6 +19,7 @@ from spraylab.engines.simulate.footprint import plan_prefetching
 from spraylab.engines.simulate.nodes import HostNode, SwitchNode, sample_switches
 from spraylab.engines.simulate.scheduler import Scheduler, Wire
 from spraylab.engines.telemetry import SwitchTelemetry
+from spraylab.engines.watchdog import Watchdog
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.topology import Link, Node, Role, link_name
 from spraylab.formats.units import bytes_per_us
@@ -131,6 +132,7 @@ class _Simulation:
         time_limit = picoseconds(experiment.scenario.time_limit or math.inf)
         sample_at = self._samples.interval_ps
         switches = list(self._switches.values())
+        watchdog = Watchdog(experiment, [node.host for node in self._hosts.values()])
         self._spool_logs(0)
         while True:
             scheduler.limit = min(sample_at, time_limit, self._next_change())
@@ -160,7 +162,13 @@ class _Simulation:
                 return
             # A fault that was injected just now may have ended the last job.
             is_open_ended = self._next_change() == self._end == NEVER
-            if is_open_ended and (sample_at >= NEVER or self._all_waiting()):
+            if is_open_ended and self._all_waiting():
+                self._facts.stop(DEADLOCK)
+                return
+            if stop := watchdog.check(now, self._next_change(), sample_at):
+                self._facts.stop(stop)
+                return
+            if is_open_ended and sample_at >= NEVER:
                 self._facts.stop(DEADLOCK)
                 return
 

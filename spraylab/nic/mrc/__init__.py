@@ -1,7 +1,8 @@
 """Multipath Reliable Connection (MRC): packets sprayed over many paths, and placed in any order.
 
-Start with `connection`, which hands each packet to one of a queue pair's two halves. The
-`requester` sends data, tracks it on a `scoreboard` and is limited by `nscc`. The `responder` places
-it, tracks it in `arrivals` and answers by `control` on a `reverse` path. Departures from the
-specification are noted at each rule, and listed in docs/concepts/protocol.md.
+Start with `queue_pair`, which hands each packet to one of its two halves. The `requester` takes
+messages from a `send_queue`, tracks their packets on a `scoreboard` and is limited by `nscc`. The
+`responder` places them, tracks them in `arrivals` and answers by `control` on a `reverse` path. A
+`connection` holds all the queue pairs to one peer. Departures from the specification are noted at
+each rule, and listed in docs/concepts/protocol.md.
 """

@@ -1,179 +1,98 @@
-"""One MRC queue pair: hands each packet from the peer to the part that it concerns."""
+"""All that MRC has between two NICs: the queue pairs, and what each knows of the other's ports."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
 
 from spraylab.base import records
 from spraylab.base.records import Event
 from spraylab.base.time import NEVER, microseconds
-from spraylab.nic.checked_selector import CheckedSelector
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.connection import Connection, Services
-from spraylab.nic.mrc.control import ControlSender, is_endpoint_opcode
+from spraylab.nic.mrc.control import is_endpoint_opcode
 from spraylab.nic.mrc.endpoint import Endpoint
-from spraylab.nic.mrc.requester import Requester
-from spraylab.nic.mrc.responder import Responder
-from spraylab.nic.mrc.reverse import ReversePaths
-from spraylab.nic.paths import PATH_PROBE_IDS, Path, Paths
-from spraylab.nic.port import Port
-from spraylab.nic.verbs import Failure, Write
+from spraylab.nic.mrc.queue_pair import QueuePair
+from spraylab.nic.mrc.resources import ReceiveQueue
+from spraylab.nic.paths import Paths
+from spraylab.nic.verbs import Write
 from spraylab.wire import frames, mrc
-from spraylab.wire.buffer import Frame
 from spraylab.wire.frames import BadFrameError, Packet
-from spraylab.wire.mrc import NackReason
 
 
 class MrcConnection(Connection):
-    """The one queue pair to a peer. It sends on every plane's port (MRC 9.3.2).
+    """Has `nic.queue_pairs` queue pairs, and gives each message whole to one of them.
 
-    Our own rule: with data to send and no usable path, it fails once its retries would have run
-    out.
+    Messages keep their order only within a queue pair. One that fails takes its own unfinished
+    messages with it, and later ones go to the others.
     """
 
     def __init__(self, setup: PeerSetup, nic: Services) -> None:
         super().__init__(setup, nic)
-        self._parameters = nic.parameters
-        self._local_qp: int = setup.local_qp
-        self._remote_qp: int = setup.remote_qp
-        watch = partial(nic.watch, self._send_probe)
-        self.paths = Paths(setup.peer, setup.routes, nic.config, nic.log, nic.rng, watch)
-        self.requester = Requester(setup, nic, self.paths)
-        self._selector = self.requester.selector
-        self._checked_selector = CheckedSelector(self._selector)
-        self._reverse = ReversePaths(self.paths, nic)
-        self._control = ControlSender(self, setup.remote_qp, self._reverse)
-        self.responder = Responder(setup, nic, self._control, self._reverse)
-        self._endpoint = Endpoint(self.paths, nic, self._control)
-        self._tail_probe_id = PATH_PROBE_IDS
-        # Since when no path has been usable.
-        self._cut_off_at = NEVER
-        self._all_ports = self.paths.planes_up
+        count: int = nic.config.queue_pairs
+        self._endpoint = Endpoint(nic)
+        self._receives = ReceiveQueue()
+        self._pairs = [
+            QueuePair(setup.queue_pair(index, count), self, self._endpoint, self._receives)
+            for index in range(count)
+        ]
+        self._first_qp: int = setup.queue_pair(0, count).local_qp
+        # The queue pair of the last WRITE, if that had no immediate.
+        self._unannounced: QueuePair | None = None
 
     def path_sets(self) -> Sequence[Paths]:
-        return [self.paths]
+        return [pair.paths for pair in self._pairs]
 
     def post_receive(self) -> None:
-        self.responder.posted_receives += 1
+        self._receives.posted += 1
 
     def post(self, write: Write, now: int) -> int:
-        if self._cut_off_at != NEVER and not self.requester.unfinished.count:
-            # Time spent cut off with nothing to send does not count.
-            self._cut_off_at = now
-        number = self.requester.post(write)
-        self._schedule()
-        return number
+        """An immediate vouches for the WRITEs without one before it, so they stay together."""
+        pair = self._unannounced
+        if pair is None:
+            pair = self._least_loaded(write.size)
+        self._unannounced = pair if write.immediate is None else None
+        return pair.post(write, now)
 
-    def _schedule(self) -> None:
-        """After any change: join the ports' rotations if there is data, and set the timer."""
-        port: Port
-        if self.requester.check_ready() and self.scheduled_on != self._all_ports:
-            for port in self.nic.ports:
-                if not self.scheduled_on >> port.plane & 1:
-                    port.sources.push(self)
-            self.scheduled_on = self._all_ports
-        deadline = min(self.requester.deadline(), self.responder.deadline, self._endpoint.deadline)
-        self.arm(min(deadline, self._give_up_at()))
-
-    def _give_up_at(self) -> int:
-        if self._cut_off_at == NEVER or not self.requester.unfinished.count:
-            return NEVER
-        return self._cut_off_at + self._parameters.retry_span
-
-    def has_data(self, plane: int) -> bool:
-        return self.requester.ready and self.paths.has_active(plane)
-
-    def next_frame(self, plane: int, now: int) -> Frame | None:
-        """The path is chosen only now, when a port can take the packet (MRC 8.3)."""
-        path = self._checked_selector.choose(plane, now, self.requester.resend_of())
-        if path is None:
-            return None
-        self.arm(now + self._parameters.tail_delay)
-        return self.requester.send(path, now)
+    def _least_loaded(self, size: int) -> QueuePair:
+        """Our own rule. The last is kept for short messages, so that long ones cannot fill all."""
+        pair: QueuePair
+        best: QueuePair = self._pairs[0]
+        last: QueuePair = self._pairs[len(self._pairs) - 1]
+        for pair in self._pairs:
+            if pair is not last and pair.load() < best.load():
+                best = pair
+        if last.load() >= best.load():
+            return best
+        parameters = self.nic.parameters
+        packets = -(-size // parameters.mtu)
+        per_rtt = parameters.planes * parameters.base_rtt // parameters.slot
+        is_short = packets <= 1 or last.load() + packets <= per_rtt
+        return last if is_short or best.load() == NEVER else best
 
     def receive(self, packet: Packet, now: int) -> int:
-        opcode = packet.opcode
-        endpoint = is_endpoint_opcode(opcode)
-        if packet.qp != (mrc.ENDPOINT_QP if endpoint else self._local_qp):
-            raise BadFrameError("unknown queue pair")
-        if mrc.WRITE_FIRST <= opcode <= mrc.WRITE_ONLY_IMMEDIATE:
-            write = mrc.WriteHeader()
-            write.read(packet)
-            self.received_kind, self.received_stamp = records.DATA, write.timestamp
-            if packet.trimmed:
-                return self._on_trimmed(packet, write.timestamp)
-            return self._on_write(packet, write, now)
-        if opcode == mrc.PROBE:
-            probe = mrc.Probe()
-            probe.read(packet)
-            self.responder.on_probe(packet, probe)
-            self.received_kind = records.PROBE
-            return records.RECEIVED
-        if packet.trimmed:
-            raise BadFrameError("trimmed control packet")
-        if endpoint:
+        if is_endpoint_opcode(packet.opcode):
             self.received_kind = self._on_endpoint(packet, now)
-        else:
-            self.received_kind = self._on_feedback(packet, now)
-        self._schedule()
-        self.needs_transmit = True
-        return records.RECEIVED
+            self._schedule()
+            self.needs_transmit = True
+            return records.RECEIVED
+        index = packet.qp - self._first_qp & frames.QP_MASK
+        if index >= len(self._pairs):
+            raise BadFrameError("unknown queue pair")
+        pair: QueuePair = self._pairs[index]
+        return pair.receive(packet, now)
 
-    def _on_write(self, packet: Packet, write: mrc.WriteHeader, now: int) -> int:
-        self.nic.log.counters.data_received += 1
-        fate = self.responder.on_write(packet, write, now)
-        self.arm(self.responder.deadline)
-        path = self._reverse.on_data(now)
-        if path is not None:
-            self._endpoint.probe(path, now)
-        return fate
-
-    def _on_trimmed(self, packet: Packet, stamp: int) -> int:
-        """A trimmed packet is never placed, and is answered with a NACK (MRC 7.5.3)."""
-        self.nic.log.counters.trims_received += 1
-        if packet.dscp == frames.DSCP_TRIMMED_LASTHOP:
-            self.responder.reject(packet, NackReason.TRIMMED_LASTHOP, stamp)
-            return records.TRIMMED_LAST_HOP
-        self.responder.reject(packet, NackReason.TRIMMED, stamp)
-        return records.TRIMMED
-
-    def _on_feedback(self, packet: Packet, now: int) -> int:
-        if packet.opcode == mrc.SACK:
-            sack = mrc.Sack()
-            sack.read(packet)
-            path = self.paths.find(sack.ev)
-            if path is None:
-                raise BadFrameError("unknown EV")
-            if sack.answers_probe:
-                self._on_probe_answered(path, sack.ack_offset & 0xFFFF, now)
-            self.requester.on_sack(sack, path, now)
-            self._reverse.prove(path, now)
-            return records.SACK
-        if packet.opcode == mrc.NACK:
-            nack = mrc.Nack()
-            nack.read(packet)
-            self.requester.on_nack(nack, now)
-            return records.NACK
-        if packet.opcode == mrc.TRANSPORT_ACK:
-            ack = mrc.Ack()
-            ack.read(packet)
-            self.requester.on_ack(ack, packet.psn, now)
-            return records.ACK
-        raise BadFrameError("unknown opcode")
-
-    def _on_probe_answered(self, path: Path, probe_id: int, now: int) -> None:
-        if probe_id < PATH_PROBE_IDS:
-            if in_a_row := self.paths.count_answer(path, probe_id):
-                self._selector.on_probe_answered(path, in_a_row, microseconds(now))
-        elif probe_id == self._tail_probe_id:
-            self.requester.board.on_tail_probe_answered()
+    def _schedule(self) -> None:
+        pair: QueuePair
+        for pair in self._pairs:
+            pair.schedule()
 
     def _on_endpoint(self, packet: Packet, now: int) -> int:
+        if packet.qp != mrc.ENDPOINT_QP:
+            raise BadFrameError("unknown queue pair")
+        if packet.trimmed:
+            raise BadFrameError("trimmed control packet")
         if packet.opcode == mrc.ENDPOINT_RESPONSE:
             response = mrc.EndpointResponse()
             response.read(packet)
-            path = self._endpoint.on_response(packet.psn, response)
-            if path is not None:
-                self._reverse.prove(path, now)
+            self._endpoint.on_response(packet.psn, response, now)
             return records.ENDPOINT_RESPONSE
         request = mrc.EndpointRequest()
         request.read(packet)
@@ -186,7 +105,7 @@ class MrcConnection(Connection):
 
     def _on_peer_ports(self, before: int, now: int) -> None:
         ports = self._endpoint.peer_ports
-        for plane in range(self.paths.planes):
+        for plane in range(self.nic.parameters.planes):
             if (ports ^ before) >> plane & 1:
                 kind = "peer_port_up" if ports >> plane & 1 else "peer_port_down"
                 self.nic.log.events.append(Event(microseconds(now), kind, self.peer, plane))
@@ -199,60 +118,27 @@ class MrcConnection(Connection):
             self._endpoint.announce(now)
         self._schedule()
 
-    def set_denied(self, evs: Collection[int], now: int) -> None:
-        self.paths.set_denied(evs, microseconds(now))
-        self._note_cut_off(now)
-        self._schedule()
-
-    def _note_cut_off(self, now: int) -> None:
-        self._cut_off_at = NEVER if any(self.paths.active) else min(self._cut_off_at, now)
-
     def _update_planes(self, now: int) -> None:
-        """A plane needs both ends' ports (MRC 7.4.8). Resending at once is our own rule."""
+        """A plane needs both ends' ports (MRC 7.4.8)."""
         planes = self._endpoint.local_ports & self._endpoint.peer_ports
-        if planes == self.paths.planes_up:
+        pair: QueuePair = self._pairs[0]
+        if planes == pair.paths.planes_up:
             return
-        changed = planes ^ self.paths.planes_up
-        self.paths.set_planes(planes)
-        for plane in range(self.paths.planes):
-            if changed >> plane & 1:
-                self._selector.on_port(plane, bool(planes >> plane & 1), microseconds(now))
-        self._note_cut_off(now)
-        dead = {path for path in self.paths.by_ev.values() if not planes >> path.plane & 1}
-        self.requester.abandon(dead)
+        for pair in self._pairs:
+            pair.set_planes(planes, now)
         for port in self.nic.ports:
             if not planes >> port.plane & 1:
                 port.drop_control(self.peer)
 
+    def set_denied(self, evs: Collection[int], now: int) -> None:
+        pair: QueuePair
+        for pair in self._pairs:
+            pair.set_denied(evs, now)
+
     def expire(self, now: int) -> None:
+        pair: QueuePair
         self.timer_at = NEVER
-        self.requester.expire(now)
-        if self.requester.wants_tail_probe(now):
-            self._send_tail_probe(now)
-        self.responder.expire(now)
+        for pair in self._pairs:
+            pair.expire(now)
         self._endpoint.expire(now)
-        if now >= self._give_up_at():
-            self.requester.fail(Failure.NO_USABLE_PATH, now)
         self._schedule()
-
-    def _send_probe(self, path: Path, now: int) -> bool:
-        if not self.paths.may_use(path) or self.requester.failure is not None:
-            return False
-        # It must meet what data would meet, so it travels in the data class (MRC Table 7-8).
-        self._probe(path, self.paths.next_probe_id(path), frames.DSCP_TRIMMABLE, now)
-        return True
-
-    def _send_tail_probe(self, now: int) -> None:
-        """Our own use of a probe: in the control class, to learn of a lost last packet."""
-        path = self._reverse.choose()
-        if path is not None:
-            self._tail_probe_id = self._tail_probe_id + 1 & 0xFFFF | PATH_PROBE_IDS
-            self._probe(path, self._tail_probe_id, frames.DSCP_CONTROL, now)
-
-    def _probe(self, path: Path, probe_id: int, dscp: int, now: int) -> None:
-        probe = mrc.Probe()
-        probe.probe_id = probe_id
-        probe.requester_qp, probe.responder_qp = self._local_qp, self._remote_qp
-        probe.timestamp = mrc.timestamp(now, self._parameters.tick)
-        probe.timestamp_format = mrc.timestamp_format(self._parameters.tick)
-        self._control.send(path, records.PROBE, dscp, mrc.PROBE, 0, 0, probe)

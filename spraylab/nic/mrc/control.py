@@ -2,7 +2,7 @@
 
 from spraylab.nic.connection import Connection
 from spraylab.nic.mrc.reverse import ReversePaths
-from spraylab.nic.paths import Path
+from spraylab.nic.paths import Path, Paths
 from spraylab.wire import frames, mrc
 from spraylab.wire.frames import Header
 
@@ -10,18 +10,27 @@ from spraylab.wire.frames import Header
 class ControlSender:
     """Addresses control packets as MRC Table 7-6 says. Each `kind` is the packet's in the log."""
 
-    def __init__(self, connection: Connection, remote_qp: int, reverse: ReversePaths) -> None:
+    def __init__(
+        self, connection: Connection, remote_qp: int, paths: Paths, reverse: ReversePaths
+    ) -> None:
         self._connection = connection
         self._remote_qp = remote_qp
-        self._reverse = reverse
+        self.paths = paths
+        self.reverse = reverse
 
     def reply(self, kind: int, opcode: int, flags: int, psn: int, header: Header) -> None:
-        """Send on a path that is known to lead back, or on two while in doubt."""
+        """Send on a path that is known to lead back, or on several while in doubt."""
         path: Path | None
-        if self._reverse.in_doubt():
-            for path in self._reverse.redundant_paths():
+        if self.reverse.in_doubt():
+            for path in self.reverse.redundant_paths():
                 self.send(path, kind, frames.DSCP_CONTROL, opcode, flags, psn, header)
-        elif (path := self._reverse.choose()) is not None:
+        elif (path := self.reverse.choose()) is not None:
+            self.send(path, kind, frames.DSCP_CONTROL, opcode, flags, psn, header)
+
+    def mirror(self, ev: int, kind: int, opcode: int, flags: int, psn: int, header: Header) -> None:
+        """Send a copy of a reply back by the path with this EV. While in doubt, `reply` does so."""
+        path = self.paths.find(ev)
+        if path is not None and self.paths.may_use(path) and not self.reverse.in_doubt():
             self.send(path, kind, frames.DSCP_CONTROL, opcode, flags, psn, header)
 
     def send(

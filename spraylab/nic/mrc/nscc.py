@@ -39,6 +39,7 @@ class Nscc(Window):
         self._max_decrease: float = config.max_decrease
         self._quick_adapt_delay: float = config.quick_adapt_delay
         self._quick_adapt_gate: int = config.quick_adapt_gate
+        self._latch: bool = config.latch
         self._rate = rate
         self._packet = packet
         self._period = self._base_rtt = base_rtt
@@ -59,6 +60,7 @@ class Nscc(Window):
         self._adjusted_at = 0.0
         self._decreased_at: float = -math.inf
         self._calm_bytes = 0
+        self._is_fast = False
         self._before_penalty: float | None = None
 
         # Quick adapt.
@@ -124,17 +126,21 @@ class Nscc(Window):
 
     def _grow(self, size: int, delay: float) -> None:
         if delay >= self._target:
-            self._calm_bytes = 0
+            # One slow path is no reason to leave a latched fast increase.
+            if not self._latch:
+                self._calm_bytes = 0
             self._increase += self._fair_step * size
             return
-        self._calm_bytes = self._calm_bytes + size if delay < self._no_delay else 0
-        if self._calm_bytes > self.window:
+        calm = delay < self._no_delay
+        self._calm_bytes = self._calm_bytes + size if calm else 0
+        self._is_fast = self._calm_bytes > self.window or (self._is_fast and calm and self._latch)
+        if self._is_fast:
             self._set_window(self.window + size * self._fast_scale)
         else:
             self._increase += self._alpha * size * (self._target - delay)
 
     def _decrease(self, now: float) -> None:
-        self._calm_bytes = 0
+        self._calm_bytes, self._is_fast = 0, False
         average = self._average_delay
         if average > self._target and now - self._decreased_at > self._base_rtt:
             cut = self._gamma * (average - self._target) / average

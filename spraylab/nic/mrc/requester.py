@@ -1,26 +1,29 @@
-"""The sending half of an MRC queue pair: cuts messages into packets and resends what was lost."""
+"""The sending half of an MRC queue pair: decides which packet goes next, and resends losses."""
 
 from collections.abc import Collection
 from typing import Final
 
-from spraylab.base import records
 from spraylab.base.primitives.native import bit_length, prefetch
 from spraylab.base.primitives.ring import Ring
-from spraylab.base.records import Event
 from spraylab.base.time import NEVER, microseconds
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.congestion import Line, WindowController
 from spraylab.nic.connection import Services
+from spraylab.nic.flight import Flight, SendProbe
+from spraylab.nic.loss_detector import LossDetector
+from spraylab.nic.mrc.detection import Detection
 from spraylab.nic.mrc.nscc import Nscc
-from spraylab.nic.mrc.scoreboard import Scoreboard, Transmission
+from spraylab.nic.mrc.packetizer import Packetizer
+from spraylab.nic.mrc.scoreboard import SackReport, Scoreboard, Transmission
+from spraylab.nic.mrc.send_queue import SendQueue
 from spraylab.nic.mrc.window import PluginWindow, Window
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
-from spraylab.nic.verbs import NAK_FAILURES, Failure, Message, Write, WriteDone
+from spraylab.nic.verbs import NAK_FAILURES, Failure, Message, Write
 from spraylab.wire import frames, mrc
 from spraylab.wire.buffer import Frame
 from spraylab.wire.frames import BadFrameError
-from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome, WriteHeader
+from spraylab.wire.mrc import Ack, Nack, NackReason, Sack, Syndrome
 
 # Unlike MRC 7.4.4, a NACK spends no retry: it proves the path. This only ends an endless refusal.
 _MAX_REJECTIONS: Final = 1000
@@ -34,15 +37,12 @@ class Requester:
     (MRC 7.4.4).
     """
 
-    def __init__(self, setup: PeerSetup, nic: Services, paths: Paths) -> None:
+    def __init__(self, setup: PeerSetup, nic: Services, paths: Paths, probe: SendProbe) -> None:
         config, plugin = nic.config, nic.policies.congestion
         self._nic = nic
         self._parameters = nic.parameters
-        self._log = nic.log
-        self._peer: int = setup.peer
-        self._remote_qp: int = setup.remote_qp
+        self._paths = paths
         self._full_size = frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + nic.parameters.mtu)
-        self._stamp_format = mrc.timestamp_format(nic.parameters.tick)
         self.selector: Selector = nic.policies.selector.make(Selector, paths)
         line = Line(sum(config.port_rates), config.base_rtt, self._full_size, paths.log)
         self._congestion: Window = (
@@ -53,15 +53,16 @@ class Requester:
         # Whether there is a packet to send, and room for it.
         self.ready = False
 
-        self.unfinished: Ring[Message] = Ring()
-        self._unsent: Ring[Message] = Ring()
+        self.queue = SendQueue(setup, nic)
+        self._packetizer = Packetizer(setup, nic, self.queue)
         self._to_resend: Ring[Transmission] = Ring()
         self._next_psn: int = setup.send_psn
-        self._posted_psn = self._next_psn
-        self._posted = self._immediates_posted = self._immediates_finished = 0
-        self._serial = 0
+        self._psn_range = nic.parameters.psn_range
+        # Resends that a smaller MPR has left beyond the range.
+        self._out_of_range: Ring[Transmission] = Ring()
         self._paused_until = NEVER
-        self._received_units = 0
+        # As the controller was last told, and as any SACK has said.
+        self._received_units = self._newest_units = 0
         # The controller's window, as `_can_send` last read it.
         self._window = 0.0
 
@@ -72,19 +73,25 @@ class Requester:
         # The path of the last request for it, until feedback shows that the path works.
         self._requested_on: Path | None = None
 
+        self.now = 0
+        self._report = SackReport()
+        self._flight = Flight(self, paths, config, self._full_size, probe)
+        self.detection = Detection(nic.policies.loss_detector.make(LossDetector, self._flight))
+        self._flight.is_open = True
+
+    def window(self) -> float:
+        """The congestion window, in bytes."""
+        return self._congestion.size()
+
+    def is_busy(self) -> bool:
+        """Whether any message is unfinished."""
+        return self.queue.unfinished.count > 0
+
     def post(self, write: Write) -> int:
-        """Give a WRITE its PSNs and return its number. After a failure it fails at once."""
-        number = self._posted
-        self._posted += 1
+        """Queue a WRITE and return its number. After a failure it fails at once."""
+        number = self.queue.post(write)
         if self.failure is not None:
-            self._nic.completions.push(WriteDone(self._peer, number, self.failure))
-            return number
-        message = Message(write, number, self._posted_psn, self._parameters.mtu)
-        message.rqmsn = self._immediates_posted
-        self._posted_psn = message.last_psn + 1
-        self._immediates_posted += message.immediate != mrc.NO_IMMEDIATE
-        self.unfinished.push(message)
-        self._unsent.push(message)
+            self.queue.flush(self.failure)
         return number
 
     def check_ready(self) -> bool:
@@ -93,28 +100,23 @@ class Requester:
         return self.ready
 
     def _can_send(self) -> bool:
-        """A whole packet must fit in the window, where MRC 8.3.1 asks only for some room.
-
-        It also holds back immediates that the responder has no room for, which MRC 6.3.3 leaves to
-        software.
-        """
+        """A whole packet must fit in the window, where MRC 8.3.1 asks only for some room."""
         board, resends = self.board, self._to_resend
-        if not (resends.count or self._unsent.count) or self._paused_until != NEVER:
+        if not (resends.count or self.queue.unsent.count) or self._paused_until != NEVER:
             return False
         self._window = self._congestion.size()
         if board.bytes and board.bytes + self._full_size > self._window:
             return False
+        # MRC 7.4.4, 7.5.4: the responder tracks only so many PSNs beyond its cumulative one.
+        highest = board.cack + self._psn_range
         while resends.count:
             earlier: Transmission = resends.at(0)
-            if board.unacked(earlier.psn) is not None:
+            if earlier.psn > highest:
+                self._out_of_range.push(earlier)
+            elif board.unacked(earlier.psn) is not None:
                 return True
             resends.pop()
-        # MRC 7.4.4: the responder tracks only so many PSNs beyond its cumulative one.
-        if not self._unsent.count or self._next_psn > board.cack + self._parameters.psn_range:
-            return False
-        message: Message = self._unsent.at(0)
-        held = message.rqmsn - self._immediates_finished
-        return message.immediate == mrc.NO_IMMEDIATE or held < self._parameters.max_immediates
+        return self._next_psn <= highest and self.queue.may_continue()
 
     def resend_of(self) -> Path | None:
         """The path on which the next frame was lost, if it was."""
@@ -133,8 +135,9 @@ class Requester:
         if self._must_request_ack:
             self._must_request_ack, self._requested_on = False, path
             self.check_ready()
-            message = self.unfinished.at(0)
-            return self._build(message, message.last_psn, path, flags | frames.ACK_REQUEST, now)
+            message = self.queue.unfinished.at(0)
+            flags |= frames.ACK_REQUEST
+            return self._packetizer.build(message, message.last_psn, path, flags, now)
 
         sent = Transmission()
         if self._to_resend.count:
@@ -143,50 +146,20 @@ class Requester:
             sent.rejections, sent.losses = earlier.rejections, earlier.losses
             sent.ambiguous = earlier.ambiguous
         else:
-            sent.psn, message, flags = self._next_psn, self._unsent.at(0), 0
+            sent.psn, message, flags = self._next_psn, self.queue.unsent.at(0), 0
             self._next_psn += 1
             if sent.psn == message.last_psn:
-                self._unsent.pop()
-        self._serial += 1
-        sent.message, sent.path, sent.sent_at, sent.serial = message, path, now, self._serial
-        sent.size = self._last_size(message) if sent.psn == message.last_psn else self._full_size
+                self.queue.unsent.pop()
+        sent.message, sent.path, sent.sent_at, sent.sent_us = message, path, now, microseconds(now)
+        sent.ends_message = sent.psn == message.last_psn
+        sent.size = self._packetizer.last_size(message) if sent.ends_message else self._full_size
         self.board.add(sent)
         # MRC 7.5.2: a requester asks for a SACK before it goes idle.
         if not self.check_ready() or self._window < self._parameters.sack_bytes:
             flags |= frames.ACK_REQUEST
-        return self._build(message, sent.psn, path, flags, now)
-
-    def _last_size(self, message: Message) -> int:
-        payload = message.size - (message.last_psn - message.first_psn) * self._parameters.mtu
-        immediate = 0 if message.immediate == mrc.NO_IMMEDIATE else mrc.IMMEDIATE_BYTES
-        return frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + immediate + payload)
-
-    def _build(self, message: Message, psn: int, path: Path, flags: int, now: int) -> Frame:
-        """Every packet but a message's last has one MTU, and its own address (MRC 6.2.2.2)."""
-        mtu, last = self._parameters.mtu, psn == message.last_psn
-        offset = (psn - message.first_psn) * mtu
-        header = WriteHeader()
-        header.rqmsn, header.msn = message.rqmsn, message.number
-        header.timestamp = mrc.timestamp(now, self._parameters.tick)
-        header.timestamp_format = self._stamp_format
-        header.address = message.address + offset
-        header.key, header.message_bytes = message.key, message.size
-        header.immediate = message.immediate if last else mrc.NO_IMMEDIATE
-        opcode = mrc.write_opcode(not offset, last, header.immediate != mrc.NO_IMMEDIATE)
-        resend = flags & frames.RETRANSMISSION != 0
-        dscp = frames.DSCP_TRIMMABLE_RETX if resend else frames.DSCP_TRIMMABLE
-        frame = path.route.begin(dscp, opcode, self._remote_qp, flags | frames.HAS_TIMESTAMP, psn)
-        header.write(frame)
-        path.route.finish(frame, message.payload, offset, message.size - offset if last else mtu)
-        if self._nic.payload:
-            frame.fill()
-        self._log.counters.data_resent += resend
-        self._log.counters.data_sent += not resend
-        self._log.frame(
-            now, records.SENT, records.DATA, self._peer, path.plane, path.ev,
-            psn & frames.PSN_MASK, header.timestamp, frame.length, resend, False, message.number,
-        )  # fmt: skip
-        return frame
+        sent.asks_for_sack, self.now = flags != 0, now
+        self.detection.on_sent(sent)
+        return self._packetizer.build(message, sent.psn, path, flags, now)
 
     def on_sack(self, sack: Sack, path: Path, now: int) -> None:
         """Take in a SACK (MRC 7.4.4, 8.4). `path` carried the packet that caused it."""
@@ -198,6 +171,9 @@ class Requester:
         base = cack + sack.sack_offset
         if max(cack, psn, base + bit_length(sack.bitmap) - 1) >= self._next_psn:
             raise BadFrameError("acknowledges an unsent packet")
+        self.now = now
+        if cack > board.cack:
+            self._on_advance(sack.mpr)
         board.acknowledge(cack, base, sack.bitmap, psn)
         packets = board.acked.count
         while board.acked.count:
@@ -211,16 +187,35 @@ class Requester:
             self.selector.on_complaint(path, now_us)
         rtt = microseconds(mrc.elapsed(sack.timestamp, now, self._parameters.tick))
         self.selector.on_ack(path, rtt, sack.mark != mrc.MARK_NONE, packets, now_us)
-        if not sack.answers_probe:
-            self._tell_congestion(sack, rtt, now_us)
-
-    def _tell_congestion(self, sack: Sack, rtt: float, now_us: float) -> None:
         # MRC 8.4: the byte count wraps as PSNs do, and runs backwards in an overtaken SACK.
-        units = max(
-            self._received_units, frames.unwrap_psn(sack.received_units, self._received_units)
-        )
-        size = (units - self._received_units) * mrc.RECEIVED_BYTES_UNIT
-        self._received_units = units
+        units = frames.unwrap_psn(sack.received_units, self._received_units)
+        is_fresh = units >= max(self._received_units, self._newest_units) and cack == board.cack
+        self._newest_units = max(self._newest_units, units)
+        if sack.answers_probe:
+            self._on_probe_answered(sack, path, now_us)
+        else:
+            self._tell_congestion(sack, units, rtt, now_us)
+        report = self._report
+        report.path, report.rtt, report.newest_delivered = path, rtt, board.newest_delivered
+        report.describe(sack, cack, is_fresh, sack.out_of_order == board.held)
+        self.detection.on_sack(report, now_us)
+
+    def _on_probe_answered(self, sack: Sack, path: Path, now_us: float) -> None:
+        probe = self._flight.take_probe(sack.ack_offset & 0xFFFF)
+        if probe is None or probe.path is not path:
+            return
+        serial: int = probe.serial
+        path.newest_heard = max(path.newest_heard, serial)
+        # A marked probe may have been trimmed, and so have jumped the queue.
+        if not probe.urgent and sack.mark == mrc.MARK_NONE:
+            path.newest_delivered = max(path.newest_delivered, serial + 1)
+        if path.probing:
+            self.selector.on_probe_answered(path, 1, now_us)
+        self.detection.detector.on_probe_answered(probe, now_us)
+
+    def _tell_congestion(self, sack: Sack, units: int, rtt: float, now_us: float) -> None:
+        size = max(0, units - self._received_units) * mrc.RECEIVED_BYTES_UNIT
+        self._received_units = max(self._received_units, units)
         in_flight = self.board.bytes
         if sack.penalty or sack.restore_window:
             self._congestion.on_penalty(sack.penalty, sack.restore_window, size, in_flight, now_us)
@@ -229,6 +224,7 @@ class Requester:
 
     def _heard(self, sent: Transmission, now_us: float) -> None:
         sent.path.newest_heard = max(sent.path.newest_heard, sent.serial)
+        sent.path.newest_delivered = max(sent.path.newest_delivered, sent.serial)
         self.selector.on_delivered(sent.path, now_us)
         self.board.newest_delivered = max(self.board.newest_delivered, sent.serial)
 
@@ -259,16 +255,24 @@ class Requester:
         if last_hop or nack.reason == NackReason.TRIMMED:
             self.selector.on_trim(sent.path, last_hop, microseconds(now))
             self._on_trimmed(sent, now)
-        if sent.rejections > _MAX_REJECTIONS:
+        elif nack.reason == NackReason.NO_PKT_BUFFER:
+            self._pause(sent, self._congestion.size(), now)
+        if sent.rejections > _MAX_REJECTIONS and self._parameters.retries != NEVER:
             self.fail(Failure.RETRIES_EXHAUSTED, now)
 
     def _on_trimmed(self, sent: Transmission, now: int) -> None:
         board = self.board
         board.on_trimmed(sent, now)
+        self.now = now
+        self.detection.detector.on_trim(sent, microseconds(now))
+        self.detection.read_deadline()
         window = self._congestion.size()
         self._congestion.on_packet_trimmed(sent.size, board.bytes, microseconds(now))
-        if window <= self._full_size and not board.bytes:
-            # More senders than the path holds packets. No window is smaller, so wait: our own rule.
+        self._pause(sent, window, now)
+
+    def _pause(self, sent: Transmission, window: float, now: int) -> None:
+        """With more senders than there is room for packets, no window is small enough: our rule."""
+        if window <= self._full_size and not self.board.bytes:
             rtts = min(1 << min(sent.rejections, 32), _LONGEST_PAUSE_RTTS)
             share: float = self._nic.rng.random()
             pause: int = int(share * rtts * self._parameters.base_rtt)
@@ -276,50 +280,55 @@ class Requester:
 
     def on_ack(self, ack: Ack, psn: int, now: int) -> None:
         """Only a transport ACK finishes messages: a SACK proves arrival alone (MRC 7.2.1)."""
-        if not self.unfinished.count:
+        if not self.queue.unfinished.count:
             return
         board = self.board
-        message: Message = self.unfinished.at(0)
+        message: Message = self.queue.unfinished.at(0)
         cack = frames.unwrap_psn(psn, board.cack)
         finished = frames.unwrap_psn(ack.msn, message.number)
         if cack >= self._next_psn:
             raise BadFrameError("acknowledges an unsent packet")
         if ack.syndrome != Syndrome.ACK and ack.syndrome not in NAK_FAILURES:
             raise BadFrameError("unknown syndrome")
+        self._on_advance(0)
         board.acknowledge(cack, cack, 0, cack)
         while board.acked.count:
             sent: Transmission = board.acked.pop()
             if not sent.ambiguous:
                 self._heard(sent, microseconds(now))
-        while self.unfinished.count:
-            message = self.unfinished.at(0)
+        while self.queue.unfinished.count:
+            message = self.queue.unfinished.at(0)
             if message.number >= finished or message.last_psn > cack:
                 break
-            self._finish(self.unfinished.pop())
+            self.queue.finish()
+            self._ack_due, self._ack_requests, self._must_request_ack = NEVER, 0, False
+            self._requested_on = None
         self._await_ack(now)
         if ack.syndrome != Syndrome.ACK:
             self.fail(NAK_FAILURES[ack.syndrome], now)
 
-    def _finish(self, message: Message) -> None:
-        self._immediates_finished += message.immediate != mrc.NO_IMMEDIATE
-        self._ack_due, self._ack_requests, self._must_request_ack = NEVER, 0, False
-        self._requested_on = None
-        self._nic.completions.push(WriteDone(self._peer, message.number))
+    def _on_advance(self, mpr: int) -> None:
+        """The cumulative PSN has moved. Only then does a new MPR count (MRC 7.5.4)."""
+        parameters = self._parameters
+        if parameters.has_dynamic_mpr and 0 < mpr * mrc.MPR_UNIT <= parameters.psn_range:
+            self._psn_range = mpr * mrc.MPR_UNIT
+        while self._out_of_range.count:
+            self._to_resend.push(self._out_of_range.pop())
 
     def _await_ack(self, now: int) -> None:
-        if self.unfinished.count and self._ack_due == NEVER:
-            oldest: Message = self.unfinished.at(0)
+        if self.queue.unfinished.count and self._ack_due == NEVER:
+            oldest: Message = self.queue.unfinished.at(0)
             if oldest.last_psn <= self.board.cack:
-                # The ACK left with the SACK that told us so, and cannot be far behind.
-                self._ack_due = now + self._parameters.base_rtt
+                # The ACK left with the SACK that told us so, or will once memory has the payload.
+                self._ack_due = now + self._parameters.ack_delay
 
     def deadline(self) -> int:
         """When to call `expire`, or NEVER."""
-        return min(self._ack_due, self._paused_until, self.board.deadline())
-
-    def wants_tail_probe(self, now: int) -> bool:
-        """Whether a tail probe is due. If so, the caller must send it now."""
-        return self.board.take_tail_probe(now, self._serial)
+        if self.failure is not None:
+            return NEVER
+        return min(
+            self._ack_due, self._paused_until, self.board.deadline(), self.detection.deadline
+        )
 
     def expire(self, now: int) -> None:
         """Give up on overdue packets (MRC 7.4.1, 7.4.5), and ask again for an overdue ACK.
@@ -327,31 +336,57 @@ class Requester:
         Asking means sending the message's last packet again, since a duplicate draws an ACK
         (MRC 6.3.1).
         """
+        self.now = now
         if now >= self._paused_until:
             self._paused_until = NEVER
         while (sent := self.board.first_loss(now)) is not None:
-            self._on_loss(sent, now)
+            self._on_overdue(sent, now)
         while (sent := self.board.repeated_loss(now)) is not None:
-            self._on_loss(sent, now)
+            self._on_overdue(sent, now)
         if now >= self._ack_due:
             if self._requested_on is not None and not self._must_request_ack:
-                self._on_timeout(self._requested_on, True, now)
+                self.detection.detector.on_timeout(self._requested_on, True, microseconds(now))
+                self.on_silence(self._requested_on, now)
             self._ack_due = now + self._parameters.backoff(self._ack_requests)
             self._ack_requests += 1
             self._must_request_ack = True
             if self._ack_requests > self._parameters.retries + 1:
                 self.fail(Failure.RETRIES_EXHAUSTED, now)
+        if self.failure is None:
+            self.detection.expire(now)
 
-    def _on_loss(self, sent: Transmission, now: int) -> None:
+    def _on_overdue(self, sent: Transmission, now: int) -> None:
+        silent = sent.path.newest_heard < sent.serial
+        self.on_loss(sent, silent, now)
+        if now - sent.sent_at >= self._parameters.timeout:
+            self.detection.detector.on_timeout(sent.path, silent, microseconds(now))
+
+    def on_loss(self, sent: Transmission, silent: bool, now: int) -> None:
+        """Give a packet up for lost, whether a timer or the detector says so."""
         sent.losses += 1
         # MRC 7.4.2: a packet that has spent its retries fails the queue pair.
         if sent.losses > self._parameters.retries:
             self.fail(Failure.RETRIES_EXHAUSTED, now)
             return
-        self._give_up(sent)
+        self.resend(sent, now)
         self._congestion.on_packet_lost(sent.size, microseconds(now))
-        self._nic.log_loss(self._peer, sent.path, sent.sent_at, now)
-        self._on_timeout(sent.path, sent.path.newest_heard < sent.serial, now)
+        self._on_timeout(sent.path, silent, now)
+
+    def resend(self, sent: Transmission, now: int) -> None:
+        """Queue a packet to be sent again, and log that it is given up."""
+        self._give_up(sent)
+        self._paths.note(sent.path, microseconds(now), "loss", None, sent.sent_us)
+
+    def on_silence(self, path: Path, now: int) -> None:
+        """Tell the selector that nothing gets through on a path."""
+        sent: Transmission
+        waiting = [sent for sent in self.board.all_unacked() if sent.in_flight]
+        self._on_timeout(path, True, now)
+        for sent in waiting:
+            if not sent.in_flight:
+                # One of the packets that went with the path shows in the log what it had lost.
+                self._paths.note(path, microseconds(now), "loss", None, sent.sent_us)
+                return
 
     def _on_timeout(self, path: Path, silent: bool, now: int) -> None:
         was_retired = path.retired
@@ -376,11 +411,11 @@ class Requester:
         if self.failure is not None:
             return
         self.failure = failure
-        event = Event(microseconds(now), "qp_failed", self._peer, detail=failure.value)
-        self._log.events.append(event)
+        self._paths.note(None, microseconds(now), "qp_failed", failure.value)
+        for sent in self.board.all_unacked():
+            self.board.remove(sent)
         self.board = Scoreboard(self._parameters, self._next_psn)
-        self._unsent.clear()
+        self._out_of_range.clear()
         self._to_resend.clear()
-        self._ack_due, self._must_request_ack = NEVER, False
-        while self.unfinished.count:
-            self._nic.completions.push(WriteDone(self._peer, self.unfinished.pop().number, failure))
+        self._ack_due, self._must_request_ack, self.ready = NEVER, False, False
+        self.queue.flush(failure)

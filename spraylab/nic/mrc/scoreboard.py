@@ -9,17 +9,33 @@ from spraylab.base.time import NEVER
 from spraylab.nic.parameters import Parameters
 from spraylab.nic.paths import Path
 from spraylab.nic.verbs import Message
+from spraylab.wire.mrc import MARK_NONE, SACK_BITS, Sack
 
 _MOST_PREFETCHED: Final = 12
 
 
 class Transmission:
-    """One sending of one packet."""
+    """One sending of one packet. A loss detector may keep it, and read:
+
+    - `psn`: the packet's sequence number, which counts on past 2^24 here.
+    - `serial`: its place among the queue pair's transmissions, resends included.
+    - `path`, `sent_us`: where and when it left.
+    - `in_flight`: true until it is acknowledged, trimmed or given up.
+    - `losses`: how often the same packet was given up for lost before.
+    - `asks_for_sack`, `ends_message`: whether it demands a SACK at once, and is a message's last.
+
+    A detector that knows it to be merely queued may set `deferred`. It then has until the NIC's
+    `timeout`, and is not given up at `loss_delay`.
+    """
 
     psn: int = 0
     message: Message
     path: Path
     sent_at: int = 0
+    sent_us: float = 0.0
+    asks_for_sack: bool = False
+    ends_message: bool = False
+    deferred: bool = False
     serial: int = 0
     size: int = 0
     in_flight: bool = False
@@ -29,8 +45,44 @@ class Transmission:
     ambiguous: bool = False  # an earlier copy may yet arrive, so an ACK proves nothing of this path
 
 
+class SackReport:
+    """What a SACK tells a loss detector:
+
+    - `path`, `rtt`, `marked`: of the packet that caused it, or with `answers_probe` the probe.
+    - `cumulative`: the PSN up to which everything has arrived.
+    - `out_of_order`: how many packets the peer holds beyond that.
+    - `newest_delivered`: the highest `serial` that is known to have arrived, on any path.
+    """
+
+    path: Path
+    rtt: float = 0.0
+    marked: bool = False
+    answers_probe: bool = False
+    cumulative: int = 0
+    out_of_order: int = 0
+    newest_delivered: int = 0
+    _base: int = 0
+    _is_fresh: bool = False
+    _is_complete: bool = False
+
+    def describe(self, sack: Sack, cack: int, is_fresh: bool, is_complete: bool) -> None:
+        """For the NIC. It is fresh if no SACK overtook it, and complete if none went missing."""
+        self.answers_probe, self.out_of_order = sack.answers_probe, sack.out_of_order
+        self.marked = sack.mark != MARK_NONE
+        self.cumulative, self._base = cack, cack + sack.sack_offset
+        self._is_fresh, self._is_complete = is_fresh, is_complete
+
+    def shows_missing(self, packet: Transmission) -> bool:
+        """Whether the peer certainly lacked this packet, when it had all that we know it to have.
+
+        A packet in flight may have arrived outside the bitmap, in a SACK that was lost.
+        """
+        is_covered = packet.psn == self.cumulative + 1 or 0 <= packet.psn - self._base < SACK_BITS
+        return packet.in_flight and self._is_fresh and (is_covered or self._is_complete)
+
+
 class Scoreboard:
-    """Loss detection, whose algorithm MRC 6.2.3 leaves open. Ours goes by time, as follows.
+    """The packets in flight, and the timers that stand behind any loss detector.
 
     Spraying reorders packets, so a gap means nothing until the longest possible RTT has passed. A
     packet that old is lost if a later one has arrived; this applies once to each packet
@@ -44,6 +96,10 @@ class Scoreboard:
     def __init__(self, parameters: Parameters, first_psn: int) -> None:
         self._parameters = parameters
         self.bytes = 0
+        # That of the latest transmission.
+        self.serial = 0
+        # How many packets beyond `cack` are acknowledged.
+        self.held = 0
         # The cumulative acknowledgement: everything up to this PSN has arrived.
         self.cack = first_psn - 1
         # From `cack` + 1 on: each packet's last transmission, or None once it is acknowledged.
@@ -70,6 +126,8 @@ class Scoreboard:
 
     def add(self, sent: Transmission) -> None:
         """Record a transmission and start its timer. It replaces any earlier one of the packet."""
+        self.serial += 1
+        sent.serial = sent.path.newest_sent = self.serial
         position = sent.psn - self.cack - 1
         if position == self._window.count:
             self._window.push(sent)
@@ -98,6 +156,7 @@ class Scoreboard:
             self._acknowledge_one(self.cack + 1)
             self._window.pop()
             self.cack += 1
+            self.held -= 1
         while bitmap:
             if bitmap & 1 and base > self.cack:
                 if psn < base:
@@ -111,6 +170,7 @@ class Scoreboard:
         sent = self.unacked(psn)
         if sent is not None:
             self._window.put(psn - self.cack - 1, None)
+            self.held += 1
             prefetch(sent.path)
             self.remove(sent)
             self.acked.push(sent)
@@ -120,11 +180,11 @@ class Scoreboard:
         self._trimmed_at = now
         self._trim_lateness = max(0, now - sent.sent_at - self._parameters.base_rtt)
 
-    def take_tail_probe(self, now: int, newest_serial: int) -> bool:
-        """Whether a tail probe is due. If so, it is noted as sent after `newest_serial`."""
+    def take_tail_probe(self, now: int) -> bool:
+        """Whether a tail probe is due. If so, it is noted as sent, and the caller must send it."""
         if self._first_deadline() == NEVER or now < self._probe_deadline():
             return False
-        self._probed_serial = newest_serial
+        self._probed_serial = self.serial
         return True
 
     def on_tail_probe_answered(self) -> None:
@@ -164,6 +224,8 @@ class Scoreboard:
             oldest: Transmission = queue.at(0)
             if not oldest.in_flight:
                 queue.pop()
+            elif oldest.deferred:
+                return self._waiting_since(oldest) + parameters.timeout
             elif oldest.serial < self.newest_delivered:
                 return oldest.sent_at + parameters.loss_delay
             elif oldest.serial <= self._answered_serial:

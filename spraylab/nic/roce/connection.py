@@ -1,7 +1,8 @@
-"""All the RoCE queue pairs to one peer. As in NCCL, each message is striped over them.
+"""All the RoCE queue pairs to one peer. Each message is striped over them, or given whole to one.
 
 Stripes go to the queue pairs in turn, and only a message's last has its immediate. So the receiver
-finds each message whole by taking finished WRITEs in the same turn.
+finds each message whole by taking finished WRITEs in the same turn. A whole message is a single
+stripe. NCCL has both ways, and chooses by NCCL_IB_SPLIT_DATA_ON_QPS.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,7 +18,7 @@ from spraylab.nic.paths import Paths
 from spraylab.nic.roce.queue_pair import QueuePair
 from spraylab.nic.verbs import Failure, ImmediateReceived, ReceiveFailed, Write, WriteDone
 from spraylab.wire import roce
-from spraylab.wire.frames import PSN_MASK, QP_MASK, BadFrameError, Packet
+from spraylab.wire.frames import BadFrameError, Packet
 from spraylab.wire.mrc import NO_IMMEDIATE
 
 
@@ -31,6 +32,7 @@ class RoceConnection(Connection):
         self._by_number: IntMap[QueuePair] = IntMap()
         for own, pair in zip(setups, self._pairs, strict=True):
             self._by_number.put(own.local_qp, pair)
+        self._most_stripes: int = len(self._pairs) if nic.config.striping else 1
         self._cut_off_at = NEVER
         self._failure: Failure | None = None
 
@@ -55,7 +57,7 @@ class RoceConnection(Connection):
             return number
         mtu = self.nic.parameters.mtu
         packets = max(1, -(-write.size // mtu))
-        count = self._stripes_left[number] = min(packets, len(self._pairs))
+        count = self._stripes_left[number] = min(packets, self._most_stripes)
         for index in range(count):
             start: int = packets * index // count * mtu
             end: int = min(write.size, packets * (index + 1) // count * mtu)
@@ -181,16 +183,6 @@ def _split(setup: PeerSetup, planes: int, per_port: int) -> list[PeerSetup]:
     for index in range(count):
         turn, plane = divmod(index, planes)
         routes = by_plane[plane]
-        # Far apart, so that a PSN in the logs belongs to one queue pair.
-        shift = index * (PSN_MASK // count)
-        setups.append(
-            replace(
-                setup,
-                local_qp=setup.local_qp * count + index & QP_MASK,
-                remote_qp=setup.remote_qp * count + index & QP_MASK,
-                send_psn=setup.send_psn + shift,
-                receive_psn=setup.receive_psn + shift,
-                routes=routes[turn::per_port] or [routes[turn % len(routes)]],
-            )
-        )
+        own = routes[turn::per_port] or [routes[turn % len(routes)]]
+        setups.append(replace(setup.queue_pair(index, count), routes=own))
     return setups

@@ -13,12 +13,16 @@ MRC = Transport(
     headers=HeaderSizes(mrc.WRITE_HEADER_BYTES, mrc.IMMEDIATE_BYTES, mrc.SACK_BYTES),
     selector="health-aware",
     congestion="nscc",
+    loss_detector="path-order",
     congestion_base=WindowController,
-    nic_keys=("mpr", "max_immediates", "probe_interval", "port_status"),
+    nic_keys=(
+        "mpr", "mpr_pool", "memory_rate", "max_immediates", "probe_interval", "port_status",
+    ),
     lossless=False,
     takes_trims=True,
     ecn_range=(0.2, 0.8),
     ecn_probability=1.0,
     last_hop_ecn=False,
     has_timestamps=True,
-)
+    separate_queue_pairs=lambda nic: nic.queue_pairs,
+)  # fmt: skip

@@ -13,8 +13,10 @@ ROCE = Transport(
     headers=HeaderSizes(0, roce.RETH_BYTES + mrc.IMMEDIATE_BYTES, mrc.ACK_BYTES),
     selector="single-path",
     congestion="dcqcn",
+    # It finds a loss by the NAK that a gap draws, and asks no detector.
+    loss_detector="timer",
     congestion_base=RateController,
-    nic_keys=("queue_pairs", "cnp_interval"),
+    nic_keys=("striping", "cnp_interval"),
     lossless=True,
     takes_trims=False,
     ecn_range=(1.0, 10.0),

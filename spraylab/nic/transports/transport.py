@@ -20,6 +20,7 @@ class Transport:
     # The bundled plug-ins that it uses by default, and the class of its congestion plug-ins.
     selector: str
     congestion: str
+    loss_detector: str
     congestion_base: type
     # The keys of `nic` that no other transport reads.
     nic_keys: tuple[str, ...]
@@ -35,3 +36,5 @@ class Transport:
     has_timestamps: bool
     # The fewest paths that a connection needs, whatever `nic.paths` says.
     least_paths: Callable[[NicConfig], int] = lambda _: 1
+    # How many parts of a connection fail over apart. A message's is its number modulo this.
+    separate_queue_pairs: Callable[[NicConfig], int] = lambda _: 1

@@ -138,8 +138,11 @@ def completion_chart(run: Run) -> Chart | None:
 def series_charts(run: Run) -> Iterator[Chart]:
     """A chart for each of the first few names that plug-ins logged."""
     series = run.table("series").filter(pl.col("value").is_finite())
+    label = pl.format("h{} to h{}", "host", "peer")
+    if "queue_pair" in series.columns:
+        label = pl.format("{}, queue pair {}", label, "queue_pair")
     for (name,), own in list(series.group_by("name", maintain_order=True))[:_MOST_SERIES]:
-        named = own.with_columns(connection=pl.format("h{} to h{}", "host", "peer"))
+        named = own.with_columns(connection=label)
         parts = named.partition_by("connection")[: len(COLOURS)]
         data = pl.concat(chart.downsampled(part, 2 * _MOST_POINTS) for part in parts)
         yield Chart(

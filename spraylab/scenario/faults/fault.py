@@ -52,14 +52,18 @@ class _Spell(Section):
 
 
 class DenialSpec(_Spell):
-    """An operator's order to every NIC: keep off the paths through a link, switch or plane."""
+    """An operator's order to the NICs: keep off the paths through a link, switch or plane."""
+
+    host: Annotated[str, Word] | None = None
+    """The one host whose NIC gets the order, such as `h3`. By default every NIC does."""
 
     def build(self, topology: Topology) -> Denial:
         """Raises ValueError when the target is not in the fabric."""
+        host = None if self.host is None else names.find_host(topology, self.host)
         if "-" in self.target:
-            return Denial(*self._span(), link_region(topology, self.target))
+            return Denial(*self._span(), link_region(topology, self.target), host)
         region = plane_region if self.target[1:].isdecimal() else switch_region
-        return Denial(*self._span(), region(topology, self.target))
+        return Denial(*self._span(), region(topology, self.target), host)
 
 
 class Fault(Kind, _Spell):

@@ -50,7 +50,7 @@ def fingerprint(scenario: Scenario) -> str:
 def _code_hash() -> str:
     # The version alone would miss edits to a checkout.
     files = sorted(p for end in ("py", "pxd", "h") for p in bundle.PACKAGE.glob(f"**/*.{end}"))
-    plugin_folders = {bundle.CONTROLLERS, bundle.SELECTORS, bundle.CONGESTION}
+    plugin_folders = set(bundle.PLUGINS.values())
     return sha256_of(*(path for path in files if path.parent not in plugin_folders))
 
 

@@ -1,0 +1,235 @@
+"""One MRC queue pair: hands each packet from the peer to the part that it concerns."""
+
+from collections.abc import Collection
+from functools import partial
+
+from spraylab.base import records
+from spraylab.base.time import NEVER, microseconds
+from spraylab.nic.checked_selector import CheckedSelector
+from spraylab.nic.config import PeerSetup
+from spraylab.nic.connection import Connection, Services
+from spraylab.nic.flight import DETECTOR_PROBE_IDS
+from spraylab.nic.mrc.control import ControlSender
+from spraylab.nic.mrc.endpoint import Endpoint
+from spraylab.nic.mrc.requester import Requester
+from spraylab.nic.mrc.resources import ReceiveQueue
+from spraylab.nic.mrc.responder import Responder
+from spraylab.nic.mrc.reverse import ReversePaths
+from spraylab.nic.paths import PATH_PROBE_IDS, Path, Paths
+from spraylab.nic.port import DataSource, Port
+from spraylab.nic.verbs import Failure, Write
+from spraylab.wire import frames, mrc
+from spraylab.wire.buffer import Frame
+from spraylab.wire.frames import BadFrameError, Packet
+from spraylab.wire.mrc import NackReason
+
+
+class QueuePair(DataSource):
+    """Has its own PSNs, window, paths and plug-ins, and sends on every plane's port (MRC 9.3.2).
+
+    Our own rule: with data to send and no usable path, it fails once its retries would have run
+    out.
+    """
+
+    def __init__(
+        self, setup: PeerSetup, connection: Connection, endpoint: Endpoint, receives: ReceiveQueue
+    ) -> None:
+        nic = connection.nic
+        self._nic: Services = nic
+        self._connection = connection
+        self._endpoint = endpoint
+        self._parameters = nic.parameters
+        self._local_qp: int = setup.local_qp
+        self._remote_qp: int = setup.remote_qp
+        watch = partial(nic.watch, self._send_probe)
+        self.paths = Paths(setup.peer, setup.routes, nic.config, nic.log, nic.rng, watch)
+        self.paths.queue_pair = setup.index if nic.parameters.queue_pairs > 1 else None
+        self.requester = Requester(setup, nic, self.paths, self._probe)
+        self._selector = self.requester.selector
+        self._checked_selector = CheckedSelector(self._selector)
+        self._reverse = ReversePaths(self.paths, nic)
+        self._control = ControlSender(connection, setup.remote_qp, self.paths, self._reverse)
+        self.responder = Responder(setup, nic, self._control, receives)
+        if not setup.index:
+            endpoint.control = self._control
+        self._tail_probe_id = PATH_PROBE_IDS
+        # Since when no path has been usable.
+        self._cut_off_at = NEVER
+        self._all_ports = self.paths.planes_up
+
+    def load(self) -> int:
+        """How many packets must arrive before a new message could end. NEVER if it has failed."""
+        requester = self.requester
+        if requester.failure is not None:
+            return NEVER
+        return requester.queue.end_psn - requester.board.cack - 1
+
+    def post(self, write: Write, now: int) -> int:
+        """Queue a WRITE. Returns its number on the connection."""
+        if self._cut_off_at != NEVER and not self.requester.is_busy():
+            # Time spent cut off with nothing to send does not count.
+            self._cut_off_at = now
+        number = self.requester.post(write)
+        self.schedule()
+        return number
+
+    def schedule(self) -> None:
+        """After any change: join the ports' rotations if there is data, and set the timer."""
+        port: Port
+        if self.requester.check_ready() and self.scheduled_on != self._all_ports:
+            for port in self._nic.ports:
+                if not self.scheduled_on >> port.plane & 1:
+                    port.sources.push(self)
+            self.scheduled_on = self._all_ports
+        deadline = min(self.requester.deadline(), self.responder.deadline, self._endpoint.deadline)
+        self._connection.arm(min(deadline, self._give_up_at()))
+
+    def _give_up_at(self) -> int:
+        if self._cut_off_at == NEVER or not self.requester.is_busy():
+            return NEVER
+        return self._cut_off_at + self._parameters.retry_span
+
+    def has_data(self, plane: int) -> bool:
+        return self.requester.ready and self.paths.has_active(plane)
+
+    def next_frame(self, plane: int, now: int) -> Frame | None:
+        """The path is chosen only now, when a port can take the packet (MRC 8.3)."""
+        path = self._checked_selector.choose(plane, now, self.requester.resend_of())
+        if path is None:
+            return None
+        frame = self.requester.send(path, now)
+        probe_at = now + self._parameters.tail_delay
+        self._connection.arm(min(probe_at, self.requester.detection.deadline))
+        return frame
+
+    def receive(self, packet: Packet, now: int) -> int:
+        """As `Connection.receive`, for a packet that bears this queue pair's number."""
+        opcode, connection = packet.opcode, self._connection
+        if mrc.WRITE_FIRST <= opcode <= mrc.WRITE_ONLY_IMMEDIATE:
+            write = mrc.WriteHeader()
+            write.read(packet)
+            connection.received_kind, connection.received_stamp = records.DATA, write.timestamp
+            if packet.trimmed:
+                return self._on_trimmed(packet, write.timestamp)
+            return self._on_write(packet, write, now)
+        if opcode == mrc.PROBE:
+            probe = mrc.Probe()
+            probe.read(packet)
+            self.responder.on_probe(packet, probe, now)
+            self._search_reverse(now)
+            connection.received_kind = records.PROBE
+            return records.RECEIVED
+        if packet.trimmed:
+            raise BadFrameError("trimmed control packet")
+        connection.received_kind = self._on_feedback(packet, now)
+        self.schedule()
+        connection.needs_transmit = True
+        return records.RECEIVED
+
+    def _on_write(self, packet: Packet, write: mrc.WriteHeader, now: int) -> int:
+        self._nic.log.counters.data_received += 1
+        fate = self.responder.on_write(packet, write, now)
+        self._connection.arm(self.responder.deadline)
+        path = self._reverse.on_data(now)
+        if path is not None:
+            self._endpoint.probe(path, self._control, now)
+        if self._reverse.in_doubt():
+            self._search_reverse(now)
+        return fate
+
+    def _search_reverse(self, now: int) -> None:
+        """The feedback has just gone on many paths. Probing them shows which of them work."""
+        for path in self._reverse.take_searched():
+            self._endpoint.probe(path, self._control, now)
+
+    def _on_trimmed(self, packet: Packet, stamp: int) -> int:
+        """A trimmed packet is never placed, and is answered with a NACK (MRC 7.5.3)."""
+        self._nic.log.counters.trims_received += 1
+        if packet.dscp == frames.DSCP_TRIMMED_LASTHOP:
+            self.responder.reject(packet, NackReason.TRIMMED_LASTHOP, stamp)
+            return records.TRIMMED_LAST_HOP
+        self.responder.reject(packet, NackReason.TRIMMED, stamp)
+        return records.TRIMMED
+
+    def _on_feedback(self, packet: Packet, now: int) -> int:
+        if packet.opcode == mrc.SACK:
+            sack = mrc.Sack()
+            sack.read(packet)
+            path = self.paths.find(sack.ev)
+            if path is None:
+                raise BadFrameError("unknown EV")
+            if sack.answers_probe:
+                self._on_probe_answered(path, sack.ack_offset & 0xFFFF, now)
+            self.requester.on_sack(sack, path, now)
+            self._reverse.prove(path, now)
+            self._endpoint.control = self._control
+            return records.SACK
+        if packet.opcode == mrc.NACK:
+            nack = mrc.Nack()
+            nack.read(packet)
+            self.requester.on_nack(nack, now)
+            return records.NACK
+        if packet.opcode == mrc.TRANSPORT_ACK:
+            ack = mrc.Ack()
+            ack.read(packet)
+            self.requester.on_ack(ack, packet.psn, now)
+            return records.ACK
+        raise BadFrameError("unknown opcode")
+
+    def _on_probe_answered(self, path: Path, probe_id: int, now: int) -> None:
+        if probe_id < PATH_PROBE_IDS:
+            if in_a_row := self.paths.count_answer(path, probe_id):
+                self._selector.on_probe_answered(path, in_a_row, microseconds(now))
+        elif probe_id == self._tail_probe_id:
+            self.requester.board.on_tail_probe_answered()
+
+    def set_denied(self, evs: Collection[int], now: int) -> None:
+        """As `Connection.set_denied`."""
+        self.paths.set_denied(evs, microseconds(now))
+        self._note_cut_off(now)
+        self.schedule()
+
+    def _note_cut_off(self, now: int) -> None:
+        self._cut_off_at = NEVER if any(self.paths.active) else min(self._cut_off_at, now)
+
+    def set_planes(self, planes: int, now: int) -> None:
+        """Use only the planes in this mask. Resending at once from the others is our own rule."""
+        changed = planes ^ self.paths.planes_up
+        self.paths.set_planes(planes)
+        for plane in range(self.paths.planes):
+            if changed >> plane & 1:
+                self._selector.on_port(plane, bool(planes >> plane & 1), microseconds(now))
+        self._note_cut_off(now)
+        dead = {path for path in self.paths.by_ev.values() if not planes >> path.plane & 1}
+        self.requester.abandon(dead)
+
+    def expire(self, now: int) -> None:
+        """Act on whichever of its timers are due. Call `schedule` afterwards."""
+        self.requester.expire(now)
+        if self.requester.board.take_tail_probe(now):
+            self._send_tail_probe(now)
+        self.responder.expire(now)
+        if now >= self._give_up_at():
+            self.requester.fail(Failure.NO_USABLE_PATH, now)
+
+    def _send_probe(self, path: Path, now: int) -> bool:
+        if not self.paths.may_use(path) or self.requester.failure is not None:
+            return False
+        # It must meet what data would meet, so it travels in the data class (MRC Table 7-8).
+        self._probe(path, self.paths.next_probe_id(path), frames.DSCP_TRIMMABLE, 0, now)
+        return True
+
+    def _send_tail_probe(self, now: int) -> None:
+        """Our own use of a probe: in the control class, to learn of a lost last packet."""
+        path = self._reverse.choose()
+        if path is not None:
+            self._tail_probe_id = (self._tail_probe_id + 1) % DETECTOR_PROBE_IDS | PATH_PROBE_IDS
+            self._probe(path, self._tail_probe_id, frames.DSCP_CONTROL, 0, now)
+
+    def _probe(self, path: Path, probe_id: int, dscp: int, flags: int, now: int) -> None:
+        probe = mrc.Probe()
+        probe.probe_id = probe_id
+        probe.requester_qp, probe.responder_qp = self._local_qp, self._remote_qp
+        probe.timestamp = mrc.timestamp(now, self._parameters.tick)
+        probe.timestamp_format = mrc.timestamp_format(self._parameters.tick)
+        self._control.send(path, records.PROBE, dscp, mrc.PROBE, flags, 0, probe)
