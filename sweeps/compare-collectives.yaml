@@ -11,11 +11,11 @@ vary:
     1% loss: {faults.rate: 0.25%}
   policy:
     MRC:
-    # The default waits out every queue on the path being full.
-    MRC, 15 µs loss delay: {nic.loss_delay: 15us}
+    MRC, timer: {loss_detector: timer}
+    MRC, SLEEK: {loss_detector: sleek}
     # With a timer as short as MRC's, since every lost tail waits for it.
     RoCE, 1 QP: &roce
       {transport: roce, forwarding: ecmp, topology.planes: 1, topology.link_rate: 400Gbps, nic.timeout: 66us}
     RoCE, 16 QPs: {<<: *roce, nic.queue_pairs: 16}
-seeds: 5
+seeds: 10
 metrics: [phases.0.busbw_gbytes_s, packets.retransmitted]

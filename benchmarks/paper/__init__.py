@@ -1,5 +1,4 @@
-"""The MRC paper's experiments, at a size that runs on a laptop. `make paper` runs them all.
+"""The MRC paper's experiments. `make paper` runs them all, and `__main__` lists them.
 
-`__main__` lists them. Each is a bundled scenario or sweep, which `timelines` or `comparisons` turns
-into a table and a plot.
+Each is a bundled scenario or sweep, which one of the other modules turns into a table and a plot.
 """

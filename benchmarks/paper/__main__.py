@@ -2,14 +2,17 @@
 
 import argparse
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks.paper import comparisons, timelines
-from benchmarks.results import ROOT, Result, Table, markdown, progress
+from benchmarks.paper import balance, comparisons, curves, incasts, timelines
+from benchmarks.paper.experiment import Experiment
+from benchmarks.results import Result, Table, markdown, progress
 from spraylab import api
 from spraylab.base.errors import suggest
 
-SEEDS = 10
+_UPLINK_WINDOWS = [(25, 200), (250, 500), (550, 800), (850, 1100), (2000, 2200)]
 # Each scenario, and the windows of time in which to average what it measures.
 TIMELINES = {
     "paper-ports": [(25, 50), (225, 250), (375, 400), (525, 550), (725, 750)],
@@ -17,46 +20,43 @@ TIMELINES = {
     "paper-leaf": [(25, 150), (150, 175), (175, 425)],
     "paper-reboots": [(0, 500), (500, 800), (800, 1100), (1100, 1500), (1500, 3000)],
     "paper-lossy-path": [(25, 150), (150, 250), (250, 600)],
+    "paper-uplinks": _UPLINK_WINDOWS,
+    "paper-slow-uplinks": _UPLINK_WINDOWS,
 }
-# Each sweep, how to report it, and the label of its plot.
-COMPARISONS = {
-    "permutation": (comparisons.report, "Completion (µs)"),
-    "collectives": (comparisons.report, "Bus bandwidth (GB/s), of the NIC's 50"),
-    "victim": (comparisons.report, "The victim's goodput (Gb/s)"),
-    "dead-spine": (comparisons.time_lost, "Time lost (µs)"),
-    "selectors": (comparisons.report, "Completion (µs)"),
+EXPERIMENTS: dict[str, Callable[[Experiment], Table]] = {
+    **{name: partial(timelines.report, windows=own) for name, own in TIMELINES.items()},
+    "paper-balance": balance.report,
+    "permutation": partial(comparisons.report, label="Completion (µs)"),
+    "collectives": partial(curves.report, sizes=curves.EIGHT_RANKS),
+    "64-ranks": partial(curves.report, sizes=curves.PAPERS_RANKS),
+    "victim": partial(comparisons.report, label="The victim's goodput (Gb/s)"),
+    "growing-incast": incasts.growing,
+    "moe": incasts.wandering,
+    "dead-spine": partial(comparisons.time_lost, label="Time lost (µs)"),
+    "selectors": partial(comparisons.report, label="Completion (µs)"),
 }
-
-
-def run(name: str, out: Path, plots: Path, seeds: int | None) -> Table:
-    """One experiment, with its sweep under `out` and its SVG in `plots`."""
-    progress(name)
-    plot = plots / f"{name.removeprefix('paper-')}.svg"
-    if name in TIMELINES:
-        # Goodput is read from the `packets` table, which a large run would keep only in part.
-        grid = api.load_sweep(name, ["packet_log=true"], seeds=seeds or SEEDS)
-        return timelines.report(api.sweep(grid, out / name, keep_runs=True), TIMELINES[name], plot)
-    report, label = COMPARISONS[name]
-    return report(
-        api.sweep(api.load_sweep(f"compare-{name}", seeds=seeds), out / name), label, plot
-    )
 
 
 def main(arguments: list[str] | None = None) -> None:
     """An experiment whose sweep is already under `--out` is only tabulated again."""
-    names = [*TIMELINES, *COMPARISONS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.paper", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"{', '.join(names)}; by default, all")
+    add("names", nargs="*", metavar="NAME", help=f"{', '.join(EXPERIMENTS)}; by default, all")
+    add("--full", action="store_true", help="also run the collectives at their largest size")
     add("--out", type=Path, default=Path("runs", "paper"), help="for the sweeps, which resume")
-    add("--plots", type=Path, default=ROOT / "docs" / "plots", help="for the SVG files")
+    add("--plots", type=Path, help="for the SVG files; by default, plots/ under --out")
     add("--seeds", type=int, help="how many, in place of each experiment's own")
     given = parser.parse_args(arguments)
-    for name in set(given.names) - set(names):
-        parser.error(f"no experiment {name!r}; {suggest(name, names)}")
-    given.plots.mkdir(parents=True, exist_ok=True)
-    tables = [run(name, given.out, given.plots, given.seeds) for name in given.names or names]
-    print(markdown("The paper's experiments", Result(tables=tables)))
+    for name in set(given.names) - set(EXPERIMENTS):
+        parser.error(f"no experiment {name!r}; {suggest(name, EXPERIMENTS)}")
+    plots = given.plots or given.out / "plots"
+    plots.mkdir(parents=True, exist_ok=True)
+    print(f"The plots go to {plots}.\n")
+    for name in given.names or EXPERIMENTS:
+        progress(name)
+        plot = plots / f"{name.removeprefix('paper-')}.svg"
+        table = EXPERIMENTS[name](Experiment(name, given.out, plot, given.seeds, given.full))
+        print(markdown(name, Result(tables=[table])), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,14 @@ from matplotlib.figure import Figure
 from spraylab.report.html.chart import COLOURS
 
 Estimate = tuple[float | None, float | None]
+Points = list[tuple[float, float]]
+
+_MOST_MARKED_POINTS = 30
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "spraylab"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 @contextmanager
@@ -20,8 +28,37 @@ def _plot(path: Path, x: str, y: str, height: float = 2.4) -> Iterator[Axes]:
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     yield axes
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "spraylab"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})
+    _save(figure, path)
+
+
+def panels(
+    path: Path,
+    series: Mapping[str, Mapping[str, Points]],
+    columns: int,
+    x: str,
+    y: str,
+    log_ticks: Sequence[float] = (),
+) -> None:
+    """A grid of titled panels with the same axes and lines. `log_ticks` makes x logarithmic."""
+    rows = len(series) // columns
+    figure = Figure((7, 1.3 + 1.7 * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
+    for axes, (title, lines) in zip(grid.flat, series.items(), strict=True):
+        for (name, points), colour in zip(lines.items(), COLOURS, strict=False):
+            style = ".-" if len(points) <= _MOST_MARKED_POINTS else "-"
+            axes.plot(*zip(*points, strict=True), style, color=colour, label=name, linewidth=1)
+        axes.set_title(title, fontsize="medium")
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.set_ylim(0, None)
+    if log_ticks:
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(log_ticks, list(map(str, log_ticks)))
+    figure.supxlabel(x, fontsize="medium")
+    figure.supylabel(y, fontsize="medium")
+    if len(lines) > 1:
+        handles = axes.get_lines()
+        figure.legend(handles=handles, frameon=False, loc="outside upper center", ncols=3)
+    _save(figure, path)
 
 
 def timeline(
