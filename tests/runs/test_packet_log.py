@@ -97,7 +97,7 @@ def test_a_needless_copy_is_not_unrepaired_once_its_original_is_forgotten(both, 
     full, partial = both(
         SHORTER
         | fault("link-loss", "all", "0us", rate="15%")
-        | {"nic": {"exponential_retries": 20}}
+        | {"loss_detector": "timer", "nic": {"exponential_retries": 20}}
     )
     assert partial.table("losses")["placed_us"].null_count() > 0
     assert full.table("losses")["placed_us"].null_count() == 0

@@ -17,9 +17,9 @@ TRAFFIC = {"capture": "granite-moe.json.gz", "layers": 1, "hidden_size": 7168}
 
 
 def hostile(simulate, **dispatch):
-    return simulate(
-        topology=FABRIC, faults=LOSS, traffic=TRAFFIC | {"dispatch": {"batch": 6, **dispatch}}
-    )
+    traffic = TRAFFIC | {"dispatch": {"batch": 6, **dispatch}}
+    # The timer leaves a lost packet missing for longest.
+    return simulate(topology=FABRIC, faults=LOSS, traffic=traffic, loss_detector="timer")
 
 
 @pytest.mark.parametrize("overlap", [False, True])
