@@ -23,6 +23,7 @@ nav:
       - concepts/fabric.md
       - concepts/failover.md
       - concepts/fabric-time.md
+      - concepts/congestion.md
       - concepts/life-of-a-packet.md
       - concepts/protocol.md
       - concepts/switch.md
@@ -30,6 +31,7 @@ nav:
   - How-to:
       - how-to/install.md
       - how-to/scenarios.md
+      - how-to/topologies.md
       - how-to/faults.md
       - how-to/captures.md
       - how-to/roce.md
@@ -37,6 +39,7 @@ nav:
       - how-to/sweeps.md
       - how-to/selector.md
       - how-to/plugins.md
+      - how-to/receiver.md
       - how-to/*
   - Reference:
       - reference/commands.md

@@ -9,7 +9,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import agreement, diagnosis, machine, placement, recovery, scale, simulate, switch
+from benchmarks import (
+    agreement,
+    diagnosis,
+    incast,
+    machine,
+    placement,
+    recovery,
+    scale,
+    simulate,
+    switch,
+)
 from benchmarks.results import Options, Result, markdown
 from spraylab.base.errors import SpraylabError, suggest
 
@@ -18,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "simulate": simulate.run,
     "scale": scale.run,
     "agreement": agreement.run,
+    "incast": incast.run,
     "recovery": recovery.run,
     "placement": placement.run,
     "diagnosis": diagnosis.run,

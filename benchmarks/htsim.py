@@ -12,6 +12,10 @@ from spraylab.engines.processes import with_last_line
 
 # htsim stops at this time even if flows are unfinished, and sooner once they all are.
 _END_US = 1_000_000
+# Its flags for each kind of congestion control.
+NSCC = ("-sender_cc_only", "-sender_cc_algo", "nscc")
+RCCC = ("-receiver_cc_only",)
+BOTH = ("-receiver_cc", "-sender_cc", "-sender_cc_algo", "nscc")
 
 
 def topology_file(case: Case) -> str:
@@ -52,11 +56,10 @@ def _children_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def run(binary: Path, case: Case) -> Outcome:
+def run(binary: Path, case: Case, control: tuple[str, ...] = NSCC) -> Outcome:
     """Raises SpraylabError if htsim fails, or leaves a flow unfinished."""
     command = [str(binary), "-topo", "fabric.topo", "-tm", "flows.cm", "-nodes", str(case.hosts)]
-    command += ["-linkspeed", str(LINK_GBPS * 1000), "-end", str(_END_US)]
-    command += ["-sender_cc_only", "-sender_cc_algo", "nscc"]
+    command += ["-linkspeed", str(LINK_GBPS * 1000), "-end", str(_END_US), *control]
     # It writes logs into its working folder.
     with tempfile.TemporaryDirectory(prefix="spraylab-bench-") as folder:
         Path(folder, "fabric.topo").write_text(topology_file(case))

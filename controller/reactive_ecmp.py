@@ -9,6 +9,7 @@ from spraylab.plugin import (
     TableEntry,
     Update,
     changes,
+    link_to,
     lower_first,
     queue_entries,
 )
@@ -17,7 +18,7 @@ from spraylab.plugin import (
 class ReactiveEcmp(ControllerApp):
     """Remembers what it has installed, so that a port event sends only the differences."""
 
-    forwardings = ("ecmp", "flowlet", "spray")
+    forwardings = ("ecmp", "flowlet", "spray", "adaptive")
 
     def __init__(self, fabric: Fabric) -> None:
         super().__init__(fabric)
@@ -29,7 +30,7 @@ class ReactiveEcmp(ControllerApp):
         return [*self.installed[switch], *queue_entries(self.fabric, switch)]
 
     def on_port(self, switch: Node, neighbour: Node, up: bool) -> list[tuple[Node, Update]]:
-        link = lower_first((switch, neighbour))
+        link = lower_first(link_to(switch, neighbour))
         # Both ends of a link report it.
         if up != (link in self.dead):
             return []

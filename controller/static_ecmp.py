@@ -6,7 +6,7 @@ from spraylab.plugin import ControllerApp, Fabric, Node, Routes, TableEntry, que
 class StaticEcmp(ControllerApp):
     """It ignores port events, so traffic that is hashed onto a dead link stays there."""
 
-    forwardings = ("ecmp", "flowlet", "spray")
+    forwardings = ("ecmp", "flowlet", "spray", "adaptive")
 
     def __init__(self, fabric: Fabric) -> None:
         super().__init__(fabric)

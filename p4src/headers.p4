@@ -6,13 +6,17 @@ typedef bit<32> bytes_t;
 
 const bit<32> PORTS = 512;
 #define MAX_SEGMENTS 6
+// A program may mix these files with older copies, so each says which of the optional parts it has.
+#define HAS_TAG
 
 const bit<16> ETHERTYPE_IPV6 = 0x86dd;
+const bit<16> ETHERTYPE_TAG = 0x88b5;  // IEEE 802's for experiments
 const bit<8> NEXT_HEADER_UDP = 17;
 const bit<8> NEXT_HEADER_ROUTING = 43;
 const bit<8> ROUTING_TYPE_SRH = 4;
 
 const bytes_t OUTER_BYTES = 54;  // Ethernet and IPv6
+const bytes_t TAG_BYTES = 8;
 const bytes_t TRIMMED_INNER_BYTES = 68;  // inner IPv6, UDP, BTH, METH and TSETH
 
 const bit<6> DSCP_TRIMMABLE = 4;
@@ -20,6 +24,7 @@ const bit<6> DSCP_TRIMMABLE_RETX = 8;
 const bit<6> DSCP_TRIMMED = 12;
 const bit<6> DSCP_TRIMMED_LASTHOP = 16;
 const bit<6> DSCP_CONTROL = 46;
+const bit<6> DSCP_NOTICE = 48;  // a data packet's headers, which a switch has sent back
 
 const bit<2> ECN_NOT_CAPABLE = 0;
 const bit<2> ECN_CONGESTED = 3;
@@ -30,6 +35,15 @@ const bit<3> PRIORITY_QUEUE = 1;
 header ethernet_t {
     bit<48> destination;
     bit<48> source;
+    bit<16> ethertype;
+}
+
+// Laid out as CSIG's expanded tag. Like a VLAN's, it is followed by the frame's own EtherType.
+header tag_t {
+    bit<16> locator;
+    bit<4> signal;
+    bit<20> value;
+    bit<8> reserved;
     bit<16> ethertype;
 }
 
@@ -66,6 +80,7 @@ header udp_ports_t {
 
 struct headers_t {
     ethernet_t ethernet;
+    tag_t tag;
     ipv6_t ipv6;
     srh_t srh;
     segment_t[MAX_SEGMENTS] segments;

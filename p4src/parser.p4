@@ -1,18 +1,39 @@
-// Ethernet and IPv6, then any segment routing header or UDP ports. Anything but IPv6 is an error.
+// Ethernet, any tag and IPv6, then any segment routing header or UDP ports.
+// Anything but IPv6 is an error.
 
 parser FrameParser(
     packet_in frame, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std
 ) {
     bit<8> segments_to_read;
+    bit<16> ethertype;
+    bytes_t outer = OUTER_BYTES;
 
     state start {
         frame.extract(hdr.ethernet);
-        verify(hdr.ethernet.ethertype == ETHERTYPE_IPV6, error.NotIpv6);
+        ethertype = hdr.ethernet.ethertype;
+        transition select(ethertype) {
+#ifdef HAS_TAG
+            ETHERTYPE_TAG: tag;
+#endif
+            default: ipv6;
+        }
+    }
+
+#ifdef HAS_TAG
+    state tag {
+        frame.extract(hdr.tag);
+        ethertype = hdr.tag.ethertype;
+        outer = OUTER_BYTES + TAG_BYTES;
+        transition ipv6;
+    }
+#endif
+
+    state ipv6 {
+        verify(ethertype == ETHERTYPE_IPV6, error.NotIpv6);
         frame.extract(hdr.ipv6);
         verify(hdr.ipv6.version == 6, error.NotIpv6);
         verify(
-            OUTER_BYTES + (bytes_t) hdr.ipv6.payload_length <= std.packet_length,
-            error.LengthBeyondFrame
+            outer + (bytes_t) hdr.ipv6.payload_length <= std.packet_length, error.LengthBeyondFrame
         );
         transition select(hdr.ipv6.next_header) {
             NEXT_HEADER_ROUTING: srh;

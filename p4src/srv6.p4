@@ -20,7 +20,7 @@ control Srv6(inout headers_t hdr, inout standard_metadata_t std, out bool routed
             @defaultonly NoAction;
         }
         const default_action = NoAction();
-        size = 16;
+        size = 128;
     }
 
     action forward(port_t port) {

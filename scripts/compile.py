@@ -26,7 +26,7 @@ CORE = """
     spraylab/wire/buffer.py spraylab/wire/frames.py spraylab/wire/mrc.py spraylab/wire/roce.py
     spraylab/wire/pause.py
     spraylab/nic/checked_selector.py spraylab/nic/connection.py spraylab/nic/nic.py
-    spraylab/nic/parameters.py spraylab/nic/paths.py spraylab/nic/port.py
+    spraylab/nic/parameters.py spraylab/nic/paths.py spraylab/nic/port.py spraylab/nic/timer.py
     spraylab/nic/verbs.py spraylab/nic/mrc/[a-z]*.py spraylab/nic/roce/[a-z]*.py
     spraylab/switch/datapath.py spraylab/switch/device.py spraylab/switch/lossless.py
     spraylab/host/host.py spraylab/host/memory.py spraylab/host/probe.py spraylab/host/rank.py

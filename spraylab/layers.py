@@ -7,41 +7,51 @@ import zlib
 from typing import Any
 
 from scapy.contrib.roce import BTH
+from scapy.data import ETHER_TYPES
 from scapy.fields import (
     BitEnumField,
     BitField,
+    BitFieldLenField,
     ByteEnumField,
     ByteField,
     ConditionalField,
+    FieldListField,
     IntField,
     MayEnd,
+    PacketField,
+    PacketListField,
     ShortField,
     SignedShortField,
     ThreeBytesField,
     X3BytesField,
     XIntField,
     XLongField,
+    XShortEnumField,
     XShortField,
 )
 from scapy.layers.inet import UDP
 from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Ether
 from scapy.packet import Packet, Padding, bind_layers
 
-from spraylab.wire.frames import PRINTED_UDP_PORT, ROCE_UDP_PORT
+from spraylab.wire.frames import ETHERTYPE_IPV6, ETHERTYPE_TAG, PRINTED_UDP_PORT, ROCE_UDP_PORT
 
 __all__ = [
-    "Ack", "EndpointRequest", "EndpointResponse", "Mrc", "Nack", "Probe", "Sack", "Write",
+    "Ack", "Echo", "EndpointRequest", "EndpointResponse", "Extension", "Mrc", "Nack", "Probe",
+    "Sack", "Tag", "Write",
 ]  # fmt: skip
 
 _OPCODES = {
     0xC6: "write_first", 0xC7: "write_middle", 0xC8: "write_last", 0xC9: "write_last_immediate",
     0xCA: "write_only", 0xCB: "write_only_immediate", 0xD1: "ack", 0xD8: "endpoint_request",
     0xD9: "endpoint_response", 0xDC: "sack", 0xDD: "nack", 0xDE: "probe",
+    0xDA: "to_receiver", 0xDB: "to_sender",
 }  # fmt: skip
 _OPERATIONS = {0: "port_status", 1: "ev_probe"}
 _REASONS = {
     1: "trimmed", 2: "trimmed_last_hop", 6: "no_bitmap", 7: "no_packet_buffer", 11: "beyond_window",
 }  # fmt: skip
+_SIGNALS = {0: "bandwidth", 2: "delay", 3: "queue", 4: "load", 15: "custom"}
 _FIRST_OPCODE = 0xC0
 _UDP_BYTES = 8
 _NACK, _NACK_BYTES = 0xDD, 20
@@ -82,6 +92,7 @@ class Mrc(Packet):
         BitField("reserved2", 0, 1),
         BitField("retransmission", 0, 1),
         BitField("has_timestamp", 0, 1),
+        # Its lowest three bits are spare, and its highest announces an `Extension`.
         BitField("reserved3", 0, 4),
         ThreeBytesField("psn", 0),
         _Icrc("icrc", None),
@@ -138,6 +149,54 @@ def _has_immediate(packet: Packet) -> bool:
     return getattr(packet.underlayer, "opcode", None) in (0xC9, 0xCB)
 
 
+def _has_extension(packet: Packet) -> bool:
+    return bool(getattr(packet.underlayer, "reserved3", 0) & 8)
+
+
+_TAG_FIELDS: list[Any] = [
+    XShortField("locator", 0),
+    BitEnumField("signal", 0, 4, _SIGNALS),
+    BitField("value", 0, 20),
+    ByteField("reserved", 0),
+]
+
+
+class Tag(Packet):
+    """Outside MRC 1.0: the worst hop so far, as the switches wrote it. It follows `Ether`."""
+
+    fields_desc = [*_TAG_FIELDS, XShortEnumField("type", ETHERTYPE_IPV6, ETHER_TYPES)]
+
+
+class _Part(Packet):
+    def extract_padding(self, s: bytes) -> tuple[bytes, bytes]:
+        return b"", s
+
+
+class Echo(_Part):
+    """The tag of a data packet that came by the path `ev`."""
+
+    fields_desc = [XIntField("ev", 0), ShortField("reserved1", 0), *_TAG_FIELDS]
+
+
+class Extension(_Part):
+    """Outside MRC 1.0: a congestion plug-in's own `values`, and echoed tags.
+
+    A `Write` or a `Sack` may have one as `extension`. It is all of a control packet.
+    """
+
+    fields_desc = [
+        BitFieldLenField("value_count", None, 4, count_of="values"),
+        BitFieldLenField("echo_count", None, 4, count_of="echoes"),
+        ThreeBytesField("backlog_units", 0),
+        FieldListField("values", [], IntField("value", 0), count_from=lambda p: p.value_count),
+        PacketListField("echoes", [], Echo, count_from=lambda p: p.echo_count),
+    ]
+
+
+def _extension() -> ConditionalField:
+    return ConditionalField(PacketField("extension", None, Extension), _has_extension)
+
+
 class Write(Packet):
     """METH, TSETH if the BTH says so, RETH and any immediate. A trimmed one ends before RETH."""
 
@@ -146,6 +205,7 @@ class Write(Packet):
         ShortField("msn", 0),
         ConditionalField(ShortField("timestamp", 0), _is_timed),
         MayEnd(ConditionalField(XShortField("timestamp_format", 1), _is_timed)),
+        MayEnd(_extension()),
         XLongField("address", 0),
         XIntField("rkey", 0),
         IntField("length", 0),
@@ -177,6 +237,7 @@ class Sack(Packet):
         BitField("restore_window", 0, 1),
         BitField("penalty", 0, 7),
         ThreeBytesField("received_units", 0),
+        _extension(),
     ]
 
 
@@ -254,6 +315,10 @@ def _bind() -> None:
     for opcode, layer in zip((0xD1, 0xD8, 0xD9, 0xDC, 0xDD, 0xDE), controls, strict=True):
         bind_layers(Mrc, layer, opcode=opcode)
         bind_layers(layer, Padding)
+    for opcode in (0xDA, 0xDB):
+        bind_layers(Mrc, Extension, opcode=opcode)
+    bind_layers(Ether, Tag, type=ETHERTYPE_TAG)
+    bind_layers(Tag, IPv6, type=ETHERTYPE_IPV6)
 
 
 _bind()

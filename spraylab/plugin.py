@@ -5,7 +5,7 @@ file:
 
 - `selector: FILE.py`, with a `Selector`, chooses each packet's path.
 - `congestion: FILE.py`, with a `WindowController` for MRC or a `RateController` for RoCE, decides
-  how fast to send.
+  how fast to send. For MRC the file may also have a `Receiver`.
 - `controller: FILE.py`, with a `ControllerApp`, fills the switches' tables.
 
 Further arguments of its `__init__` become scenario keys. Annotate one as `Microseconds`, `Bytes` or
@@ -26,23 +26,40 @@ Further arguments of its `__init__` become scenario keys. Annotate one as `Micro
 The files in `plugins/` and `controller/` are longer examples.
 """
 
-from spraylab.base.entries import Prefix, TableEntry, Ternary, Update
+from spraylab.base.entries import (
+    CloneSession,
+    Digest,
+    Entry,
+    MeterEntry,
+    MeterRates,
+    MulticastGroup,
+    Prefix,
+    TableEntry,
+    Ternary,
+    Update,
+)
 from spraylab.base.plugins import BitsPerSecond, Bytes, Microseconds
 from spraylab.control.app import ControllerApp, Fabric, QueuePolicy
 from spraylab.control.queues import queue_entries
 from spraylab.control.routes import Routes, changes
+from spraylab.control.segments import srv6_entries
 from spraylab.fabric.addresses import sid_prefix
-from spraylab.fabric.topology import Link, Node, Role, lower_first
+from spraylab.fabric.topology import Link, Node, Role, link_to, lower_first
+from spraylab.nic.borrowed_nscc import Nscc
 from spraylab.nic.congestion import Line, RateController, WindowController
 from spraylab.nic.flight import Flight, SentProbe
 from spraylab.nic.loss_detector import LossDetector
 from spraylab.nic.mrc.scoreboard import SackReport, Transmission
 from spraylab.nic.paths import Path, Paths
+from spraylab.nic.receiver import Downlink, Receiver, Sender
 from spraylab.nic.selector import Selector
+from spraylab.wire.tag import Tag
 
 __all__ = [
-    "BitsPerSecond", "Bytes", "ControllerApp", "Fabric", "Flight", "Line", "Link", "LossDetector",
-    "Microseconds", "Node", "Path", "Paths", "Prefix", "QueuePolicy", "RateController", "Role",
-    "Routes", "SackReport", "Selector", "SentProbe", "TableEntry", "Ternary", "Transmission",
-    "Update", "WindowController", "changes", "lower_first", "queue_entries", "sid_prefix",
+    "BitsPerSecond", "Bytes", "CloneSession", "ControllerApp", "Digest", "Downlink", "Entry",
+    "Fabric", "Flight", "Line", "Link", "LossDetector", "MeterEntry", "MeterRates", "Microseconds",
+    "MulticastGroup", "Node", "Nscc", "Path", "Paths", "Prefix", "QueuePolicy", "RateController",
+    "Receiver", "Role", "Routes", "SackReport", "Selector", "Sender", "SentProbe", "TableEntry",
+    "Tag", "Ternary", "Transmission", "Update", "WindowController", "changes", "link_to",
+    "lower_first", "queue_entries", "sid_prefix", "srv6_entries",
 ]  # fmt: skip

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from benchmarks import __main__ as command
-from benchmarks import agreement, htsim, switch
+from benchmarks import agreement, htsim, incast, switch
 from benchmarks.cases import Case
 from benchmarks.rate_search import PRECISION, Limit, Trial, highest_rate
-from benchmarks.results import Result, Table
+from benchmarks.results import Options, Result, Table
 from spraylab import api
 from spraylab.experiment.experiment import Experiment
 
@@ -137,3 +137,10 @@ def test_a_benchmark_that_cannot_run_says_so_and_the_rest_go_on(monkeypatch, cap
 def test_bad_arguments_are_refused_before_anything_runs(arguments):
     with pytest.raises(SystemExit, match="2"):
         command.main(arguments)
+
+
+def test_the_incast_benchmark_fills_its_tables():
+    policies, losses, pool = incast.run(Options(quick=True)).tables
+    assert [len(table.rows) for table in (policies, losses, pool)] == [8, 4, 12]
+    assert {row[2] for row in losses.rows} == {"1 of 1"}
+    assert all(float(found) == pytest.approx(float(due), abs=5) for *_, due, found in pool.rows)

@@ -34,6 +34,8 @@ EXPERIMENTS: dict[str, Callable[[Experiment], Table]] = {
     "moe": incasts.wandering,
     "dead-spine": partial(comparisons.time_lost, label="Time lost (µs)"),
     "selectors": partial(comparisons.report, label="Completion (µs)"),
+    "congestion": incasts.wandering,
+    "adaptive": partial(comparisons.report, label="Completion (µs)"),
 }
 
 

@@ -215,8 +215,12 @@ class PathOrder(LossDetector):
         inquiry: Inquiry
         self.search.on_answer(probe.path)
         for inquiry in self.inquiries.values():
-            if inquiry.witness is probe and now - probe.sent_us < PROMPT_WITNESS * self.base_rtt:
-                inquiry.silent_at = now + max(GRACE * self.base_rtt, MOST_LINKS * self.slot)
+            longer: float = self.flight.paths.rtt_spread if probe.path.spare else 0.0
+            took: float = now - probe.sent_us - longer
+            if inquiry.witness is probe and took < PROMPT_WITNESS * self.base_rtt:
+                # The witness's path may simply be shorter.
+                grace: float = max(GRACE * self.base_rtt, MOST_LINKS * self.slot)
+                inquiry.silent_at = now + grace + self.flight.paths.rtt_spread - longer
 
     def on_timeout(self, path: Path, silent: bool, now: float) -> None:
         if silent and self.ordered:
@@ -321,10 +325,13 @@ class PathOrder(LossDetector):
         # One in the same plane shares the first and last links, and so any delay there.
         others = [other for other in flight.paths.active[path.plane] if not other.suspected]
         others = others or [o for own in flight.paths.active for o in own if not o.suspected]
+        others = others or flight.paths.waiting.get(path.plane, [])
         if others:
             inquiry.witness = flight.probe(flight.paths.rng.choice(others), urgent=True)
         inquiry.resend_at = packet.sent_us + self.rtt.patience + GRACE * self.base_rtt
         inquiry.ends_at = now + INQUIRY_PATIENCES * self.rtt.patience
+        if inquiry.witness is not None and inquiry.witness.path.spare:
+            inquiry.ends_at += flight.paths.rtt_spread
         self.pursue(path, inquiry, now)
 
     def pursue(self, path: Path, inquiry: Inquiry, now: float) -> None:

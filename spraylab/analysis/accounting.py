@@ -19,23 +19,23 @@ class Accounts(NamedTuple):
 
 def reconcile(run: Run) -> Accounts:
     """Set what each port sent against what the far end received, and a switch's in against out."""
-    ends = pl.col("port").str.split("-")
-    ports = (
-        run.table("links").fill_null(0).with_columns(near=ends.list.get(0), far=ends.list.get(1))
-    )
+    ends = pl.col("port").str.extract_groups("(?<near>.*)-(?<far>[^#]*)(?<lane>.*)")
+    ports = run.table("links").fill_null(0).with_columns(ends.struct.unnest())
+    # Runs from before programs could copy frames lack the column.
+    created = pl.col("created") if "created" in ports.columns else 0
     opposite = ports.select(
-        near="far", far="near", far_rx="rx", far_tx="tx", far_rebooted="rebooted"
+        "lane", near="far", far="near", far_rx="rx", far_tx="tx", far_rebooted="rebooted"
     )
-    ports = ports.join(opposite, ["near", "far"], how="left").fill_null(0).fill_null(False)
+    ports = ports.join(opposite, ["near", "far", "lane"], how="left").fill_null(0).fill_null(False)
     dropped = pl.sum_horizontal(DROP_COUNTERS)
     steady = ports.filter(~pl.col("rebooted"))
     on_links = steady.filter(~pl.col("far_rebooted")).select(
         "port", pl.col("tx") - pl.col("far_rx")
     )
     in_switches = (
-        steady.filter(~pl.col("near").str.starts_with("h"))
+        steady.filter(~pl.col("near").str.contains(r"^h\d+$"))
         .group_by("near")
-        .agg((pl.col("rx") - pl.col("tx") - dropped).sum())
+        .agg((pl.col("rx") + created - pl.col("tx") - dropped).sum())
     )
     unexplained = {place: abs(n) for place, n in sorted(on_links.rows() + in_switches.rows()) if n}
 

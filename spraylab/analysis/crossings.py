@@ -3,7 +3,6 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from spraylab.analysis import tallies
 from spraylab.analysis.columns import ROUTE
 from spraylab.analysis.transmissions import sender_groups, transmissions
 from spraylab.fabric.region import Region
-from spraylab.fabric.topology import Link
+from spraylab.fabric.topology import Link, hops
 from spraylab.runs.folder import Run
 
 
@@ -29,7 +28,7 @@ class Crossings:
         self.routes = every.filter(pl.col("data_sent") > 0).select(ROUTE).sort(ROUTE)
         self._users: dict[Link, array[int]] = defaultdict(lambda: array("i"))
         for number, route in enumerate(self.routes.iter_rows()):
-            for link in {hop for path in run.settings.paths_of(*route) for hop in pairwise(path)}:
+            for link in {hop for path in run.settings.paths_of(*route) for hop in hops(path)}:
                 self._users[link].append(number)
 
     def of(self, region: Region) -> NDArray[np.bool_]:

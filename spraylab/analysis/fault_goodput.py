@@ -68,7 +68,7 @@ def _busy_spans(run: Run, connections: pl.DataFrame, ended: float) -> pl.DataFra
     topology, slot = run.settings.topology, run.settings.nic.slot
     lengths = [topology.path_links(*pair) for pair in connections.select(CONNECTION).iter_rows()]
     links, posted, until = pl.col("links"), pl.col("posted_us"), pl.col("until")
-    earliest = posted + links * topology.link_delay
+    earliest = posted + links * topology.delay_range[0]
     first_bit = earliest + (links - 1) * slot
     # A message shorter than a full frame arrives sooner than that.
     start = pl.when(first_bit < until).then(first_bit).otherwise(earliest)

@@ -11,6 +11,7 @@ from spraylab.analysis.phases import completion_times
 from spraylab.analysis.statistics import spread_of_column
 from spraylab.base.summary import JobReport, PhaseReport, Slowdown
 from spraylab.experiment.defaults import Settings
+from spraylab.fabric.round_trips import quickest, switch_time
 from spraylab.formats.units import GBPS_PER_BYTE_US, bytes_per_us
 from spraylab.runs.folder import Run
 
@@ -67,10 +68,15 @@ def ideal_time(settings: Settings, source: int, destination: int, size: int) -> 
     whole, frame = framing.message(size, links), framing.full_frame(links)
     earlier = max(0, size - 1) // framing.mtu
     last = whole - earlier * frame
+    if not topology.is_even:
+        narrowest = min(map(topology.trunk_rate, topology.trunks(source, destination)))
+        rest = max(0, whole - topology.planes * frame) / bytes_per_us(narrowest)
+        return quickest(topology, last).between(source, destination) + rest
     if topology.planes * topology.paths_per_plane(source, destination) == 1:
         on_wire = whole + (links - 1) * (frame if earlier else last)
     else:
         # A short last packet can overtake the full ones on another path.
         full_ones = (-(-earlier // topology.planes) + links - 1) * frame if earlier else 0
         on_wire = max(full_ones, max(last, whole // topology.planes) + (links - 1) * last)
-    return links * topology.link_delay + on_wire / bytes_per_us(topology.link_rate)
+    delay = links * topology.link_delay + switch_time(topology, links)
+    return delay + on_wire / bytes_per_us(topology.link_rate)

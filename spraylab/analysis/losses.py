@@ -11,7 +11,6 @@ from spraylab.analysis.transmissions import sender_groups, transmissions
 from spraylab.base.grouping import grouped
 from spraylab.base.summary import Drops
 from spraylab.experiment.outages import LinkRates
-from spraylab.fabric.names import port_link
 from spraylab.runs.folder import Run
 from spraylab.scenario.faults.outage import Outage
 
@@ -74,13 +73,15 @@ class _LossAttribution:
         )
         self._settings, self._outages = run.settings, run.outages
         self._faults_on = cache(self._find_faults_on)
-        self._port_link = cache(port_link)
+        self._port_link = cache(run.settings.topology.port_link)
         # For each fault that loses frames, its outages in time order.
         self._by_fault = grouped((o.fault, n) for n, o in enumerate(run.outages) if o.loss)
-        link_time = run.settings.topology.link_delay + run.settings.nic.slot
+        least, most = run.settings.topology.delay_range
+        link_time = least + run.settings.nic.slot
         self._link_time = link_time if run.facts["links_are_timed"] else 0
         rates = LinkRates(run.settings, run.outages)
         self._longest_hop = rates.longest_hop
+        self._delay_spread = most - least
         self._longest_slot = 1e6 / run.settings.frames_per_second(1, rates.slowest)
         self._lag = sum(lag["max_us"] for lag in run.facts["lag"].values())
 
@@ -96,7 +97,7 @@ class _LossAttribution:
 
     def suspects(self, source: int, destination: int, ev: int, sent: float) -> list[_Suspect]:
         outages, settings = self._outages, self._settings
-        links = settings.topology.path_links(source, destination)
+        links = settings.topology.most_links(source, destination)
         found = []
         for own, hop in self._faults_on(source, destination, ev):
             region = outages[own[0]].region
@@ -105,7 +106,7 @@ class _LossAttribution:
             # A short frame is ahead of a full one by up to a slot on each link.
             slack = (hop + 1) * settings.nic.slot + self._lag
             queues = links - 1 if region.planes else hop + bool(region.switches)
-            crawl = (hop + 1) * (self._longest_slot - settings.nic.slot)
+            crawl = (hop + 1) * (self._longest_slot - settings.nic.slot + self._delay_spread)
             upcoming = bisect_right(own, unqueued - slack, key=lambda index: outages[index].end)
             for index in own[upcoming : upcoming + 2]:
                 outage = outages[index]
@@ -137,5 +138,6 @@ class _LossAttribution:
         for port, arriving, leaving in self._lossy_ports:
             near, far = self._port_link(port)
             total += arriving * outage.region.holds((far, near))
-            total += leaving * (outage.region.holds((near, far)) or near in outage.region.switches)
+            is_down = near.on_lane(0) in outage.region.switches
+            total += leaving * (is_down or outage.region.holds((near, far)))
         return total

@@ -1,17 +1,13 @@
 """Each phase's span, its hottest port, and how fast it could possibly have been."""
 
-from collections import Counter
-
 import polars as pl
 
+from spraylab.analysis.bound import wire_bound
 from spraylab.analysis.columns import COMPLETION_TIME, CONNECTION
 from spraylab.analysis.queues import hot_ports
 from spraylab.analysis.statistics import jain_fairness, spread_of_column
 from spraylab.base.summary import PhaseReport, Spread
 from spraylab.experiment.defaults import Settings
-from spraylab.fabric.names import port_link
-from spraylab.fabric.topology import Trunk
-from spraylab.formats.units import bytes_per_us
 from spraylab.runs.folder import Run
 from spraylab.workload.collectives import bus_factor
 
@@ -38,9 +34,10 @@ def phase_reports(run: Run) -> list[PhaseReport]:
             _add_end(report, max(members["end_us"]), own, run.settings)
         if index in hottest:
             report.hot_port, report.peak_queue = hottest[index]
-            trunk = topology.trunk(port_link(report.hot_port))
+            trunk = topology.trunk(topology.port_link(report.hot_port))
             pairs = own.select(CONNECTION).unique().iter_rows()
-            report.fan_in = len({pair[0] for pair in pairs if trunk in topology.trunks(*pair)})
+            crossing = (pair for pair in pairs if trunk in topology.trunks_touched(*pair))
+            report.fan_in = len({source for source, _ in crossing})
     return reports
 
 
@@ -60,16 +57,3 @@ def _add_end(report: PhaseReport, end: float, flows: pl.DataFrame, settings: Set
 def completion_times(flows: pl.DataFrame) -> Spread:
     """The spread of the times of those messages that were delivered."""
     return spread_of_column(flows["delivered_us"] - flows["posted_us"])
-
-
-def wire_bound(flows: pl.DataFrame, settings: Settings) -> float:
-    """The busiest link's wire time if each flow were spread evenly over all its paths."""
-    topology, framing = settings.topology, settings.framing
-    load: Counter[Trunk] = Counter()
-    alike = Counter(zip(*(flows[key].to_list() for key in (*CONNECTION, "bytes")), strict=True))
-    for (source, destination, size), count in alike.items():
-        trunks = topology.trunks(source, destination)
-        wire_bytes = count * framing.message(size, len(trunks))
-        for trunk in trunks:
-            load[trunk] += wire_bytes
-    return max(size / bytes_per_us(topology.trunk_rate(trunk)) for trunk, size in load.items())

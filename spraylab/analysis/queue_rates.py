@@ -5,7 +5,6 @@ import math
 import polars as pl
 
 from spraylab.experiment.outages import LinkRates
-from spraylab.fabric.names import port_link
 from spraylab.formats.units import bytes_per_us
 from spraylab.runs.facts import LAG_LIMITS, RATE_TOLERANCE
 from spraylab.runs.folder import Run
@@ -34,7 +33,7 @@ def off_rate_ports(run: Run) -> dict[str, list[str]]:
 
 class _Queue:
     def __init__(self, run: Run, port: str, samples: pl.DataFrame, tolerance: float) -> None:
-        link, settings = port_link(port), run.settings
+        link, settings = run.settings.topology.port_link(port), run.settings
         self._samples, self._settings, self._tolerance = samples, settings, tolerance
         self._rate = bytes_per_us(run.settings.topology.rate(link))
         self._slowdowns = [o for o in run.outages if o.slowdown > 1 and o.region.holds(link)]

@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import polars as pl
 
-from spraylab.fabric.names import port_link
 from spraylab.fabric.topology import Trunk
 from spraylab.runs.folder import Run
 
@@ -52,7 +51,7 @@ def queues_by_phase(run: Run) -> pl.DataFrame:
         .agg(pl.col("delivered_us").fill_null(math.inf).max())
     )
     for phase, source, destination, delivered in ends.collect().iter_rows():
-        for trunk in topology.trunks(source, destination):
+        for trunk in topology.trunks_touched(source, destination):
             key = numbers.setdefault(trunk, len(numbers)), phase
             last_use[key] = max(last_use[key], delivered)
     uses = pl.DataFrame(
@@ -66,7 +65,7 @@ def queues_by_phase(run: Run) -> pl.DataFrame:
     )
     queued = queue_samples(run)
     ports = queued["port"].unique()
-    trunks = [numbers.get(topology.trunk(port_link(port))) for port in ports]
+    trunks = [numbers.get(topology.trunk(topology.port_link(port))) for port in ports]
     return (
         queued.join(pl.DataFrame([ports, pl.Series("trunk", trunks, pl.Int64)]), "port")
         .sort("time_us")

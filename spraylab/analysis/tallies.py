@@ -94,7 +94,7 @@ def placements(run: Run) -> pl.LazyFrame:
     """
     if run.packet_log == "partial":
         return run.scan("placements")
-    framing, links = run.settings.framing, run.settings.topology.path_links
+    framing, links = run.settings.framing, run.settings.topology.most_links
     overheads = pl.LazyFrame(
         [(*pair, framing.overhead(links(*pair))) for pair in connections(run)],
         schema=dict.fromkeys(("source", "destination", "overhead"), pl.Int64),

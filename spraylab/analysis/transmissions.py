@@ -20,7 +20,7 @@ def sender_groups(run: Run) -> list[range]:
                 groups.append(range(first, host))
                 first, rows = host, 0
             rows += count
-    return [*groups, range(first, run.scenario.topology.hosts)]
+    return [*groups, range(first, run.settings.topology.hosts)]
 
 
 def among(column: str, hosts: range) -> pl.Expr:

@@ -98,6 +98,8 @@ class Plugin:
     modules: Modules = field(default_factory=Modules, repr=False, compare=False)
     # What its author should know, though it can run.
     warnings: tuple[str, ...] = ()
+    # A congestion plug-in's receiving half: the same file, with that half's parameters.
+    receiver: "Plugin | None" = None
 
     def load(self, base: type[_Base]) -> type[_Base]:
         """The file's one subclass of `base`, leaving aside those that it only builds on."""

@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 # A frame's kind and fate are stored as positions in these lists.
 FRAME_KINDS: Final = (
     "data", "sack", "nack", "ack", "probe", "port_status", "ev_probe", "endpoint_response", "cnp",
+    "control",
 )  # fmt: skip
 DATA: Final = 0
 SACK: Final = 1
@@ -17,6 +18,7 @@ PORT_STATUS: Final = 5
 EV_PROBE: Final = 6
 ENDPOINT_RESPONSE: Final = 7
 CNP: Final = 8
+CONTROL: Final = 9
 
 FRAME_EVENTS: Final = (
     "sent",
@@ -107,3 +109,5 @@ DROP_COUNTERS: Final = (
     "drop_no_route", "drop_queue_full",
 )  # fmt: skip
 PORT_COUNTERS: Final = ("rx", "tx", "enqueued", "dequeued", "marked", "trimmed", *DROP_COUNTERS)
+# The copies that it has made. A program may lack this one.
+CREATED: Final = "created"

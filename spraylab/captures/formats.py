@@ -51,6 +51,7 @@ FORMATS = {
     "expert-load": Format("moe.expert_load"),
     "hd-moe-routing": Format("moe.hd_moe"),
     "htsim-cm": Format("flows.htsim", units=("time_unit",)),
+    "ns3-flows": Format("flows.ns3"),
     "esft-routing": Format("moe.esft", in_parts=True),
     "chakra": Format("chakra", in_parts=True),
     "nccl-log": Format("nccl.debug_log", in_parts=True),

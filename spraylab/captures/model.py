@@ -92,6 +92,8 @@ class Flows(Capture):
     count: int
     # Each rank's name in the file, where that is not its number.
     names: Sequence[str] = ()
+    # Whether ranks are the node numbers of a topology file, in which switches have some too.
+    by_node_id: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ import typer
 from spraylab.base.errors import SpraylabError
 from spraylab.cli.options import EXIT_FAILED
 
-lab = typer.Typer(help="Six teaching labs, of about an hour each.", no_args_is_help=True)
+lab = typer.Typer(help="Seven teaching labs, of about an hour each.", no_args_is_help=True)
 
 
 @lab.command("list")

@@ -30,9 +30,11 @@ Ping = tuple[int, int, int, int]
 def ping_frame(settings: Settings, ping: Ping, udp_port: int = _DISCARD_PORT) -> bytes:
     """An empty control frame for one path. By default it is to a port that no NIC listens on."""
     source, destination, plane, path = ping
-    paths = settings.topology.paths_per_plane(source, destination)
-    if source == destination or not 0 <= path < paths:
-        raise SpraylabError(f"name two hosts, and one of their paths from 0 to {paths - 1}")
+    paths = settings.topology.choices(source, destination, plane)
+    if source == destination or not 0 <= path <= paths[-1]:
+        raise SpraylabError(f"name two hosts, and one of their paths from 0 to {paths[-1]}")
+    if path not in paths:
+        raise SpraylabError(f"path {path} would cross one of topology.missing_links")
     ev, encoding = addresses.make_ev(plane, path), settings.framing.encoding
     route = addresses.route(settings.topology, source, destination, ev, encoding, udp_port)
     return route.build(DSCP_CONTROL, 0, 0, 0, 0, b"")
@@ -44,8 +46,8 @@ def every_ping(topology: Topology) -> list[Ping]:
     few = topology.planes * sum(topology.paths_per_plane(*pair) for pair in pairs) <= _MOST_PINGS
     pings = []
     for pair, plane in itertools.product(pairs, range(topology.planes)):
-        paths = topology.paths_per_plane(*pair)
-        pings += [(*pair, plane, path) for path in (range(paths) if few else [sum(pair) % paths])]
+        paths = topology.choices(*pair, plane)
+        pings += [(*pair, plane, n) for n in (paths if few else [paths[sum(pair) % len(paths)]])]
     return pings
 
 

@@ -7,8 +7,8 @@ backs off for seconds, whereas an experiment must hear at once that a switch has
 import asyncio
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,10 +17,11 @@ import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_code
 from google.protobuf import text_format
 
-from spraylab.base.entries import Count, Update
+from spraylab.base.entries import Count, Digest, TableEntry, Update, describe_entry
 from spraylab.base.errors import SpraylabError, reported_as
 from spraylab.switch.build import BUNDLED, Build
 from spraylab.switch.errors import RequestError
+from spraylab.switch.p4runtime import externs
 from spraylab.switch.p4runtime.codec import Codec
 from spraylab.switch.patterns import pattern_of
 from spraylab.switch.schema import Schema, find
@@ -96,6 +97,23 @@ class SwitchClient:
                 with self._explaining("writing", updates[start : start + _BATCH]):
                     await self._write_as_primary(messages[start : start + _BATCH])
 
+    async def ask_for_digests(self) -> None:
+        """Have the switch send all of its program's."""
+        with self._explaining("asking for digests"):
+            await self._write_as_primary(externs.digest_subscriptions(self._codec))
+
+    async def digests(self) -> AsyncIterator[Digest]:
+        """Each as it comes, until the switch stops or another client becomes primary."""
+        stream = self._stream
+        with suppress(grpc.RpcError, asyncio.InvalidStateError):
+            while isinstance(message := await stream.read(), p4r.StreamMessageResponse):
+                if message.HasField("digest"):
+                    own = message.digest
+                    ack = p4r.DigestListAck(digest_id=own.digest_id, list_id=own.list_id)
+                    await stream.write(p4r.StreamMessageRequest(digest_ack=ack))
+                    for digest in externs.decode_digests(self._codec, own):
+                        yield digest
+
     async def read_counters(self, cells: Sequence[Cell]) -> list[Count]:
         """Each cell's count, in order. A cell is a counter's name and an index."""
         with self._explaining("reading counters"):
@@ -145,12 +163,16 @@ class SwitchClient:
     def _encode(self, update: Update) -> p4r.Update:
         """Checked here by name, since a switch can complain only of ids."""
         verb, entry = update
+        if not isinstance(entry, TableEntry):
+            return externs.encode_update(self._codec, find(_VERBS, verb, "a verb"), entry)
         table = find(self._codec.schema.tables, entry.table, "a table")
         pattern_of(table, entry.match, entry.priority)
         message = self._codec.encode_key(table, entry.match, entry.priority)
         if verb != "delete":
             call = table.call(entry.action, entry.params)
             message.action.CopyFrom(self._codec.encode_target(table, call))
+            if config := externs.meter_config(entry.meter):
+                message.meter_config.CopyFrom(config)
         return p4r.Update(type=find(_VERBS, verb, "a verb"), entity=p4r.Entity(table_entry=message))
 
     @contextmanager
@@ -178,7 +200,7 @@ def _describe(failure: grpc.RpcError, updates: Sequence[Update]) -> str:
     verb, entry = updates[position]
     others = f" (and {len(error.details) - 1} more)" if len(error.details) > 1 else ""
     return (
-        f"cannot {verb} {dict(entry.match)} in {entry.table}: "
+        f"cannot {verb} {describe_entry(entry)}: "
         f"{first.canonical_code.name}: {first.message}{others}"
     )
 

@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from spraylab.base.entries import TableEntry, Ternary, Update
 from spraylab.base.grouping import grouped
-from spraylab.control.app import ControllerApp
-from spraylab.engines.rerouting import controller_writes
+from spraylab.control.app import ControllerApp, checked_entries
+from spraylab.control.queues import telemetry_entry
+from spraylab.engines.rerouting import Writes, controller_writes
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.topology import Link, Node, Role
 from spraylab.fabric.wiring import Wiring
@@ -90,7 +92,8 @@ def schedule(experiment: Experiment, app: ControllerApp) -> list[Change]:
     updates = _fault_updates(outages, wiring, reboots)
     for switch, own in reboots.items():
         changes += [Reboot(time, switch) for time, active in toggles(own) if active]
-    for time, switch, update in controller_writes(experiment, app, reboots):
+    writes = controller_writes(experiment, app, reboots), _rate_updates(outages, app, reboots)
+    for time, switch, update in chain(*writes):
         updates[time, switch].append(update)
     changes += [TableChange(time, switch, batch) for (time, switch), batch in updates.items()]
     return sorted(changes, key=lambda change: change.time)
@@ -116,7 +119,7 @@ def _sites(outage: Outage, wiring: Wiring) -> Iterator[_Site]:
         if receiver.role is Role.HOST:
             yield _Site(sender, "Egress", wiring.port(sender, receiver))
         else:
-            yield _Site(receiver, "Ingress", wiring.port(receiver, sender))
+            yield _Site(receiver.on_lane(0), "Ingress", wiring.port(receiver, sender))
 
 
 def _fault_updates(
@@ -161,14 +164,34 @@ def _carrier_changes(
             yield CarrierChange(time, port, not active)
 
 
-def _rate_changes(outages: list[Outage], wiring: Wiring) -> Iterator[RateChange]:
-    by_link = grouped(
+def _slowed(outages: list[Outage], wiring: Wiring) -> Mapping[Link, list[Outage]]:
+    return grouped(
         (link, outage)
         for outage in outages
         if outage.slowdown > 1
         for link in _built_links(outage, wiring)
     )
-    for link, own in by_link.items():
+
+
+def _rate_updates(
+    outages: list[Outage], app: ControllerApp, reboots: Mapping[Node, list[Outage]]
+) -> Writes:
+    """A port knows its own rate, and measures its load against that."""
+    fabric = app.fabric
+    for (end, far), own in _slowed(outages, fabric.wiring).items() if fabric.telemetry else ():
+        switch = end.on_lane(0)
+        if end.role is Role.HOST:
+            continue
+        if telemetry_entry(fabric, switch, far) not in checked_entries(app, switch):
+            continue
+        for time, active in timeline(own + reboots.get(switch, [])):
+            if not any(outage.reboots for outage in active):
+                slowdown = math.prod(outage.slowdown for outage in active)
+                yield time, switch, Update("modify", telemetry_entry(fabric, switch, far, slowdown))
+
+
+def _rate_changes(outages: list[Outage], wiring: Wiring) -> Iterator[RateChange]:
+    for link, own in _slowed(outages, wiring).items():
         for time, active in timeline(own):
             slowdown = math.prod(outage.slowdown for outage in active)
             yield RateChange(time, link, wiring.topology.rate(link) / slowdown)

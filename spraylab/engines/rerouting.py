@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from spraylab.base.entries import Update
 from spraylab.control.app import ControllerApp, checked_entries, checked_updates
 from spraylab.experiment.experiment import Experiment
-from spraylab.fabric.topology import Link, Node
+from spraylab.fabric.topology import Link, Node, link_to
 from spraylab.fabric.wiring import Wiring
 from spraylab.scenario.faults.outage import Outage, toggles
 
@@ -53,8 +53,9 @@ def _dead_ports(outages: Iterable[Outage], wiring: Wiring) -> dict[Link, list[Ou
             continue
         region = outage.region
         links = [link for link in region.links if wiring.has(link)]
-        links += [(far, near) for near in region.switches for far in wiring.switches.get(near, ())]
-        for near, far in sorted({*links, *(link[::-1] for link in links)}):
+        links += [link_to(s, far) for s in region.switches for far in wiring.switches.get(s, ())]
+        for end, far in sorted({*links, *(link[::-1] for link in links)}):
+            near = end.on_lane(0)
             if near in wiring.switches and near not in region.switches:
                 ports[near, far].append(outage)
     return ports

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from spraylab.base.entries import Count
-from spraylab.base.records import PORT_COUNTERS
+from spraylab.base.records import CREATED, PORT_COUNTERS
 from spraylab.base.time import microseconds
 from spraylab.engines.sampling import SAMPLED_COUNTERS, Sampler
-from spraylab.fabric.topology import Node, link_name
+from spraylab.fabric.topology import Node, link_name, link_to
 from spraylab.fabric.wiring import Wiring
 from spraylab.runs.spool import Spool
+from spraylab.switch.build import Build, contents
 
 Cells = list[tuple[str, int]]
 
@@ -16,9 +17,10 @@ Cells = list[tuple[str, int]]
 class SwitchTelemetry:
     """One switch's counts from the start of the run, which carry on across its reboots."""
 
-    def __init__(self, switch: Node, wiring: Wiring, spool: Spool) -> None:
+    def __init__(self, switch: Node, wiring: Wiring, spool: Spool, build: Build) -> None:
+        self._counters = [*PORT_COUNTERS, *{CREATED} & contents(build).counters]
         self._spool = spool
-        self._links = {port: (switch, far) for far, port in wiring.switches[switch].items()}
+        self._links = {port: link_to(switch, far) for far, port in wiring.switches[switch].items()}
         self.ports = {port: link_name(link) for port, link in self._links.items()}
         self.sampler = Sampler(self.ports, spool)
         # What to add to each reading so that it counts from the start of the run.
@@ -31,7 +33,7 @@ class SwitchTelemetry:
 
     def total_cells(self) -> Cells:
         """The counter and port of each value in the `totals` that the other methods take."""
-        return [(name, port) for port in self.ports for name in PORT_COUNTERS]
+        return [(name, port) for port in self.ports for name in self._counters]
 
     def set_baseline(self, totals: Sequence[Count]) -> None:
         """Leave out whatever came before the run."""
@@ -64,11 +66,12 @@ class SwitchTelemetry:
 
     def finish(self, totals: Sequence[Count]) -> None:
         """Give the spool a row for each port, from the last reading."""
-        readings, width = self._corrected(self.total_cells(), totals), len(PORT_COUNTERS)
+        readings, width = self._corrected(self.total_cells(), totals), len(self._counters)
         dequeued = PORT_COUNTERS.index("dequeued")
         for index, name in enumerate(self.ports.values()):
             own = readings[index * width : (index + 1) * width]
-            row = (*(count.packets for count in own), own[dequeued].bytes, int(self._rebooted))
+            packets, usual = [count.packets for count in own], len(PORT_COUNTERS)
+            row = (*packets[:usual], own[dequeued].bytes, int(self._rebooted), sum(packets[usual:]))
             self._spool.add_totals(name, row)
 
     def add_pauses(self, pauses: Sequence[tuple[int, int, int]]) -> None:

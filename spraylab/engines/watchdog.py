@@ -1,4 +1,4 @@
-"""Keeps a run whose NICs never give up from going on for ever."""
+"""Keeps a run whose NICs or plug-ins never give up from going on for ever."""
 
 import math
 from collections.abc import Sequence
@@ -31,13 +31,16 @@ def require_time_limit(experiment: Experiment) -> None:
 class Watchdog:
     """Ends a simulation in which nothing has been delivered for long, and nothing will change.
 
-    It acts only with unlimited retries and no `time_limit`.
+    It acts only without a `time_limit`, and then if retries are unlimited or a congestion plug-in
+    can stop a sender.
     """
 
     def __init__(self, experiment: Experiment, hosts: Sequence[Host]) -> None:
         self._hosts = hosts
         self._timeout = picoseconds(experiment.settings.nic.timeout)
-        self._check_at = 0 if _is_unbounded(experiment) else NEVER
+        scenario = experiment.scenario
+        self._may_stop = experiment.may_stop_senders and not scenario.time_limit
+        self._check_at = 0 if _is_unbounded(experiment) or self._may_stop else NEVER
         self._progress = self._moved_at = 0
         # The last time that the fabric changes, as far as is known.
         edges = [time for denial in experiment.denials for time in (denial.start, denial.end)]
@@ -64,8 +67,11 @@ class Watchdog:
         limit = self._moved_at + 4 * outage + _PATIENCE_TIMEOUTS * self._timeout
         if now < limit and min(next_call, next_change) < NEVER:
             return None
+        cause = "the NICs would retry for ever"
+        if self._may_stop:
+            cause = "the congestion plug-in may have stopped its senders for good"
         return Stop(
             StopCause.NO_PROGRESS,
-            f"nothing was delivered after {microseconds(self._moved_at):,.0f} µs, and the NICs "
-            "would retry for ever; set time_limit to wait longer",
+            f"nothing was delivered after {microseconds(self._moved_at):,.0f} µs, and {cause}; set "
+            "time_limit to wait longer",
         )

@@ -1,12 +1,14 @@
 """The settings that follow from a scenario's fabric, where the scenario does not state them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache, partial
 
 from spraylab.control.app import Forwarding, QueuePolicy
 from spraylab.experiment.queues import queue_settings
 from spraylab.fabric.addresses import split_ev
+from spraylab.fabric.round_trips import RoundTrips, switch_time
 from spraylab.fabric.topology import Node, Topology
 from spraylab.formats.units import bytes_per_us
 from spraylab.nic.config import NicConfig, NsccConfig
@@ -16,6 +18,7 @@ from spraylab.scenario.fields import LEAST_INTERVAL
 from spraylab.scenario.schema import Scenario
 from spraylab.switch.lossless import Pfc
 from spraylab.wire import mrc
+from spraylab.wire.extension import extension_bytes
 from spraylab.wire.framing import Encoding, Framing
 
 # The bundled controller apps that never react to a fault.
@@ -25,6 +28,7 @@ _TIMER_UNIT_US = 1.024
 _TIMER_MARGIN = 1.25
 # The keys under `nic` whose defaults follow from the fabric.
 _TIMERS = ("sack_delay", "loss_delay", "timeout", "probe_interval")
+_QUEUE_KEYS = ("buffer", "ecn_min", "ecn_max", "ecn_probability", "last_hop_ecn", "trimming")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,20 @@ class Settings:
     full_frame: int
     sample_interval: float
     widen_samples: bool
+    # None where every connection takes the fabric's one base RTT.
+    _round_trips: RoundTrips | None = field(repr=False, compare=False)
+    _timed: Callable[[float, int, float, float], NicConfig] = field(repr=False, compare=False)
+
+    def nic_between(self, host: int, peer: int) -> NicConfig:
+        """`nic`, with the base RTT and timers of these two hosts' own paths where links differ."""
+        if self._round_trips is None:
+            return self.nic
+        ways = (host, peer), (peer, host)
+        rtt = max(self._round_trips.between(*way) for way in ways)
+        slowest = max(self._round_trips.slowest.between(*way) for way in ways)
+        spread = slowest - self._round_trips.quickest.between(host, peer)
+        links = max(self.topology.most_links(*way) for way in ways)
+        return self._timed(round(rtt, 6), links, round(spread, 6), round(slowest, 6))
 
     @property
     def drops_when_full(self) -> bool:
@@ -57,7 +75,7 @@ class Settings:
         plane, choice = split_ev(ev)
         choices: Sequence[int] = [choice]
         if self.forwarding != "srv6":
-            choices = range(self.topology.paths_per_plane(source, destination))
+            choices = self.topology.choices(source, destination, plane)
         return [self.topology.path(source, destination, plane, choice) for choice in choices]
 
 
@@ -68,22 +86,33 @@ def _interval(time: float) -> float:
 
 def derive(scenario: Scenario) -> Settings:
     """Raises ValueError for keys that contradict each other."""
-    topology, transport = scenario.topology.build(), TRANSPORTS[scenario.transport]
+    topology, transport = _topology(scenario), TRANSPORTS[scenario.transport]
     rate = bytes_per_us(topology.link_rate)
     links = topology.longest_path_links
     forwarding = scenario.forwarding or "srv6"
     encoding: Encoding = scenario.srv6 if forwarding == "srv6" else "ip"
-    framing = Framing(transport.headers, encoding, scenario.nic.mtu)
+    if scenario.telemetry and not transport.takes_tags:
+        raise ValueError(
+            "telemetry, whether the scenario or its selector asks for it, needs transport: mrc; "
+            f"{transport.name} cannot echo a tag"
+        )
+    added = bool(scenario.telemetry), extension_bytes(scenario.nic.data_fields)
+    framing = Framing(transport.headers, encoding, scenario.nic.mtu, *added)
     full_frame, ack_frame = framing.full_frame(links), framing.ack_frame(links)
-    base_rtt = round(links * (2 * topology.link_delay + (full_frame + ack_frame) / rate), 6)
+    round_trips = None if topology.is_even else RoundTrips(topology, full_frame + ack_frame)
+    base_rtt = links * (2 * topology.link_delay + (full_frame + ack_frame) / rate)
+    base_rtt = round(
+        round_trips.longest() if round_trips else base_rtt + 2 * switch_time(topology, links), 6
+    )
     queues, pfc = queue_settings(scenario, topology, rate * base_rtt, framing.longest_frame(links))
     queue_time = queues.buffer / bytes_per_us(
         min([topology.link_rate, *topology.link_rates.values()])
     )
+    timed = partial(_nic_config, scenario, topology, full_frame / rate, queue_time, queues.trimming)
     return Settings(
         topology,
         transport,
-        _nic_config(scenario, topology, base_rtt, full_frame / rate, queue_time, queues.trimming),
+        timed(base_rtt, links, 0.0, base_rtt),
         queues,
         pfc,
         forwarding,
@@ -93,21 +122,35 @@ def derive(scenario: Scenario) -> Settings:
         full_frame,
         scenario.sample_interval or _interval(base_rtt / 4),
         not scenario.sample_interval if scenario.widen_samples is None else scenario.widen_samples,
+        round_trips,
+        cache(timed),
     )
+
+
+def _topology(scenario: Scenario) -> Topology:
+    """Switches that choose for themselves take no detours."""
+    shape = scenario.topology
+    if shape.links and scenario.forwarding not in (None, "srv6"):
+        shape = shape.model_copy(update={"detour": 0})
+    return shape.build()
 
 
 def _nic_config(
     scenario: Scenario,
     topology: Topology,
-    base_rtt: float,
     slot: float,
     queue_time: float,
     trimming: bool,
+    base_rtt: float,
+    links: int,
+    rtt_spread: float,
+    slowest_rtt: float,
 ) -> NicConfig:
+    """`slowest_rtt` includes any spare paths, which the timers must allow for."""
     spec = scenario.nic
     sack_delay = spec.sack_delay or _interval(base_rtt / 2)
     # The longest that an undamaged packet can wait for its SACK: every queue on its way is full.
-    longest_rtt = round(base_rtt + (topology.longest_path_links - 1) * queue_time + sack_delay, 3)
+    longest_rtt = round(slowest_rtt + (links - 1) * queue_time + sack_delay, 3)
     least_timeout = _TIMER_MARGIN * max(longest_rtt, spec.loss_delay or 0)
     doublings = math.ceil(math.log2(least_timeout / _TIMER_UNIT_US))
     timeout = spec.timeout or _TIMER_UNIT_US * 2.0**doublings
@@ -118,7 +161,7 @@ def _nic_config(
     tick = mrc.TICK_US * 2.0 ** max(0, math.ceil(math.log2(16 * longest_rtt / mrc.TICK_US / 2**16)))
     target = spec.nscc.target_delay or _interval(base_rtt * (0.75 if trimming else 1))
     nscc = spec.nscc.model_dump(exclude={"target_delay"})
-    taken = {field.name for field in fields(NicConfig)} - {*_TIMERS, "nscc", "mpr", "memory_rate"}
+    taken = {own.name for own in fields(NicConfig)} - {*_TIMERS, "nscc", "mpr", "memory_rate"}
     return NicConfig(
         **{key: value for key, value in spec if key in taken},
         port_rates=(bytes_per_us(topology.link_rate),) * topology.planes,
@@ -132,43 +175,46 @@ def _nic_config(
         tail_delay=max(loss_delay / 2, loss_delay - base_rtt),
         timeout=timeout,
         probe_interval=spec.probe_interval or _interval(4 * base_rtt),
-        ordered=scenario.forwarding not in ("spray", "flowlet"),
+        ordered=scenario.forwarding not in ("spray", "flowlet", "adaptive"),
+        rtt_spread=rtt_spread,
+        signals=tuple(scenario.telemetry),
         nscc=NsccConfig(target, quick_adapt_delay=math.inf if trimming else 4 * target, **nscc),
     )
+
+
+def name_plugins(scenario: Scenario) -> Scenario:
+    """The same scenario, with the default for each plug-in that it does not name."""
+    transport = TRANSPORTS[scenario.transport]
+    names = {key: getattr(transport, key) for key in ("selector", "congestion", "loss_detector")}
+    names["controller"] = STATIC_SRV6 if scenario.forwarding in (None, "srv6") else STATIC_ECMP
+    named = {key: {"name": name, **(getattr(scenario, key) or {})} for key, name in names.items()}
+    return scenario.model_copy(update=named)
 
 
 def fill(scenario: Scenario, settings: Settings | None = None) -> Scenario:
     """The same scenario with every derived value written in, so that it outlives the defaults."""
     settings = settings or derive(scenario)
-    plugins = {
-        "selector": settings.transport.selector,
-        "congestion": settings.transport.congestion,
-        "loss_detector": settings.transport.loss_detector,
-        "controller": STATIC_SRV6 if settings.forwarding == "srv6" else STATIC_ECMP,
-    }
     nic, topology = settings.nic, settings.topology
     nscc = scenario.nic.nscc.model_copy(update={"target_delay": nic.nscc.target_delay})
-    shape = {
-        "hosts_per_leaf": topology.hosts_per_leaf,
-        "spines": topology.spines,
-        "cores": topology.cores or None,
-    }
+    # Where links differ, so do the connections' timers.
+    timers = (
+        {"nscc": nscc} | {key: getattr(nic, key) for key in _TIMERS} if topology.is_even else {}
+    )
+    shape: dict[str, int | None] = {"hosts": topology.hosts, "planes": topology.planes}
+    if topology.is_clos:
+        shape |= {key: getattr(topology, key) for key in ("hosts_per_leaf", "spines")}
+        shape["cores"] = topology.cores or None
     pfc = settings.pfc
-    switch = vars(settings.queues) | {"pfc": bool(pfc), "flowlet_gap": settings.flowlet_gap}
+    switch = {key: getattr(settings.queues, key) for key in _QUEUE_KEYS}
+    switch |= {"pfc": bool(pfc), "flowlet_gap": settings.flowlet_gap}
     if pfc:
         switch |= {"pfc_pause": pfc.pause, "pfc_resume": pfc.resume}
-    return scenario.model_copy(
+    return name_plugins(scenario).model_copy(
         update={
-            **{
-                key: {"name": name, **(getattr(scenario, key) or {})}
-                for key, name in plugins.items()
-            },
             "forwarding": settings.forwarding,
             "topology": scenario.topology.model_copy(update=shape),
             "switch": scenario.switch.model_copy(update=switch),
-            "nic": scenario.nic.model_copy(
-                update={"nscc": nscc} | {key: getattr(nic, key) for key in _TIMERS}
-            ),
+            "nic": scenario.nic.model_copy(update=timers),
             "sample_interval": settings.sample_interval,
             "widen_samples": settings.widen_samples,
         }

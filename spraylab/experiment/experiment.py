@@ -1,23 +1,27 @@
 """Everything that follows from a scenario, worked out once for whichever engine runs it."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 
 from spraylab.base import bundle
 from spraylab.base.plugins import Modules, Plugin
 from spraylab.control.app import ControllerApp, Fabric
+from spraylab.control.queues import CONFIGURE_IN_FULL, MEASURE
 from spraylab.experiment import defaults, plugins
 from spraylab.experiment.jobs import TrafficPlan, plan_traffic
 from spraylab.experiment.outages import LinkRates, all_outages
 from spraylab.fabric.addresses import draw_evs, split_ev
 from spraylab.fabric.names import find_link
 from spraylab.fabric.region import Denial
-from spraylab.fabric.topology import Link, Role, lower_first
+from spraylab.fabric.topology import Link, Role, hops, lower_first
 from spraylab.fabric.wiring import Wiring
 from spraylab.nic.config import Policies
+from spraylab.nic.congestion import WindowController
 from spraylab.scenario.faults.outage import Outage
+from spraylab.scenario.fields import under
 from spraylab.scenario.schema import Scenario
-from spraylab.switch.build import Build, find_build
+from spraylab.switch.build import Build, contents, find_build
 from spraylab.workload.layout import Layout
 from spraylab.workload.program import RankProgram
 
@@ -34,11 +38,15 @@ class Experiment:
         """Unless `whole_fabric`, only the links that the job's paths cross are wired."""
         self._whole_fabric = whole_fabric
         self.given = scenario
+        self.plugin_modules = Modules()
+        self._plugins: dict[str, Plugin | None] = {}
+        self.scenario = defaults.name_plugins(scenario)
+        selector = self.plugin("selector")
+        assert selector
+        scenario = plugins.with_demands(scenario, selector, self.plugin("congestion"))
         self.settings = defaults.derive(scenario)
         self.scenario = defaults.fill(scenario, self.settings)
         self.topology = self.settings.topology
-        self.plugin_modules = Modules()
-        self._plugins: dict[str, Plugin | None] = {}
 
     @cached_property
     def job(self) -> TrafficPlan:
@@ -71,6 +79,12 @@ class Experiment:
         """The switches and links that an engine builds, with their port numbers."""
         return Wiring(self.topology, None if self._whole_fabric else self._links_in_use())
 
+    def peers_of(self, host: int) -> Collection[int]:
+        """The hosts that it may ever send to. At the prompt, that is any other."""
+        if self._whole_fabric:
+            return [other for other in self.wiring.hosts if other != host]
+        return self.programs[host].peers if host in self.programs else ()
+
     @property
     def path_count(self) -> int:
         """A connection's most paths."""
@@ -78,23 +92,29 @@ class Experiment:
 
     def _links_in_use(self) -> list[Link]:
         topology, scenario = self.topology, self.scenario
-        hops: set[Link] = set()
+        used: set[Link] = set()
+        if not topology.is_clos and self.settings.forwarding != "srv6":
+            # After a failure, any link may be on a route.
+            used.update(link for link in topology.links() if link[0].role is not Role.HOST)
         # Switches that choose for themselves may take any path between two leaves.
         most = self.path_count if self.settings.forwarding == "srv6" else _EVERY_PATH
         # The pairs of leaves that have all their paths already.
-        joined: set[tuple[int, int]] = set()
-        leaves = {host: topology.leaf_of(host, 0).number for host in self.programs}
+        joined: set[tuple[object, object]] = set()
+        planes = range(topology.planes)
+        # All the planes of a Clos group their hosts alike.
+        distinct = planes[:1] if topology.is_clos else planes
+        leaves = {h: tuple(topology.leaf_of(h, p).number for p in distinct) for h in self.programs}
         for host, program in self.programs.items():
-            hops.update(topology.host_link(host, plane) for plane in range(topology.planes))
+            used.update(topology.host_link(host, plane) for plane in planes)
             for peer in program.peers:
                 if (leaves[host], leaves[peer]) in joined:
                     continue
                 evs = draw_evs(topology, host, peer, most, scenario.seed)
-                if len(evs) == topology.planes * topology.paths_per_plane(host, peer):
+                if len(evs) == sum(len(topology.choices(host, peer, p)) for p in planes):
                     joined.add((leaves[host], leaves[peer]))
                 for ev in evs:
-                    hops.update(pairwise(topology.switches_on(host, peer, *split_ev(ev))))
-        return sorted({lower_first(hop) for hop in hops})
+                    used.update(hops(topology.switches_on(host, peer, *split_ev(ev))))
+        return sorted({lower_first(hop) for hop in used})
 
     @cached_property
     def link_rates(self) -> LinkRates:
@@ -129,8 +149,17 @@ class Experiment:
     def plugin(self, key: str) -> Plugin | None:
         """The one that this key names, or None if it is built in. Asking runs the user's file."""
         if key not in self._plugins:
-            self._plugins[key] = plugins.find_plugin(self.scenario, key, self.plugin_modules)
+            with under(key):
+                self._plugins[key] = plugins.find_plugin(self.scenario, key, self.plugin_modules)
         return self._plugins[key]
+
+    @property
+    def may_stop_senders(self) -> bool:
+        """Whether the congestion plug-in has a receiver half or a timer, with which to wait."""
+        plugin = self.plugin("congestion")
+        if plugin is None or not plugin.defines(WindowController):
+            return False
+        return bool(plugin.receiver) or plugins.overrides(plugin, WindowController, "expire")
 
     @property
     def plugins(self) -> dict[str, Plugin]:
@@ -140,9 +169,9 @@ class Experiment:
     @cached_property
     def policies(self) -> Policies:
         """The plug-ins that a NIC is given."""
-        return Policies(
-            self.plugins["selector"], self.plugin("congestion"), self.plugins["loss_detector"]
-        )
+        congestion, own = self.plugin("congestion"), self.plugins
+        receiver = congestion.receiver if congestion else None
+        return Policies(own["selector"], congestion, own["loss_detector"], receiver)
 
     @property
     def plugin_files(self) -> list[str]:
@@ -150,17 +179,35 @@ class Experiment:
         plugins = self.plugins.values()
         return [str(file) for own in plugins for file in (own.path, *own.imports().values())]
 
+    def _deaf_hooks(self) -> list[str]:
+        own = self.plugins
+        return plugins.deaf_hooks(self.scenario, own["selector"], own.get("congestion"))
+
     @property
     def warnings(self) -> list[str]:
         """What is known before the run, and might make it other than was meant."""
         own = (warning for plugin in self.plugins.values() for warning in plugin.warnings)
-        return list(dict.fromkeys([*self.given.warnings, *own]))
+        return list(dict.fromkeys([*self.given.warnings, *own, *self._deaf_hooks()]))
 
     def new_controller(self, dilation: float = 1.0) -> ControllerApp:
         """An app that has heard of no event yet."""
-        settings = self.settings
-        gap = settings.flowlet_gap * dilation
-        fabric = Fabric(self.wiring, settings.queues, settings.forwarding, gap, self.scenario.seed)
+        settings, scenario, queues = self.settings, self.scenario, self.settings.queues
+        if CONFIGURE_IN_FULL not in contents(self.build).actions:
+            # An older program trims a plug-in's fields off, which a receiver must allow for.
+            queues = replace(queues, extension=0)
+        fabric = Fabric(
+            wiring=self.wiring,
+            queues=queues,
+            forwarding=settings.forwarding,
+            flowlet_gap=settings.flowlet_gap * dilation,
+            seed=scenario.seed,
+            dilation=dilation,
+            adaptive=scenario.switch.adaptive,
+            staleness=scenario.switch.staleness * dilation,
+            telemetry=bool(scenario.telemetry) and MEASURE in contents(self.build).actions,
+            base_rtt=settings.nic.base_rtt,
+            frame=settings.full_frame,
+        )
         return self.plugins["controller"].make(ControllerApp, fabric)
 
     @cached_property

@@ -23,6 +23,9 @@ def idle_keys(filled: Scenario) -> Iterator[str]:
 
 def _needs(scenario: Scenario) -> list[tuple[str, bool, list[str]]]:
     forwarding = scenario.forwarding
+    is_adaptive = forwarding == "adaptive"
+    has_flowlets = "flowlet" in (forwarding, is_adaptive and scenario.switch.adaptive)
+    has_nscc = bool((scenario.congestion or {}).get(NSCC))
     congestion, app = ((own or {})["name"] for own in (scenario.congestion, scenario.controller))
     return [
         *(
@@ -30,11 +33,18 @@ def _needs(scenario: Scenario) -> list[tuple[str, bool, list[str]]]:
             for name, own in TRANSPORTS.items()
         ),
         ("transport: mrc", scenario.transport == "mrc", ["loss_detector"]),
-        ("congestion: nscc", congestion == NSCC, [f"nic.nscc.{k}" for k in NsccSpec.model_fields]),
+        (
+            "congestion: nscc",
+            congestion == NSCC or has_nscc,
+            [f"nic.nscc.{k}" for k in NsccSpec.model_fields],
+        ),
         ("nic.memory_rate", bool(scenario.nic.memory_rate), ["nic.receive_buffer"]),
         ("forwarding: srv6", forwarding == "srv6", ["srv6"]),
-        ("forwarding: flowlet", forwarding == "flowlet", ["switch.flowlet_gap"]),
+        ("forwarding: flowlet", has_flowlets, ["switch.flowlet_gap"]),
+        ("forwarding: adaptive", is_adaptive, ["switch.adaptive", "switch.staleness"]),
+        ("switch.shared_buffer", bool(scenario.switch.shared_buffer), ["switch.alpha"]),
         ("switch.pfc", bool(scenario.switch.pfc), ["switch.pfc_pause", "switch.pfc_resume"]),
         ("a controller that reacts", app not in defaults.STATIC_APPS, ["convergence"]),
+        ("forwarding: srv6", forwarding == "srv6", ["topology.detour"]),
         ("topology.gpus_per_node", scenario.topology.gpus_per_node > 1, ["rail_forwarding"]),
     ]

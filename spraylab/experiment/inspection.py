@@ -68,7 +68,7 @@ def _operations(capture: Capture) -> dict[str, dict[str, int]]:
 
 def _moe(capture: Routing | ExpertLoad, scenario: Scenario) -> dict[str, Any]:
     """Of the whole capture, with experts in consecutive blocks and tokens dealt in turn."""
-    ranks = scenario.ranks or scenario.topology.hosts
+    ranks = scenario.ranks or scenario.topology.build().hosts
     owners = experts.in_blocks(capture.experts, ranks)
     layers = []
     for layer in capture.layers:

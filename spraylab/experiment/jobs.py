@@ -24,6 +24,7 @@ class TrafficPlan:
 
 def plan_traffic(scenario: Scenario, topology: Topology, *, limited: bool = True) -> TrafficPlan:
     """Unless `limited`, the job may have more messages than could be run."""
+    scenario = scenario.model_copy(update={"traffic": [t.on(topology) for t in scenario.traffic]})
     policy = scenario.placement
     room = scenario.ranks or topology.hosts
     if isinstance(policy, list):

@@ -10,6 +10,7 @@ from spraylab.experiment.provenance import changed_inputs
 from spraylab.scenario.fields import KeyedError, under
 from spraylab.scenario.reading import Settings, read_scenario
 from spraylab.scenario.schema import Scenario
+from spraylab.switch.build import find_build
 
 
 def load_experiment(name: str | Path = "default", settings: Settings = ()) -> Experiment:
@@ -17,7 +18,7 @@ def load_experiment(name: str | Path = "default", settings: Settings = ()) -> Ex
     scenario, document, run = read_scenario(name, settings)
     try:
         with under():
-            experiment = Experiment(_with_forwarding(scenario))
+            experiment = Experiment(_with_forwarding(_compiled(scenario)))
         check(experiment)
     except KeyedError as error:
         raise document.error(error.keys, str(error)) from None
@@ -40,6 +41,14 @@ def load_scenario(name: str | Path = "default", settings: Settings = ()) -> Scen
     from the fabric, such as timers, are left open in the result.
     """
     return load_experiment(name, settings).given
+
+
+def _compiled(scenario: Scenario) -> Scenario:
+    """P4 source is compiled once, here, so that no other process of the run needs p4c."""
+    if not scenario.p4:
+        return scenario
+    with under("p4"):
+        return scenario.model_copy(update={"p4": str(find_build(scenario.p4).json)})
 
 
 def _with_forwarding(scenario: Scenario) -> Scenario:

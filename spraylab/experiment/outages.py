@@ -28,7 +28,7 @@ class LinkRates:
         self.slowest = min(self._rates)
         # The microseconds that a full frame takes through a full queue and over the slowest link.
         size = settings.queues.buffer + settings.full_frame
-        self.longest_hop = size / bytes_per_us(self.slowest) + topology.link_delay
+        self.longest_hop = size / bytes_per_us(self.slowest) + topology.delay_range[1]
 
     def rounding_error(self, dilation: float) -> float:
         """The largest relative error, should every port send a whole number of frames a second."""

@@ -1,7 +1,7 @@
 """Finds the plug-ins that a scenario names, and reads their parameters. Each raises ValueError."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -17,10 +17,15 @@ from spraylab.control.app import ControllerApp
 from spraylab.experiment.hooks import check_hooks
 from spraylab.formats import units
 from spraylab.formats.source import read_small
+from spraylab.nic.congestion import WindowController
 from spraylab.nic.loss_detector import LossDetector
+from spraylab.nic.receiver import Receiver
 from spraylab.nic.selector import Selector
 from spraylab.nic.transports import TRANSPORTS
+from spraylab.scenario.fields import KeyedError
 from spraylab.scenario.schema import Scenario
+from spraylab.wire.extension import MOST_FIELDS
+from spraylab.wire.tag import SIGNALS
 
 # NSCC is part of MRC, and is set under `nic.nscc`.
 NSCC = "nscc"
@@ -70,10 +75,62 @@ def find_plugin(scenario: Scenario, key: str, modules: Modules | None = None) ->
                 raise ValueError(
                     f"{path.name} is for {other.name}, and the transport is {transport.name}"
                 )
-    made: type = plugin.load(base)
-    warnings = check_hooks(plugin, made, base)
+    halves: dict[type, type] = {base: plugin.load(base)}
+    if key == "congestion" and plugin.defines(Receiver):
+        if base is not WindowController:
+            raise ValueError(f"{path.name} has a Receiver, which works only with MRC")
+        halves[Receiver] = plugin.load(Receiver)
+    warnings = tuple(w for own, made in halves.items() for w in check_hooks(plugin, made, own))
     with plugin.modules.imported():
-        return replace(plugin, parameters=_parameters(made, given), warnings=warnings)
+        own, *others = _parameters(list(halves.values()), given)
+    receiver = replace(plugin, parameters=others[0]) if others else None
+    return replace(plugin, parameters=own, warnings=warnings, receiver=receiver)
+
+
+def with_demands(scenario: Scenario, selector: Plugin, congestion: Plugin | None) -> Scenario:
+    """Writes in what these want of each data packet, since its size decides many defaults."""
+    askers: dict[str, tuple[Plugin, Any]] = {"selector": (selector, Selector)}
+    fields = None
+    if congestion and congestion.defines(WindowController):
+        askers["congestion"] = congestion, WindowController
+        count = congestion.load(WindowController).data_fields
+        if type(count) is not int or not 0 <= count <= MOST_FIELDS:
+            raise KeyedError(("congestion",), f"data_fields must be from 0 to {MOST_FIELDS}")
+        fields = count if count or congestion.receiver else None
+    signals = list(scenario.telemetry)
+    for key, (plugin, base) in askers.items():
+        # A plug-in that hears no tags may have an attribute of this name for its own ends.
+        hears = overrides(plugin, base, "on_tag") or overrides(plugin, base, "on_notice")
+        wanted = plugin.load(base).telemetry if hears else ()
+        for name in wanted if isinstance(wanted, list | tuple) else [wanted]:
+            if not isinstance(name, str) or name not in SIGNALS:
+                hint = suggest(str(name), SIGNALS)
+                raise KeyedError((key,), f"telemetry is a list of signals, not {name!r}; {hint}")
+            signals.append(name)
+    nic = scenario.nic.model_copy(update={"data_fields": fields})
+    return scenario.model_copy(update={"telemetry": list(dict.fromkeys(signals)), "nic": nic})
+
+
+def overrides(plugin: Plugin, base: Any, hook: str) -> bool:
+    """Whether the plug-in's class has that hook of its own."""
+    return getattr(plugin.load(base), hook) is not getattr(base, hook)
+
+
+def deaf_hooks(scenario: Scenario, selector: Plugin, congestion: Plugin | None) -> list[str]:
+    """Warnings of hooks that nothing in this run would call."""
+    no_tags = not scenario.telemetry and "name the signals in the class's `telemetry`"
+    hooks: list[tuple[Plugin, type, str, str | bool]] = [(selector, Selector, "on_tag", no_tags)]
+    if congestion and congestion.defines(WindowController):
+        alone = not congestion.receiver and "the file has no Receiver"
+        no_fields = scenario.nic.data_fields is None and "set the class's `data_fields`"
+        own = {"on_tag": no_tags, "write_fields": no_fields}
+        own |= {"on_control": alone, "on_sack_fields": alone}
+        hooks += [(congestion, WindowController, *item) for item in own.items()]
+    return [
+        f"{plugin.path}: {hook} is never called: {reason}"
+        for plugin, base, hook, reason in hooks
+        if reason and overrides(plugin, base, hook)
+    ]
 
 
 def imports(scenario: Scenario) -> dict[str, Path]:
@@ -83,16 +140,24 @@ def imports(scenario: Scenario) -> dict[str, Path]:
     return {name: path for plugin in found for name, path in plugin.imports().items()}
 
 
-def _parameters(made: type, given: Mapping[str, Any]) -> dict[str, Any]:
+def _parameters(halves: Sequence[type], given: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """For each class of a plug-in, those that its `__init__` names."""
     # The first argument is the NIC's or the fabric's.
-    known = {
-        name: parameter
-        for name, parameter in list(inspect.signature(made).parameters.items())[1:]
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-    for name in given.keys() - known.keys():
-        hint = suggest(name, known) if known else "it takes none"
-        raise ValueError(f"{made.__name__} has no parameter {name!r}; {hint}")
+    signatures = (list(inspect.signature(made).parameters.items())[1:] for made in halves)
+    each = [
+        {n: p for n, p in own if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        for own in signatures
+    ]
+    names = {name for known in each for name in known}
+    for name in given.keys() - names:
+        hint = suggest(name, names) if names else "it takes none"
+        raise ValueError(f"{halves[0].__name__} has no parameter {name!r}; {hint}")
+    return [_converted(made, known, given) for made, known in zip(halves, each, strict=True)]
+
+
+def _converted(
+    made: type, known: Mapping[str, inspect.Parameter], given: Mapping[str, Any]
+) -> dict[str, Any]:
     for name, parameter in known.items():
         if parameter.default is parameter.empty and name not in given:
             raise ValueError(f"{made.__name__} needs the parameter {name!r}")
@@ -101,6 +166,7 @@ def _parameters(made: type, given: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: _convert(name, value, hints.get(name) or _type_of(known[name].default))
         for name, value in given.items()
+        if name in known
     }
 
 

@@ -1,7 +1,9 @@
 """What a fabric is made of, and how much one failure costs. Arithmetic only: any size will do."""
 
+from collections import Counter
 from dataclasses import dataclass
 
+from spraylab.fabric.graph import Graph
 from spraylab.fabric.topology import Role, Topology
 
 _OPTIC_RATE = 800e9
@@ -41,11 +43,14 @@ class Design:
 
 def describe(topology: Topology) -> Design:
     """Count a topology's parts, without building any of them."""
+    if isinstance(topology, Graph):
+        return _describe_graph(topology)
     planes, spines, cores, pods = topology.planes, topology.spines, topology.cores, topology.pods
     downlinks = min(topology.hosts // topology.rails, topology.hosts_per_leaf)
     pod_leaves = min(topology.leaves, topology.leaves_per_pod or topology.leaves)
     switches = planes * sum(topology.count(role) for role in Role if role is not Role.HOST)
     links = planes * (topology.hosts + topology.leaves * spines + pods * cores)
+    links -= len(topology.missing_links)
     bandwidth = links * topology.link_rate
     bandwidth += sum(rate - topology.link_rate for rate in topology.link_rates.values())
     optics = 2 * bandwidth / _OPTIC_RATE
@@ -67,7 +72,7 @@ def describe(topology: Topology) -> Design:
         links=links,
         optics_800g=optics,
         switch_hops=topology.longest_path_links - 1,
-        paths=planes * topology.paths_per_plane(0, topology.hosts - 1),
+        paths=_paths(topology, 0, topology.hosts - 1),
         oversubscription=max(ratios, default=None),
         switches_per_nic=switches / topology.hosts,
         optics_per_nic=optics / topology.hosts,
@@ -79,4 +84,31 @@ def describe(topology: Topology) -> Design:
             spine=1 / (planes * spines) if spines else None,
             core=1 / (planes * cores) if cores else None,
         ),
+    )
+
+
+def _paths(topology: Topology, source: int, destination: int) -> int:
+    return sum(len(topology.choices(source, destination, p)) for p in range(topology.planes))
+
+
+def _describe_graph(graph: Graph) -> Design:
+    """What one failure between its switches costs depends on which, so none is given."""
+    ports = Counter(end.on_lane(0) for link in graph.edges for end in link)
+    optics = 2 * sum(map(graph.rate, graph.edges)) / _OPTIC_RATE
+    switches, share = graph.switches.values(), 1 / graph.planes
+    return Design(
+        nics=graph.hosts,
+        nic_gbps=graph.planes * graph.link_rate / 1e9,
+        planes=graph.planes,
+        tiers=len({switch.role for switch in switches}),
+        switches=len(switches),
+        radix=max(ports.values()),
+        links=len(graph.edges),
+        optics_800g=optics,
+        switch_hops=graph.longest_path_links - 1,
+        paths=_paths(graph, *graph.most_distant),
+        oversubscription=None,
+        switches_per_nic=len(switches) / graph.hosts,
+        optics_per_nic=optics / graph.hosts,
+        capacity_lost=CapacityLost(share, None, None, share, None, None),
     )

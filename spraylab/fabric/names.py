@@ -1,9 +1,10 @@
 """Finds the part of a fabric that a name stands for. Each raises ValueError if there is none."""
 
 import re
-from functools import lru_cache
 
-from spraylab.fabric.topology import Link, Node, Role, Topology, lower_first
+from spraylab.base.errors import counted, suggest
+from spraylab.fabric.graph import Graph
+from spraylab.fabric.topology import Link, Node, Role, Topology, link_name, lower_first
 
 _SWITCH_ROLES = (Role.LEAF, Role.SPINE, Role.CORE)
 
@@ -14,7 +15,14 @@ def find_plane(topology: Topology, name: str) -> int:
 
 
 def find_switch(topology: Topology, name: str) -> Node:
-    """The switch with a name such as `p0l3`: its plane, then a leaf, spine or core."""
+    """The switch with a name such as `p0l3`: its plane, then a leaf, spine or core.
+
+    A graph's switches have the names that its links gave them.
+    """
+    if isinstance(topology, Graph):
+        if (node := topology.switch_named(name)) is None:
+            raise ValueError(f"no switch {name!r}; {suggest(name, topology.switches)}")
+        return node
     match = re.fullmatch(r"p(\d+)([lsc])(\d+)", name)
     if match:
         node = Node(Role(match[2]), int(match[1]), int(match[3]))
@@ -40,22 +48,10 @@ def _find_numbered(name: str, noun: str, count: int) -> int:
     return int(match[1])
 
 
-def port_link(name: str) -> Link:
-    """The link that a run's tables name a port by. Unlike `find_link`, it checks nothing."""
-    near, far = map(_node, name.split("-"))
-    plane = near.plane or far.plane
-    return Node(near.role, plane, near.number), Node(far.role, plane, far.number)
-
-
-@lru_cache(maxsize=1 << 14)
-def _node(name: str) -> Node:
-    """A host's name has no plane, so it is put in the first."""
-    plane, role, number = re.split("([hlsc])", name)
-    return Node(Role(role), int(plane[1:] or 0), int(number))
-
-
 def find_link(topology: Topology, name: str) -> Link:
     """A link by its two ends, in the order written."""
+    if isinstance(topology, Graph):
+        return _find_in_graph(topology, name)
     ends = [end.strip() for end in name.split("-")]
     switches = {end: find_switch(topology, end) for end in ends if not end.startswith("h")}
     if len(ends) != 2 or not switches:
@@ -65,8 +61,32 @@ def find_link(topology: Topology, name: str) -> Link:
         switches.get(end) or Node(Role.HOST, plane, find_host(topology, end)) for end in ends
     )
     lower, upper = lower_first((first, second))
+    if (lower, upper) in topology.missing_links:
+        raise ValueError(f"no link {name!r}; it is one of topology.missing_links")
     if not topology.joins(lower, upper):
         above = topology.above(lower)
         uplinks = " to ".join(dict.fromkeys(map(str, above[:1] + above[-1:]))) or "nothing"
         raise ValueError(f"no link {name!r}; in that plane {lower} goes up to {uplinks}")
     return first, second
+
+
+def _find_in_graph(graph: Graph, name: str) -> Link:
+    ends, _, lane = name.replace(" ", "").partition("#")
+    # A switch's own name may have been written with hyphens too.
+    for hyphen in re.finditer("-", ends):
+        names = ends[: hyphen.start()], ends[hyphen.end() :]
+        switches = {end: node for end in names if (node := graph.switch_named(end))}
+        if switches and all(end in switches or re.fullmatch(r"h\d+", end) for end in names):
+            plane = next(iter(switches.values())).plane
+            number = int(lane) - 1 if lane.isdecimal() else -len(lane)
+            first, second = (
+                switches.get(end) or Node(Role.HOST, plane, find_host(graph, end)) for end in names
+            )
+            if not 0 <= number < graph.lanes(first, second):
+                raise ValueError(
+                    f"no link {name!r}; {first} has "
+                    f"{counted(graph.lanes(first, second), 'link')} to {second}"
+                )
+            return first.on_lane(number), second.on_lane(number)
+    example = link_name(graph.edges[-1])
+    raise ValueError(f"{name!r} is not a link; name its two ends, as in {example}")

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
-from spraylab.fabric.topology import Link, Node
+from spraylab.fabric.topology import Link, Node, hops
 
 
 @dataclass(frozen=True)
@@ -19,11 +18,12 @@ class Region:
 
     def holds(self, hop: Link) -> bool:
         """Whether a frame enters the region on this link."""
-        return hop in self.links or hop[1] in self.switches or hop[1].plane in self.planes
+        far = hop[1].on_lane(0)
+        return hop in self.links or far in self.switches or far.plane in self.planes
 
     def first_hop(self, path: Sequence[Node]) -> int | None:
         """How far along a path the region lies, or None if the path misses it."""
-        return next((n for n, hop in enumerate(pairwise(path)) if self.holds(hop)), None)
+        return next((n for n, hop in enumerate(hops(path)) if self.holds(hop)), None)
 
     def first_hop_of_any(self, paths: Iterable[Sequence[Node]]) -> int | None:
         """The same, for the first of these paths that does not miss it."""

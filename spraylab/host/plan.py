@@ -1,8 +1,8 @@
 """What a host is told before it starts, and the connections that follow from that."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from spraylab.fabric import addresses
 from spraylab.fabric.region import Denial
@@ -36,6 +36,8 @@ class HostPlan:
     # For each port, how many bytes of each frame to capture.
     snaps: Sequence[int]
     seed: int
+    # Where links differ: for each peer, `nic` with the times of the paths between the two.
+    timings: Mapping[int, NicConfig] = field(default_factory=dict)
 
 
 def evs_to(plan: HostPlan, peer: int) -> list[int]:
@@ -62,4 +64,5 @@ def peer_setup(plan: HostPlan, peer: int) -> PeerSetup:
         send_psn=first_psn(host, peer),
         receive_psn=first_psn(peer, host),
         routes=routes,
+        config=plan.timings.get(peer),
     )

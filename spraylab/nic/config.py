@@ -56,6 +56,9 @@ class NicConfig:
     port_status: bool
     ordered: bool  # whether the packets of one path keep their order
     nscc: NsccConfig
+    signals: tuple[str, ...] = ()  # of telemetry, which data packets ask for in turn
+    data_fields: int | None = None  # of a plug-in's, on each; None for no extension header
+    rtt_spread: float = 0.0  # by how much the quickest path's idle RTT is below `base_rtt`
 
 
 class Policies(NamedTuple):
@@ -65,6 +68,8 @@ class Policies(NamedTuple):
     # None for NSCC.
     congestion: Plugin | None
     loss_detector: Plugin
+    # The congestion plug-in's receiving half, of which the whole NIC gets one.
+    receiver: Plugin | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +85,8 @@ class PeerSetup:
     routes: Sequence[Route]
     # Which of the connection's queue pairs this is for.
     index: int = 0
+    # Where links differ: the NIC's configuration with the times of this connection's own paths.
+    config: NicConfig | None = None
 
     def queue_pair(self, index: int, count: int) -> "PeerSetup":
         """The numbers of one of `count` queue pairs."""

@@ -2,13 +2,16 @@
 
 import random
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from spraylab.base.host_log import HostLog
 from spraylab.base.primitives.heap import TimerHeap
 from spraylab.base.primitives.ring import Ring
 from spraylab.base.records import Event
 from spraylab.base.time import NEVER, microseconds
+from spraylab.fabric.addresses import host_of
 from spraylab.nic.config import NicConfig, PeerSetup, Policies
+from spraylab.nic.halves import ReceivingHalf
 from spraylab.nic.mrc.resources import BitmapPool, ReceiveBuffer
 from spraylab.nic.parameters import Parameters
 from spraylab.nic.paths import Path, Paths
@@ -48,6 +51,13 @@ class Services:
         self.timers = TimerHeap()
         self.probers = [Prober(self.parameters.probe_interval) for _ in self.ports]
         self.probe_at = NEVER
+        self.ports_up = (1 << len(self.ports)) - 1
+        self.bytes_received = 0
+        # For congestion plug-ins: their state for the whole NIC, and any receiving half.
+        self.shared: dict[Any, Any] = {}
+        self.receiver: ReceivingHalf | None = None
+        self.receiver_at = NEVER
+        self._timed: dict[NicConfig, Parameters] = {}
         # Each is None if the NIC never runs short of it.
         self.receive_buffer: ReceiveBuffer | None = None
         self.bitmap_pool: BitmapPool | None = None
@@ -55,6 +65,26 @@ class Services:
             self.receive_buffer = ReceiveBuffer(config.receive_buffer, config.memory_rate)
         if config.mpr_pool:
             self.bitmap_pool = BitmapPool(config.mpr_pool, config.mpr)
+
+    def config_for(self, setup: PeerSetup) -> NicConfig:
+        """With the base RTT and timers of one connection."""
+        return setup.config or self.config
+
+    def parameters_for(self, setup: PeerSetup) -> Parameters:
+        """The same, as a packet's path reads it."""
+        if setup.config is None:
+            return self.parameters
+        if setup.config not in self._timed:
+            self._timed[setup.config] = Parameters(setup.config)
+        return self._timed[setup.config]
+
+    def live_rate(self) -> float:
+        """Of all the ports that are up."""
+        return sum([port.rate for port in self.ports if self.ports_up >> port.plane & 1])
+
+    def log_series(self, name: str, value: float, now: float) -> None:
+        """Add a row about the whole NIC to the run's `series` table."""
+        self.log.events.append(Event(now, "series", detail=str(name), value=float(value)))
 
     def watch(self, send: SendProbe, path: Path) -> None:
         """Have a path probed, within its port's ration."""
@@ -88,8 +118,10 @@ class Connection(DataSource):
 
     def __init__(self, setup: PeerSetup, nic: Services) -> None:
         self.peer: int = setup.peer
+        self.host: int = host_of(setup.addresses[16:])
         self.addresses = bytearray(setup.addresses)
         self.nic = nic
+        self.parameters: Parameters = nic.parameters_for(setup)
         # Set when there may be something new to send or to wait for. The NIC clears it.
         self.needs_transmit = False
         self.timer_at = NEVER
@@ -121,6 +153,9 @@ class Connection(DataSource):
     def receive(self, packet: Packet, now: int) -> int:
         """Act on a packet from the peer. Returns what became of it, as the log names it."""
         raise NotImplementedError
+
+    def on_notice(self, packet: Packet, now: int) -> None:
+        """A switch has sent back the headers of one of our packets. By default that is ignored."""
 
     def set_local_ports(self, ports: int, now: int) -> None:
         """Bit i of `ports` is set while our port i works."""

@@ -13,7 +13,7 @@ from spraylab.nic.port import Port
 from spraylab.nic.verbs import Write
 from spraylab.wire import frames
 from spraylab.wire.buffer import Frame, FrameQueue, recycle
-from spraylab.wire.frames import BadFrameError
+from spraylab.wire.frames import BadFrameError, Packet
 from spraylab.wire.pause import asks_to_pause, is_pause_frame
 
 
@@ -74,6 +74,7 @@ class Nic:
             self._set_paused(port, asks_to_pause(frame), now)
             return True
         port.counters.frames_received += 1
+        self._services.bytes_received += frame.length
         try:
             changed = self._deliver(frame, plane, now)
         except BadFrameError as error:
@@ -86,18 +87,31 @@ class Nic:
     def _deliver(self, frame: Frame, plane: int, now: int) -> bool:
         packet = frames.parse(frame, self._services.parameters.udp_port)
         connection: Connection | None = self._by_source.get(packet.source_key())
+        if packet.dscp == frames.DSCP_NOTICE:
+            return self._on_notice(packet, connection, now)
         if connection is None or not packet.has_addresses(connection.addresses):
             raise BadFrameError("unknown peer")
         connection.received_stamp = 0
         fate = connection.receive(packet, now)
         self._log.frame(
             now, fate, connection.received_kind, connection.peer, plane, packet.ev, packet.psn,
-            connection.received_stamp, frame.length, packet.flags & frames.RETRANSMISSION != 0,
-            packet.congested, 0,
+            connection.received_stamp, packet.wire_bytes(),
+            packet.flags & frames.RETRANSMISSION != 0, packet.congested, 0,
         )  # fmt: skip
         changed = connection.needs_transmit
         connection.needs_transmit = False
         return changed or self.completions.count > 0
+
+    def _on_notice(self, packet: Packet, connection: Connection | None, now: int) -> bool:
+        """Its inner header may still name the peer. No NIC sent it, so it is logged as an event."""
+        if connection is None:
+            connection = self._by_source.get(packet.destination_key())
+        if connection is None:
+            raise BadFrameError("unknown peer")
+        event = Event(microseconds(now), "notice", connection.peer, packet.ev >> 16, packet.ev)
+        self._log.events.append(event)
+        connection.on_notice(packet, now)
+        return True
 
     def _set_paused(self, port: Port, paused: bool, now: int) -> None:
         """No P4 counter sees a pause frame, so neither do the NIC's counts of frames."""
@@ -111,6 +125,7 @@ class Nic:
         if bool(self.ports_up >> plane & 1) == up:
             return
         self.ports_up ^= 1 << plane
+        self._services.ports_up = self.ports_up
         kind = "port_up" if up else "port_down"
         self._log.events.append(Event(microseconds(now), kind, plane=plane))
         self._ports[plane].control.clear()
@@ -129,7 +144,7 @@ class Nic:
     def transmit(self, now: int) -> None:
         """Fire the timers that are due, and put in `outbox` each frame that starts now."""
         services = self._services
-        if services.timers.time <= now or services.probe_at <= now:
+        if min(services.timers.time, services.probe_at, services.receiver_at) <= now:
             self._expire(now)
         port: Port
         free = 0
@@ -145,7 +160,7 @@ class Nic:
             if frame is not None:
                 self.outbox.push(frame)
 
-        deadline = min(services.probe_at, services.timers.time)
+        deadline = min(services.probe_at, services.timers.time, services.receiver_at)
         for port in self._ports:
             if port.retry_at < deadline and port.has_work():
                 deadline = port.retry_at
@@ -166,6 +181,8 @@ class Nic:
     def _expire(self, now: int) -> None:
         services = self._services
         timers = services.timers
+        if services.receiver_at <= now and services.receiver is not None:
+            services.receiver.expire(now)
         while timers.time <= now:
             due = timers.time
             connection: Connection = timers.pop()

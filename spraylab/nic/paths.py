@@ -23,19 +23,21 @@ class Path:
     - `denied`: whether the operator has forbidden it; DENIED there. `choose` must not return it.
     - `suspected`: whether the loss detector is probing it for an overdue packet. It is still
       active, but best avoided. Only the detector sets this.
+    - `spare`: whether it is a detour, and so active only when its plane has no other.
     - `newest_sent`, `newest_delivered`, `newest_heard`: the `serial` of its last transmission, of
       the last known to have arrived whole, and of the last known to have arrived, if only trimmed.
     """
 
     __slots__ = (
         "answered_id", "answers", "denied", "ev", "newest_delivered", "newest_heard", "newest_sent",
-        "plane", "probe_id", "probing", "retired", "route", "suspected",
+        "plane", "probe_id", "probing", "retired", "route", "spare", "suspected",
     )  # fmt: skip
 
     def __init__(self, route: Route) -> None:
         self.route = route
         self.ev = route.ev
         self.plane = route.plane
+        self.spare = route.is_spare
         self.retired = self.denied = self.probing = self.suspected = False
         self.newest_sent = self.newest_delivered = self.newest_heard = -1
         self.probe_id = self.answered_id = 0
@@ -61,10 +63,13 @@ class Paths:
 
     - `active[plane]`: the paths that may carry packets. A change makes a new `active`. When every
       path is retired, it lists all that are not denied or behind a dead port.
+    - `waiting`: by plane, any spare paths that would be active if the others failed.
     - `by_ev`: every path, active or not, by its EV.
     - `peer`, `planes`: the host at the far end, and how many planes there are.
     - `queue_pair`: which of several MRC queue pairs to that host this is, from 0, or else None.
     - `base_rtt`, `slot`: the idle round-trip time and a full frame's wire time, in microseconds.
+    - `rtt_spread`: how much longer the slowest path's idle RTT is than the quickest's.
+    - `mtu`: the payload bytes of a full packet.
     - `rng`: a seeded `random.Random`. A selector that uses no other gives repeatable runs.
 
     To stop using a path until it works again, `retire` and `probe` it, and `restore` it from
@@ -88,7 +93,9 @@ class Paths:
         self.queue_pair: int | None = None
         self.rng = rng
         self.base_rtt = config.base_rtt
+        self.rtt_spread = config.rtt_spread
         self.slot = config.slot
+        self.mtu = config.mtu
         self.planes = len(config.port_rates)
         self.by_ev: Mapping[int, Path] = {route.ev: Path(route) for route in routes}
         self._by_ev: IntMap[Path] = IntMap()
@@ -96,6 +103,7 @@ class Paths:
             self._by_ev.put(ev, path)
         self.planes_up = (1 << self.planes) - 1
         self.active: list[list[Path]] = []
+        self.waiting: Mapping[int, list[Path]] = {}
         self._log = log
         self._start_probing = start_probing
         self._refresh()
@@ -197,9 +205,15 @@ class Paths:
         usable = self.usable()
         trusted = [path for path in usable if not path.retired]
         self.active = [[] for _ in range(self.planes)]
-        # With every path retired, trying them all beats sending nothing.
+        waiting: dict[int, list[Path]] = {}
+        # With every path retired, trying them all beats sending nothing. Spares come last.
+        path: Path
         for path in trusted or usable:
-            self.active[path.plane].append(path)
+            own: list[Path] = self.active[path.plane]
+            if path.spare and not path.retired and own and not own[0].spare:
+                own = waiting.setdefault(path.plane, [])
+            own.append(path)
+        self.waiting = waiting
 
     def note(
         self,

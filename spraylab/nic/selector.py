@@ -1,7 +1,11 @@
 """The interface of a path selector. There is one for each queue pair. Times are in microseconds."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 from spraylab.base.plugin_errors import PluginError
 from spraylab.nic.paths import Path, Paths
+from spraylab.wire.tag import Tag
 
 
 class Selector:
@@ -21,6 +25,9 @@ class Selector:
                 if marked:
                     self.marked = path
     """
+
+    # The signals that it wants the switches to write, as under a scenario's `telemetry`.
+    telemetry: ClassVar[Sequence[str]] = ()
 
     def __init__(self, paths: Paths) -> None:
         self.paths = paths
@@ -44,6 +51,12 @@ class Selector:
 
     def on_trim(self, path: Path, last_hop: bool, now: float) -> None:
         """A full queue cut a packet down. No choice of path avoids one on the last hop."""
+
+    def on_tag(self, path: Path, tag: Tag, now: float) -> None:
+        """A SACK has echoed what the switches wrote into a packet on this path."""
+
+    def on_notice(self, path: Path, tag: Tag | None, now: float) -> None:
+        """A switch has sent back the headers of a packet on this path, with any tag that it had."""
 
     def on_timeout(self, path: Path, silent: bool, now: float) -> None:
         """A packet is given up for lost. `silent` if nothing later on its path arrived either.

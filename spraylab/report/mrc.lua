@@ -10,11 +10,15 @@ local UDP_BYTES, BTH_BYTES, ICRC_BYTES = 8, 12, 4
 local NACK = 0xdd
 local FIRST_MRC_OPCODE = 0xc0
 local TRIMMED, TRIMMED_LAST_HOP = 12, 16
+-- These, the tag and the extension header are outside MRC 1.0.
+local NOTICE, ETHERTYPE_TAG = 48, 0x88b5
+local SIGNALS = { [0] = "Bandwidth", [2] = "Delay", [3] = "Queue", [4] = "Load", [15] = "Custom" }
 local OPCODES = {
     [0xc6] = "WRITE First", [0xc7] = "WRITE Middle", [0xc8] = "WRITE Last",
     [0xc9] = "WRITE Last with Immediate", [0xca] = "WRITE Only",
     [0xcb] = "WRITE Only with Immediate", [0xd1] = "Transport ACK", [0xd8] = "Endpoint request",
     [0xd9] = "Endpoint response", [0xdc] = "SACK", [0xdd] = "NACK", [0xde] = "Probe",
+    [0xda] = "Control to receiver", [0xdb] = "Control to sender",
 }
 local REASONS = {
     [0x01] = "Trimmed", [0x02] = "Trimmed on the last hop", [0x06] = "No bitmap",
@@ -61,6 +65,7 @@ local BTH = header("Base transport header", BTH_BYTES, {
     { "ack_request", "Acknowledgement requested", 8, 1, flag = 0x80 },
     { "retransmission", "Retransmission", 8, 1, flag = 0x20 },
     { "has_timestamp", "Has a timestamp", 8, 1, flag = 0x10 },
+    { "has_extension", "Has an extension header", 8, 1, flag = 0x08 },
     { "psn", "PSN", 9, 3 },
 })
 local METH = header("Message header", 4, {
@@ -74,6 +79,23 @@ local RETH = header("RDMA header", 16, {
     { "length", "Message length", 12, 4 },
 })
 local IMMEDIATE = header("Immediate", 4, { { "immediate", "Immediate", 0, 4 } })
+local EXTENSION = header("Extension header", 4, {
+    { "extension.fields", "Fields", 0, 1, mask = 0xf0 },
+    { "extension.echoes", "Echoes", 0, 1, mask = 0x0f },
+    { "extension.backlog", "Backlog (units of 256 bytes)", 1, 3 },
+})
+local FIELD = header("Plug-in's field", 4, { { "field", "Value", 0, 4 } })
+local ECHO = header("Echoed tag", 12, {
+    { "echo.ev", "Entropy value", 0, 4, hex = true },
+    { "echo.locator", "Locator", 6, 2, hex = true },
+    { "echo.signal", "Signal", 8, 1, mask = 0xf0, names = SIGNALS },
+    { "echo.value", "Value", 8, 3, mask = 0x0fffff },
+})
+local TAG = header("Telemetry tag", 8, {
+    { "tag.locator", "Locator", 0, 2, hex = true },
+    { "tag.signal", "Signal", 2, 1, mask = 0xf0, names = SIGNALS },
+    { "tag.value", "Value", 2, 3, mask = 0x0fffff },
+})
 local CONTROL = {
     [0xd1] = header("Acknowledgement header", 4, {
         { "ack.syndrome", "Syndrome", 0, 1, hex = true, names = SYNDROMES },
@@ -135,13 +157,25 @@ local udp_length_field = Field.new("udp.length")
 local udp_ports = DissectorTable.get("udp.port")
 local roce = udp_ports:get_dissector(ROCE_PORT)
 
-local function headers_of(opcode, flags)
+local function add_extension(buffer, headers)
+    local at = 0
+    for _, own in ipairs(headers) do at = at + own.size end
+    if math.floor(buffer(8, 1):uint() / 0x08) % 2 == 1 and at < buffer:len() then
+        local counts = buffer(at, 1):uint()
+        table.insert(headers, EXTENSION)
+        for _ = 1, math.floor(counts / 0x10) do table.insert(headers, FIELD) end
+        for _ = 1, counts % 0x10 do table.insert(headers, ECHO) end
+    end
+    return headers
+end
+
+local function headers_of(buffer, opcode, flags)
     if opcode > 0xcb then
-        return { BTH, CONTROL[opcode] }
+        return add_extension(buffer, { BTH, CONTROL[opcode] })
     end
     local headers = { BTH, METH }
     if math.floor(flags / 0x10) % 2 == 1 then table.insert(headers, TSETH) end
-    table.insert(headers, RETH)
+    table.insert(add_extension(buffer, headers), RETH)
     if opcode == 0xc9 or opcode == 0xcb then table.insert(headers, IMMEDIATE) end
     return headers
 end
@@ -232,8 +266,9 @@ function mrc.dissector(buffer, info, tree)
     root:add(fields.ev, ev):set_generated()
     root:add(fields.trimmed, trimmed):set_generated()
     root:add(fields.congested, congested):set_generated()
-    local start = add_headers(buffer, root, headers_of(opcode, flags))
-    if not trimmed then add_tail(buffer, info, root, start) end
+    local start = add_headers(buffer, root, headers_of(buffer, opcode, flags))
+    local is_notice = dscp ~= nil and dscp.value == NOTICE
+    if not (trimmed or is_notice) then add_tail(buffer, info, root, start) end
     -- A NACK for a trim repeats the trimmed packet's UDP length (MRC 7.5.5.6).
     local stated = innermost(udp_length_field).value
     if opcode == NACK and stated > UDP_BYTES + buffer:reported_len() then
@@ -244,10 +279,19 @@ function mrc.dissector(buffer, info, tree)
     info.cols.info = string.format(
         "%s PSN=%d EV=0x%x%s%s%s", OPCODES[opcode], buffer(9, 3):uint(), ev,
         math.floor(flags / 0x20) % 2 == 1 and " [resent]" or "",
-        trimmed and " [trimmed]" or "", congested and " [marked]" or ""
+        trimmed and " [trimmed]" or is_notice and " [notice]" or "", congested and " [marked]" or ""
     )
     return buffer:len()
 end
 
+local tag = Proto("mrc_tag", "Telemetry tag")
+local ethertypes = DissectorTable.get("ethertype")
+
+function tag.dissector(buffer, info, tree)
+    add_headers(buffer, tree:add(tag, buffer(0, TAG.size)), { TAG })
+    ethertypes:try(buffer(6, 2):uint(), buffer(TAG.size):tvb(), info, tree)
+end
+
+ethertypes:add(ETHERTYPE_TAG, tag)
 udp_ports:add(ROCE_PORT, mrc)
 udp_ports:add(PRINTED_PORT, mrc)

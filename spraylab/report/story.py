@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spraylab.analysis.progress import end_of_run, planned_messages
 from spraylab.base.errors import counted
+from spraylab.fabric.topology import Topology
 from spraylab.formats.units import format_size
 from spraylab.nic.transports import TRANSPORTS
 from spraylab.report.sentences import Summary
@@ -34,7 +35,7 @@ class Passage(NamedTuple):
 
 def story(run: Run) -> Iterator[Passage]:
     """The fabric, each fault that happened, and how far an unfinished run got."""
-    end, topology = end_of_run(run), run.scenario.topology
+    end, topology = end_of_run(run), run.settings.topology
     planes = f"{topology.planes} separate networks, called planes"
     yield Passage(
         f"The fabric joins {counted(topology.hosts, 'host')} by "
@@ -52,7 +53,12 @@ def story(run: Run) -> Iterator[Passage]:
     for group in told:
         spec, faults = group[0][0], [fault for _, fault in group]
         others = f" and {len(faults) - 1} more" * (len(faults) > 1)
-        text = " ".join([_event(spec, len(faults), end), *_cost(faults, run.packet_log != "off")])
+        text = " ".join(
+            [
+                _event(spec, len(faults), end, run.settings.topology),
+                *_cost(faults, run.packet_log != "off"),
+            ]
+        )
         yield Passage(text, f"{spec.kind} {spec.target}{others}")
     if rest := [fault for group in groups[_MOST_FAULTS:] for _, fault in group]:
         text = " ".join(_cost(rest, run.packet_log != "off")) or "No data packet was lost."
@@ -63,21 +69,23 @@ def story(run: Run) -> Iterator[Passage]:
         yield Passage(" ".join(_how_far(run, end)))
 
 
-def _event(spec: Fault, count: int, end: float) -> str:
-    effect = spec.STORY.format(what=_target(spec, count), fault=spec)
+def _event(spec: Fault, count: int, end: float, topology: Topology) -> str:
+    effect = spec.STORY.format(what=_target(spec, count, topology), fault=spec)
     effect += " in one direction" * (isinstance(spec, LinkFault) and spec.one_way)
     ended = spec.until is not None and spec.until <= end
     lasted = f"until {spec.until:,.1f} µs" if ended else "to the end of the run"
     return f"At {spec.at:,.1f} µs, {effect}; that lasted {lasted}."
 
 
-def _target(spec: Fault, count: int) -> str:
+def _target(spec: Fault, count: int, topology: Topology) -> str:
     if count > 1:
         return f"{count} {spec.TARGETS}"
     if spec.TARGETS == "planes":
         return f"all of plane {spec.target[1:]}"
     if spec.target == EVERY_LINK:
         return "every link"
+    if not topology.is_clos and spec.TARGETS != "hosts":
+        return f"the {'link' if isinstance(spec, LinkFault) else 'switch'} {spec.target}"
     ends = [end.strip() for end in spec.target.split("-")]
     names = " and ".join(f"{'host' if end.startswith('h') else 'switch'} {end}" for end in ends)
     plane = re.search(r"p(\d+)", spec.target)

@@ -18,6 +18,7 @@ import yaml
 from spraylab.base import run_files
 from spraylab.base.errors import SpraylabError, reported_as, suggest
 from spraylab.base.hashes import sha256_of
+from spraylab.base.records import FRAME_KINDS
 from spraylab.experiment.defaults import Settings, derive
 from spraylab.experiment.experiment import Experiment
 from spraylab.experiment.outages import all_outages
@@ -128,7 +129,8 @@ class RunWriter:
         (self.path / run_files.PLUGINS).mkdir()
         for key, plugin in experiment.plugins.items():
             (self.path / run_files.plugin_copy(key)).write_bytes(plugin.source)
-        for path in experiment.build if experiment.scenario.p4 else ():
+        files = [*experiment.build, experiment.build.json.with_suffix(".p4")]
+        for path in filter(Path.is_file, files if experiment.scenario.p4 else ()):
             shutil.copyfile(path, self.path / run_files.PLUGINS / path.name)
 
     def discard(self) -> None:
@@ -208,7 +210,9 @@ class Run:
 
     def kept_packets(self) -> pl.LazyFrame:
         """`packets`, with no warning, for queries that allow for a partial log."""
-        return self._checked_table("packets").cast({pl.Int32: pl.Int64})
+        # An earlier release knew fewer kinds, and tables of two runs must still concatenate.
+        kinds = pl.col("kind").cast(pl.Enum(FRAME_KINDS))
+        return self._checked_table("packets").cast({pl.Int32: pl.Int64}).with_columns(kinds)
 
     def _scan(self, name: str) -> pl.LazyFrame:
         if name in tallies.COLUMNS and self.packet_log != "partial":

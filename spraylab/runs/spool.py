@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spraylab.base.host_log import HostLog
-from spraylab.base.records import PORT_COUNTERS, Event, ProbeRecord
+from spraylab.base.records import CREATED, PORT_COUNTERS, Event, ProbeRecord
 
 SAMPLE_COLUMNS = ("queue_bytes", "queue_packets", "bytes", "marked", "trimmed")
 # The time in picoseconds, the port's id, and then those columns.
 SAMPLE_RECORD = struct.Struct("<7q")
-TOTAL_COLUMNS = (*PORT_COUNTERS, "dequeued_bytes", "rebooted")
+TOTAL_COLUMNS = (*PORT_COUNTERS, "dequeued_bytes", "rebooted", CREATED)
 PROBE_COLUMNS = tuple(field.name for field in fields(ProbeRecord))
 
 _PROBE_ROW = attrgetter(*PROBE_COLUMNS)

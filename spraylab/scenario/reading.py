@@ -18,6 +18,7 @@ from spraylab.scenario.fields import KeyedError, Section, normal_word
 from spraylab.scenario.overrides import Override, apply, listed
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.topology import TopologySpec
+from spraylab.scenario.topology_files.reading import read_foreign
 from spraylab.scenario.traffic.item import TrafficItem, input_path
 
 Settings = Iterable[str | Override]
@@ -99,7 +100,7 @@ def read_topology(name: str | Path, settings: Iterable[str] = ()) -> Topology:
     """Read a topology's file, a bundled topology, or the topology of a scenario's file."""
     path = find(str(name), Path(), bundle.TOPOLOGIES, "topology")
     document = Document()
-    data = document.read_file(path)
+    data = read_foreign(path, document, ()) or document.read_file(path)
     settings = [setting.removeprefix("topology.") for setting in listed(settings)]
     if isinstance(data, dict) and "topology" in data:
         written = read_scenario(path, (f"topology.{setting}" for setting in settings))
@@ -145,7 +146,8 @@ def _expand(data: dict[str, Any], document: Document, folder: Path) -> None:
                 path = find(data[key], folder, shelf, key)
             except SpraylabError as error:
                 raise document.error((key,), str(error)) from None
-            data[key], folders[key] = document.read_file(path, (key,)), path.parent
+            foreign = read_foreign(path, document, (key,)) if key == "topology" else None
+            data[key], folders[key] = foreign or document.read_file(path, (key,)), path.parent
     for key in ("traffic", "faults", "deny"):
         if isinstance(data.get(key), dict):
             data[key] = [data[key]]

@@ -16,6 +16,7 @@ from spraylab.scenario.faults.fault import DenialSpec, Fault
 from spraylab.scenario.fields import (
     BY_NAME,
     Count,
+    Factor,
     Int,
     Interval,
     Named,
@@ -36,7 +37,9 @@ from spraylab.scenario.kind import WithOwnKeys
 from spraylab.scenario.overrides import listed
 from spraylab.scenario.topology import TopologySpec
 from spraylab.scenario.traffic.item import TrafficItem
+from spraylab.wire.extension import MOST_FIELDS
 from spraylab.wire.frames import PSN_MASK, ROCE_UDP_PORT
+from spraylab.wire.tag import SIGNALS
 
 MAX_BUFFER = 2**30
 
@@ -47,7 +50,15 @@ class SwitchSpec(Section):
     buffer: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
     """The capacity of each port's data queue. By default it is a port's rate × the base RTT, or
     five times that without trimming. With PFC it is `pfc_pause` plus headroom for every port of the
-    switch, so that no queue overflows."""
+    switch, so that no queue overflows. With `shared_buffer` it is as much as one queue could take
+    of that."""
+    shared_buffer: Annotated[Size, Field(ge=1, le=MAX_BUFFER)] | None = None
+    """One pool for all the data queues of a switch. A queue then grows only while it is shorter
+    than `alpha` times what is free of the pool. With PFC the same rule says when a neighbour is
+    paused."""
+    alpha: Annotated[Factor, Field(ge=1 / 1024, le=1024)] = 1
+    """That factor, the dynamic threshold's. With n full queues, each settles at `alpha` ×
+    `shared_buffer` / (1 + n × `alpha`)."""
     ecn_min: Annotated[Size, Field(le=MAX_BUFFER)] | None = None
     """The queue length at which the switch begins to mark packets as congested (ECN). By default it
     is 0.2 of a port's rate × the base RTT for MRC, and 1 times that for RoCE. If the buffer is too
@@ -72,9 +83,14 @@ class SwitchSpec(Section):
     """A neighbour may send again once so few of its bytes wait. By default that is two frames fewer
     than `pfc_pause`."""
     flowlet_gap: Interval | None = None
-    """With `forwarding: flowlet`, how long a flow must be idle before it may change its path. By
-    default it is half the base RTT, or ten base RTTs with PFC. `simulate` rounds it to whole
-    microseconds."""
+    """Where switches choose for each flowlet, how long a flow must be idle before it may change its
+    path. By default it is half the base RTT, or ten base RTTs with PFC. `simulate` rounds it to
+    whole microseconds."""
+    adaptive: Annotated[Literal["packet", "flowlet"], Word] = "packet"
+    """With `forwarding: adaptive`, whether a switch chooses for each packet or each flowlet."""
+    staleness: Time = 0.0
+    """With `forwarding: adaptive`, how long a switch goes by one look at its queues. `simulate`
+    rounds it to whole microseconds."""
 
 
 class NsccSpec(Section):
@@ -176,6 +192,9 @@ class NicSpec(Section):
     """Whether an MRC NIC tells its peers when one of its ports is dead."""
     carrier_delay: Interval = 1.0
     """How long a NIC takes to act when a link's carrier, its signal, is lost or comes back."""
+    data_fields: Annotated[Int, Field(ge=0, le=MOST_FIELDS)] | None = None
+    """How many fields of the congestion plug-in's own each data packet carries. A run records here
+    what the plug-in declares, so there is no need to set it."""
     nscc: NsccSpec = NsccSpec.model_construct()
     """The constants of MRC's congestion control."""
 
@@ -194,6 +213,7 @@ def _flag_or_auto(value: object) -> object:
 
 
 _Items = list[Annotated[TrafficItem, WithOwnKeys]]
+_Signals = list[Annotated[str, one_of(SIGNALS), Word]]
 # Conditions may be nested, and need not be text.
 _Conditions = Annotated[dict[str, str], WithJsonSchema({"type": "object"})]
 
@@ -204,7 +224,8 @@ class Scenario(Section):
     description: str = ""
     """Free text, which the report shows."""
     topology: Annotated[TopologySpec, also(BY_NAME)]
-    """The fabric. In place of its keys, give a file's path or the name of a bundled topology."""
+    """The fabric. In place of its keys, give the name of a bundled topology or a file's path. That
+    may also be a `.topo` file of htsim's, or a topology file of an ns-3 simulator."""
     traffic: Annotated[_Items, Field(min_length=1), also(BY_NAME, single=True)]
     """What the hosts send: one item or a list of them. In their place, give a file's path or the
     name of bundled traffic."""
@@ -233,13 +254,18 @@ class Scenario(Section):
     `static-ecmp`, to suit `forwarding`."""
     forwarding: Annotated[Forwarding, Word] | None = None
     """Who chooses a packet's path. With `srv6` the NIC does. Otherwise each switch does, for each
-    flow (`ecmp`), burst (`flowlet`) or packet (`spray`). By default it is `srv6`, or the first that
-    a named controller serves."""
+    flow (`ecmp`), burst (`flowlet`) or packet (`spray`), or by which port is least loaded
+    (`adaptive`). By default it is `srv6`, or the first that a named controller serves."""
+    telemetry: Annotated[_Signals, if_text(listed), also(single=True)] = []
+    """The signals that switches write into MRC's data packets, one in each: `bandwidth`, `delay`,
+    `queue`, `load` or `custom`. Those that the selector and the congestion control ask for are
+    added."""
     convergence: Time = 200.0
-    """How long after a port fails or recovers a controller that reacts hears of it."""
+    """How long after a port fails or recovers, or a program sends a digest, a controller that
+    reacts hears of it."""
     p4: str | None = None
-    """The JSON file that p4c made of your own switch program. By default the bundled program
-    runs."""
+    """Your own switch program: its `.p4` source if p4c is on `PATH`, or else the JSON file that p4c
+    made of it. By default the bundled program runs."""
     srv6: Annotated[Literal["usid", "srh"], Word] = "usid"
     """How a path is written in a packet: as micro-segments in the destination address (`usid`), or
     in a segment routing header (`srh`)."""

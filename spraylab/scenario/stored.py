@@ -64,5 +64,8 @@ def use_copies(data: dict[str, Any], folder: Path) -> None:
         if isinstance(name, str) and is_file_name(name) and (folder / copy).is_file():
             holder[slot] = copy
     if isinstance(data.get("p4"), str):
-        copy = f"{run_files.PLUGINS}/{Path(data['p4']).name}"
+        program = Path(data["p4"])
+        # Where source was named, what was compiled from it.
+        name = f"{program.stem}.json" if program.suffix == ".p4" else program.name
+        copy = f"{run_files.PLUGINS}/{name}"
         data["p4"] = copy if (folder / copy).is_file() else data["p4"]

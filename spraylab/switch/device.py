@@ -1,13 +1,16 @@
 """A switch: a P4 pipeline and the ports that pace its output. It has no clock and does no I/O."""
 
 import random
+from collections.abc import Callable
 
-from spraylab.base.entries import Count, Update
+from spraylab.base.entries import Count, Digest, Update
 from spraylab.base.time import NEVER, wire_time
 from spraylab.switch.datapath import Datapath, datapath_of
 from spraylab.switch.errors import RequestError
+from spraylab.switch.p4.requests import REQUESTS
 from spraylab.switch.pipeline import Pipeline
 from spraylab.switch.program import Program
+from spraylab.switch.replication import ReplicatingDatapath
 from spraylab.wire.buffer import Frame, FrameQueue, recycle
 
 
@@ -44,7 +47,24 @@ class Switch:
         self._ports: list[Port | None] = []
         # Those of all the ports.
         self.queues: list[FrameQueue] = []
-        self._datapath: Datapath | None = datapath_of(Pipeline(program, rng)) if program else None
+        # Is given each digest of the program's, and the time.
+        self.on_digest: Callable[[Digest, int], None] | None = None
+        # The frames that the program has made, on their way to their queues.
+        self._copies = FrameQueue()
+        self._is_admitting = False
+        self._datapath: Datapath | None = self._start(program) if program else None
+
+    def _start(self, program: Program) -> Datapath:
+        pipeline = Pipeline(program, self._rng)
+        if REQUESTS not in program.schema.registers:
+            return datapath_of(pipeline)
+        pipeline.on_digest = self.hand_on
+        return ReplicatingDatapath(datapath_of(pipeline), self._copies)
+
+    def hand_on(self, digest: Digest, now: int) -> None:
+        """Give a digest to whoever listens."""
+        if self.on_digest is not None:
+            self.on_digest(digest, now)
 
     @property
     def pipeline(self) -> Pipeline:
@@ -55,7 +75,7 @@ class Switch:
 
     def set_program(self, program: Program) -> None:
         """Start afresh, with no entries, nothing queued, and all counters and registers at zero."""
-        self._datapath = datapath_of(Pipeline(program, self._rng))
+        self._datapath = self._start(program)
         for queue in self.queues:
             queue.clear()
         for port in self._ports:
@@ -82,9 +102,22 @@ class Switch:
     def receive(self, frame: Frame, port: int, now: int) -> None:
         """Take a frame for good."""
         if self._datapath is not None and self._datapath.ingress(frame, port, now):
-            self._forward(frame, now)
+            self._admit(frame, now)
         else:
             recycle(frame)
+            self._admit_copies(now)
+
+    def _admit(self, frame: Frame, now: int) -> None:
+        self._forward(frame, now)
+
+    def _admit_copies(self, now: int) -> None:
+        # A copy that leaves at once may make more. They wait for this loop.
+        if self._is_admitting:
+            return
+        self._is_admitting = True
+        while self._copies.count:
+            self._admit(self._copies.pop(), now)
+        self._is_admitting = False
 
     def resume_drained(self, now: int) -> None:
         """Only a lossless switch has paused any neighbour."""
@@ -124,6 +157,7 @@ class Switch:
         if out is None:
             # As in BMv2, egress still runs, so the program's own bookkeeping stays balanced.
             self._egress(frame, now, 0)
+            self._admit_copies(now)
         elif out.backlog or out.free_at > now:
             queue = self._queue(out, frame.priority)
             frame.ahead = queue.count
@@ -141,6 +175,8 @@ class Switch:
             self._driver.wake(out.free_at, out.number)
         if leaves:
             self._driver.emit(out.number, frame, now, out.free_at)
+        if self._copies.count:
+            self._admit_copies(now)
 
     def _egress(self, frame: Frame, now: int, behind: int) -> bool:
         return self._datapath is not None and self._datapath.egress(frame, now, behind)

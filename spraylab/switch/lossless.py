@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from spraylab.base.time import NEVER
 from spraylab.switch.device import Driver, Switch
 from spraylab.switch.program import Program
-from spraylab.wire.buffer import Frame, FrameQueue, recycle
+from spraylab.wire.buffer import Frame, FrameQueue
 from spraylab.wire.pause import asks_to_pause, is_pause_frame, pause_frame
 
 _DATA_PRIORITY: Final = 0
@@ -19,10 +19,15 @@ _OWN: Final = -1
 
 
 class Pfc(NamedTuple):
-    """A neighbour is paused once so many of its bytes wait in data queues; resumed at so few."""
+    """A neighbour is paused once so many of its bytes wait in data queues; resumed at so few.
+
+    With a `pool`, both come down so that it is paused at `alpha` times what is free of that.
+    """
 
     pause: int
     resume: int
+    pool: int = 0
+    alpha: float = 1.0
 
 
 class Neighbour:
@@ -45,6 +50,10 @@ class LosslessSwitch(Switch):
         super().__init__(program, rng, driver)
         self._pause_bytes: int = pfc.pause
         self._resume_bytes: int = pfc.resume
+        self._pool: int = pfc.pool
+        self._alpha: float = pfc.alpha
+        # Of all the neighbours.
+        self._held = 0
         self._neighbours: list[Neighbour] = []
         # The port, start and end of each pause that this switch has asked for and lifted.
         self.pauses: list[tuple[int, int, int]] = []
@@ -52,6 +61,7 @@ class LosslessSwitch(Switch):
     def set_program(self, program: Program) -> None:
         """Call `resume_drained` next."""
         Switch.set_program(self, program)
+        self._held = 0
         for neighbour in self._neighbours:
             neighbour.held = 0
             if neighbour.parked is not None:
@@ -66,13 +76,16 @@ class LosslessSwitch(Switch):
             self._on_pause_frame(port, asks_to_pause(frame), now)
             return
         frame.ingress_port, frame.ingress_length = port, frame.length
-        if self._datapath is None or not self._datapath.ingress(frame, port, now):
-            recycle(frame)
-        elif frame.priority != _DATA_PRIORITY:
+        Switch.receive(self, frame, port, now)
+
+    def _admit(self, frame: Frame, now: int) -> None:
+        if frame.priority != _DATA_PRIORITY:
             self._forward(frame, now)
         else:
+            port = frame.ingress_port
             sender = self._neighbour(port)
             sender.held += frame.ingress_length
+            self._held += frame.ingress_length
             parked = self._neighbour(frame.port).parked
             if parked is None:
                 self._forward(frame, now)
@@ -92,16 +105,21 @@ class LosslessSwitch(Switch):
         if frame.priority == _DATA_PRIORITY:
             neighbour = self._neighbour(frame.ingress_port)
             neighbour.held -= frame.ingress_length
+            self._held -= frame.ingress_length
             self._pause_or_resume(frame.ingress_port, now)
         return Switch._egress(self, frame, now, behind)
 
     def _pause_or_resume(self, port: int, now: int) -> None:
         neighbour = self._neighbour(port)
+        pause = self._pause_bytes
+        if self._pool:
+            dynamic: int = int(self._alpha * (self._pool - self._held))
+            pause = max(1, min(pause, dynamic))
         if neighbour.paused_at == NEVER:
-            if neighbour.held < self._pause_bytes:
+            if neighbour.held < pause:
                 return
             neighbour.paused_at = now
-        elif neighbour.held <= self._resume_bytes:
+        elif neighbour.held <= max(0, pause - self._pause_bytes + self._resume_bytes):
             self.pauses.append((port, neighbour.paused_at, now))
             neighbour.paused_at = NEVER
         else:

@@ -1,4 +1,4 @@
-"""What a control plane sees of a program: its tables, counters and registers."""
+"""What a control plane sees of a program: its tables, counters, meters and registers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from spraylab.base.entries import Match, Prefix, Ternary
 from spraylab.base.errors import suggest
 from spraylab.switch.errors import RequestError, Status, UnsupportedFeatureError
 from spraylab.switch.p4.document import MAX_WIDTH, Json, by_name, natural
+from spraylab.switch.p4.requests import METER_CELLS, meter_register
 
 # The position of the action that does nothing, where a table has no default.
 NO_ACTION = (1 << 32) - 1
@@ -59,6 +60,12 @@ class ActionSchema(NamedTuple):
     id: int
     position: int  # among its table's actions
     params: dict[str, int]  # widths
+    is_metered: bool = False  # then it also gets its entry's cell of the table's direct meter
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Of all its arguments."""
+        return (*self.params.values(), *[32] * self.is_metered)
 
 
 class ArraySchema(NamedTuple):
@@ -67,6 +74,14 @@ class ArraySchema(NamedTuple):
     number: int
     size: int
     width: int = 0
+
+
+class MeterSchema(NamedTuple):
+    """A meter. A direct one has a cell for each entry of its table."""
+
+    size: int
+    counts_bytes: bool
+    is_direct: bool
 
 
 class ConstantEntry(NamedTuple):
@@ -93,6 +108,7 @@ class TableSchema:
     profile: str | None
     counter: str | None
     has_priorities: bool
+    meter: str | None = None
 
     def call(self, action: str, params: Mapping[str, int]) -> ActionCall:
         """A call of one of its actions, with checked arguments."""
@@ -139,6 +155,28 @@ class Schema:
             )
             for number, spec in enumerate(by_name(program.get("register_arrays", [])).values())
         }
+        self.meters = {
+            name: MeterSchema(
+                self.tables[spec["binding"]].size if spec["is_direct"] else natural(spec["size"]),
+                spec["type"] == "bytes",
+                bool(spec["is_direct"]),
+            )
+            for name, spec in by_name(program.get("meter_arrays", [])).items()
+        }
+        for name, meter in self.meters.items():
+            self.add_register(meter_register(name), METER_CELLS * meter.size, 64)
+        # Each one's name and how many values it has, by its number.
+        self.digests: dict[int, tuple[str, int]] = {
+            natural(spec["id"]): (spec["name"], len(spec["elements"]))
+            for spec in program.get("learn_lists", [])
+        }
+
+    def add_register(self, name: str, size: int, width: int) -> ArraySchema:
+        """One for the translator's own use."""
+        if name in self.registers:
+            raise ValueError(f"the name {name!r} is used twice")
+        self.registers[name] = ArraySchema(len(self.registers), size, width)
+        return self.registers[name]
 
 
 def _is_fixed_call(table: Json) -> bool:
@@ -149,13 +187,15 @@ def _is_fixed_call(table: Json) -> bool:
 def _table(program: Json, spec: Json, number: int) -> TableSchema:
     if spec.get("support_timeout"):
         raise UnsupportedFeatureError(f"idle timeouts ({spec['name']})")
-    keys = _keys(program, spec)
+    keys, meter = _keys(program, spec), spec.get("direct_meters")
+    if meter and spec.get("action_profile"):
+        raise UnsupportedFeatureError(f"a direct meter with an action profile ({spec['name']})")
     by_id = {action["id"]: action for action in program["actions"]}
     actions = {}
     for position, id_ in enumerate(spec["action_ids"]):
         name, data = by_id[id_]["name"], by_id[id_]["runtime_data"]
         params = {param["name"]: natural(param["bitwidth"], MAX_WIDTH) for param in data}
-        actions[name] = ActionSchema(name, id_, position, params)
+        actions[name] = ActionSchema(name, id_, position, params, bool(meter))
 
     def call(entry: Json) -> ActionCall:
         action = actions[by_id[entry["action_id"]]["name"]]
@@ -190,6 +230,7 @@ def _table(program: Json, spec: Json, number: int) -> TableSchema:
         profile=spec.get("action_profile"),
         counter=next((c["name"] for c in counters if c.get("binding") == spec["name"]), None),
         has_priorities=has_priorities,
+        meter=meter,
     )
 
 

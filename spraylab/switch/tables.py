@@ -48,6 +48,7 @@ class Entry:
     match: Matches
     target: Target
     cell: "array[int] | None"  # its direct counter: packets, then bytes
+    meter_cell: int = 0
 
     @property
     def count(self) -> Count:
@@ -84,6 +85,7 @@ class Table:
         self._expand = expand
         self.masks: list[int] = []  # longest prefix first
         self._ranked: list[Pattern] = []  # highest priority first; made on demand
+        self._free_meter_cells: list[int] = []
         for match, priority, call in schema.constant_entries:
             self._add(pattern_of(schema, match, priority), match, call)
 
@@ -108,7 +110,9 @@ class Table:
     def delete(self, match: Matches, priority: int) -> None:
         """Remove an entry."""
         self._check_writable()
-        del self.entries[self.locate(match, priority)]
+        entry = self.entries.pop(self.locate(match, priority))
+        if self.schema.meter:
+            self._free_meter_cells.append(entry.meter_cell)
         self.forget_decisions()
 
     def set_default(self, target: Target | None) -> None:
@@ -144,10 +148,17 @@ class Table:
         """The calls that a hash chooses among, or only None if there are none."""
         return [*(self._expand(target) if self._expand and target else ())] or [None]
 
+    def outcome(self, entry: Entry | None) -> Target | None:
+        """What a hit on an entry does, or a miss, with all of `ActionSchema.widths`."""
+        target = entry.target if entry else self.default
+        if self.schema.meter and isinstance(target, ActionCall):
+            return ActionCall(target.action, (*target.arguments, entry.meter_cell if entry else 0))
+        return target
+
     def decide(self, bits: int) -> Decision:
         """Search for the joined keys, and remember the answer."""
         entry = self._search(bits)
-        target = entry.target if entry else self.default
+        target = self.outcome(entry)
         decision: Decision
         if self._expand:
             choices = [self._decision(call, entry) for call in self.choices(target)]
@@ -176,7 +187,10 @@ class Table:
 
     def _add(self, pattern: Pattern, match: Matches, target: Target) -> None:
         cell = array("Q", (0, 0)) if self.schema.counter else None
-        self.entries[pattern] = Entry(match, target, cell)
+        free = self._free_meter_cells
+        self.entries[pattern] = Entry(
+            match, target, cell, free.pop() if free else len(self.entries)
+        )
         self.relevant_bits |= pattern.mask
         for span in pattern.spans:
             self.relevant_bits |= span.mask

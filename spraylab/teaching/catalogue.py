@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from spraylab.base.errors import SpraylabError, suggest
 from spraylab.runs.files import read_json
-from spraylab.teaching import ecmp, failover, incast, reordering, segment_lists, selector
+from spraylab.teaching import credit, ecmp, failover, incast, reordering, segment_lists, selector
 from spraylab.teaching.lab import EDITION, Lab, Work
 
-LABS: list[Lab] = [m.LAB for m in (segment_lists, ecmp, reordering, selector, failover, incast)]
+LABS: list[Lab] = [
+    module.LAB for module in (segment_lists, ecmp, reordering, selector, failover, incast, credit)
+]
 CARD = "lab.json"
 
 

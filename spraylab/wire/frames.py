@@ -1,6 +1,6 @@
 """Everything around a transport's own headers: Ethernet, IPv6, SRH, UDP, the BTH and the iCRC.
 
-    Ethernet | [outer IPv6 | [SRH]] | IPv6 | UDP | BTH | transport's headers | payload | iCRC
+    Ethernet | [tag] | [outer IPv6 | [SRH]] | IPv6 | UDP | BTH | other headers | payload | iCRC
 
 The outer IPv6 header and the segment routing header (SRH, RFC 8754) carry an SRv6 path (MRC 9.3.5).
 The base transport header (BTH, IBA 9.2) and the invariant CRC (iCRC) are InfiniBand's, as in
@@ -12,10 +12,12 @@ import struct
 from collections.abc import Sequence
 from typing import Final
 
-from spraylab.base.primitives.native import copy_bytes, load, load_little, same, store
+from spraylab.base.primitives.native import copy, copy_bytes, load, load_little, same, store
 from spraylab.wire.buffer import ICRC_BYTES, BytesPayload, Frame, Payload, frame_of, icrc, new_frame
 
 ETHERTYPE_IPV6: Final = 0x86DD
+ETHERTYPE_TAG: Final = 0x88B5  # IEEE 802's for experiments
+TAG_BYTES: Final = 8
 ROCE_UDP_PORT: Final = 4791  # RoCE's port, which MRC 7.5.5.2 means, though it prints 4971
 PRINTED_UDP_PORT: Final = 4971
 HOP_LIMIT: Final = 64
@@ -28,6 +30,8 @@ DSCP_TRIMMABLE_RETX: Final = 8
 DSCP_TRIMMED: Final = 12
 DSCP_TRIMMED_LASTHOP: Final = 16
 DSCP_CONTROL: Final = 46
+# Our own: the headers of a data packet, which a switch has sent back.
+DSCP_NOTICE: Final = 48
 # RoCE's data, which no switch trims.
 DSCP_LOSSLESS: Final = 26
 
@@ -35,6 +39,8 @@ DSCP_LOSSLESS: Final = 26
 ACK_REQUEST: Final = 0x80
 RETRANSMISSION: Final = 0x20
 HAS_TIMESTAMP: Final = 0x10
+# Our own use of a reserved bit, which `extension` describes.
+HAS_EXTENSION: Final = 0x08
 
 _HALF_PSNS: Final = 1 << 23
 _NEXT_UDP: Final = 17
@@ -106,9 +112,11 @@ class Route:
         segments: Sequence[bytes],
         ev: int,
         udp_port: int,
+        is_spare: bool = False,
     ) -> None:
         """One segment goes in the outer address, and more need an SRH. None needs no outer."""
         self.ev = ev
+        self.is_spare = is_spare
         self.plane = ev >> 16
         prefix = macs + ETHERTYPE_IPV6.to_bytes(2, "big")
         last = len(segments) - 1
@@ -151,6 +159,10 @@ class Route:
         store(data, inner + _PAD, 1, pad << 4)
         frame.leave_hollow(inner, payload, offset, size)
 
+    def outer_bytes(self) -> int:
+        """What its frames have before the inner IPv6 header, leaving aside any tag."""
+        return self._inner
+
     def restate_udp_length(self, frame: Frame, length: int) -> None:
         """Give a finished control frame a UDP length that is not its own. The iCRC covers it."""
         store(frame.data, self._inner + _UDP_LENGTH, 2, length)
@@ -161,6 +173,24 @@ class Route:
         frame = self.begin(dscp, opcode, qp, flags, psn)
         self.finish(frame, BytesPayload(body), 0, len(body))
         return frame.to_bytes()
+
+
+def add_tag(frame: Frame, bits: int) -> None:
+    """Put a telemetry tag into a finished frame. The iCRC does not reach that far."""
+    frame.reserve(frame.size + TAG_BYTES)
+    copy(frame.data, _ETHERTYPE + TAG_BYTES, frame.data, _ETHERTYPE, frame.size - _ETHERTYPE)
+    store(frame.data, _ETHERTYPE, 2, ETHERTYPE_TAG)
+    store(frame.data, _ETHERNET_BYTES, 6, bits)
+    frame.size += TAG_BYTES
+    frame.length += TAG_BYTES
+
+
+def _take_tag(frame: Frame) -> int:
+    bits = load(frame.data, _ETHERNET_BYTES, 6)
+    frame.size -= TAG_BYTES
+    frame.length -= TAG_BYTES
+    copy(frame.data, _ETHERTYPE, frame.data, _ETHERTYPE + TAG_BYTES, frame.size - _ETHERTYPE)
+    return bits
 
 
 class Packet:
@@ -175,6 +205,9 @@ class Packet:
     qp: int = 0
     flags: int = 0
     psn: int = 0
+    # The bits of its telemetry tag, which has been taken out of the frame.
+    is_tagged: bool = False
+    tag: int = 0
     # As sent, even if trimmed since.
     nominal: int = 0
     # Where in the frame its inner header starts, and the part of its body that is still unread.
@@ -191,6 +224,10 @@ class Packet:
         if self.start > self.frame.size:
             self.frame.fill()
         return at
+
+    def wire_bytes(self) -> int:
+        """The frame's length as it arrived."""
+        return self.frame.length + TAG_BYTES * self.is_tagged
 
     def has_payload(self) -> bool:
         """False if the frame is hollow."""
@@ -219,6 +256,10 @@ class Packet:
         """The end of the sender's address, as `address_key` gives it."""
         return load(self.frame.data, self.inner + _ADDRESSES + 12, 4)
 
+    def destination_key(self) -> int:
+        """The same for the receiver's."""
+        return load(self.frame.data, self.inner + _ADDRESSES + 28, 4)
+
     def has_addresses(self, addresses: bytearray) -> bool:
         """Whether its source and destination are these 32 bytes."""
         return same(self.frame.data, self.inner + _ADDRESSES, addresses, 0, 32)
@@ -245,6 +286,8 @@ def parse(frame: Frame, udp_port: int) -> Packet:
     """
     data = frame.data
     _require(frame, _ETHERNET_BYTES + _INNER_BYTES)
+    is_tagged = load(data, _ETHERTYPE, 2) == ETHERTYPE_TAG
+    tag = _take_tag(frame) if is_tagged else 0
     following = load(data, _ETHERNET_BYTES + _NEXT_HEADER, 1)
     inner = _ETHERNET_BYTES if following == _NEXT_UDP else _OUTER_BYTES
     if following == _NEXT_ROUTING:
@@ -266,11 +309,12 @@ def parse(frame: Frame, udp_port: int) -> Packet:
 
     packet = Packet()
     packet.frame, packet.inner, packet.start = frame, inner, inner + _INNER_BYTES
+    packet.is_tagged, packet.tag = is_tagged, tag
     outer_first = load(data, _ETHERNET_BYTES, 4)
     packet.dscp = outer_first >> 22 & 0x3F
     packet.congested = outer_first >> 20 & 3 == _ECN_CONGESTED
     packet.trimmed = packet.dscp == DSCP_TRIMMED or packet.dscp == DSCP_TRIMMED_LASTHOP
-    if not packet.trimmed:
+    if not packet.trimmed and packet.dscp != DSCP_NOTICE:
         _check_icrc(frame, inner, end)
         end -= ICRC_BYTES + (load(data, inner + _PAD, 1) >> 4 & 3)
     packet.end = max(packet.start, end)
@@ -307,8 +351,8 @@ def peek_outer(frame: Frame) -> tuple[int, int]:
     """The outer header's DSCP and hop limit, unchecked."""
     if frame.size < _OUTER_BYTES:
         return 0, HOP_LIMIT
-    dscp = load(frame.data, _ETHERNET_BYTES, 4) >> 22 & 0x3F
-    return dscp, load(frame.data, _ETHERNET_BYTES + _HOP_LIMIT, 1)
+    outer = _ETHERNET_BYTES + TAG_BYTES * (load(frame.data, _ETHERTYPE, 2) == ETHERTYPE_TAG)
+    return load(frame.data, outer, 4) >> 22 & 0x3F, load(frame.data, outer + _HOP_LIMIT, 1)
 
 
 def control_key(frame: Frame) -> bytes | None:

@@ -8,10 +8,10 @@ and every `responder_qp` is `dpdcid`, as the field tables have it; MRC 7.5.1.1 s
 from enum import IntEnum
 from typing import Final
 
-from spraylab.base.primitives.native import Uint64, load, load64, store
+from spraylab.base.primitives.native import Uint64, copy_bytes, load, load64, store
 from spraylab.base.time import PS_PER_US
 from spraylab.wire.buffer import Frame
-from spraylab.wire.frames import HAS_TIMESTAMP, Header, Packet
+from spraylab.wire.frames import HAS_EXTENSION, HAS_TIMESTAMP, Header, Packet
 
 WRITE_FIRST: Final = 0xC6
 WRITE_MIDDLE: Final = 0xC7
@@ -25,6 +25,9 @@ ENDPOINT_RESPONSE: Final = 0xD9
 SACK: Final = 0xDC
 NACK: Final = 0xDD
 PROBE: Final = 0xDE
+# Our own, for what the halves of a congestion plug-in send each other.
+TO_RECEIVER: Final = 0xDA
+TO_SENDER: Final = 0xDB
 
 ENDPOINT_QP: Final = 2  # MRC 7.3
 OP_PORT_STATUS: Final = 0
@@ -100,6 +103,26 @@ def _signed16(value: int) -> int:
     return (value ^ 0x8000) - 0x8000
 
 
+def take_extension(packet: Packet) -> int:
+    """Step over the header of `wire.extension`, and return where it starts."""
+    at = packet.take(4)
+    counts = load(packet.frame.data, at, 1)
+    packet.take(4 * (counts >> 4) + 12 * (counts & 0xF))
+    return at
+
+
+class Extended(Header):
+    """Another header, if there is one, and then an extension header."""
+
+    first: Header | None = None
+    extension: bytes = b""
+
+    def write(self, frame: Frame) -> None:
+        if self.first is not None:
+            self.first.write(frame)
+        copy_bytes(frame.data, frame.extend(len(self.extension)), self.extension)
+
+
 class WriteHeader:
     """What a data packet has after its BTH, so that any packet can be placed at once.
 
@@ -116,14 +139,19 @@ class WriteHeader:
     key: int = 0
     message_bytes: int = 0
     immediate: int = 0  # or NO_IMMEDIATE
+    # Where in the frame any extension header is. `write` leaves so many bytes for it.
+    extension_at: int = 0
+    extension_bytes: int = 0
 
     def write(self, frame: Frame) -> None:
         """Add it to the end of a frame, always with a TSETH."""
-        data, at = frame.data, frame.extend(WRITE_HEADER_BYTES)
+        data, at = frame.data, frame.extend(WRITE_HEADER_BYTES + self.extension_bytes)
         store(data, at, 2, self.rqmsn)
         store(data, at + 2, 2, self.msn)
         store(data, at + 4, 2, self.timestamp)
         store(data, at + 6, 2, self.timestamp_format)
+        self.extension_at = at + 8
+        at += self.extension_bytes
         store(data, at + 8, 8, self.address)
         store(data, at + 16, 4, self.key)
         store(data, at + 20, 4, self.message_bytes)
@@ -136,11 +164,16 @@ class WriteHeader:
         timed = packet.flags & HAS_TIMESTAMP
         if packet.trimmed:
             self.timestamp = load(data, packet.take(6) + 4, 2) if timed else 0
+            if packet.flags & HAS_EXTENSION and packet.end - packet.start > 2:
+                packet.take(2)
+                self.extension_at = take_extension(packet)
             return
         at = packet.take(8 if timed else 4)
         self.rqmsn, self.msn = load(data, at, 2), load(data, at + 2, 2)
         if timed:
             self.timestamp, self.timestamp_format = load(data, at + 4, 2), load(data, at + 6, 2)
+        if packet.flags & HAS_EXTENSION:
+            self.extension_at = take_extension(packet)
         at = packet.take(16)
         self.address = load64(data, at)
         self.key, self.message_bytes = load(data, at + 8, 4), load(data, at + 12, 4)

@@ -80,6 +80,57 @@ def test_an_incast_is_trimmed_and_marked_as_in_simulation(switch, tmp_path):
     assert_agrees(run, simulation, 0.25)
 
 
+INCAST = {"pattern": "incast", "size": "1MB"}
+NOTIFY = bundle.P4_EXAMPLES / "notify_sender"
+SLOW = {"hosts": 4, "hosts_per_leaf": 2, "link_rates": {"p0l0-p0s0": "25Gbps"}}
+ONE_WAY = {"pattern": "send", "source": 0, "destination": 2, "size": "2MB"}
+RING = ["h0 a", "h1 a", "h2 c", "h3 c", "a b", "a b", "b c 50Gbps 3us", "a d", "d c"]
+# Each one's keys, and the figure that shows it at work.
+MECHANISMS = {
+    "rccc": (
+        {"congestion": "rccc"},
+        lambda run: run.table("packets").filter(kind="control").height,
+    ),
+    "csig": (
+        {"congestion": "csig"},
+        lambda run: run.table("packets").filter(event="trimmed_last_hop").height,
+    ),
+    "shorter-queue": (
+        {"selector": "shorter-queue", "topology": SLOW, "traffic": ONE_WAY},
+        lambda run: run.table("links").filter(port="p0l0-p0s0")["dequeued_bytes"].item(),
+    ),
+    "adaptive": (
+        {"forwarding": "adaptive", "topology": SLOW, "traffic": ONE_WAY},
+        lambda run: run.table("links").filter(port="p0l0-p0s0")["dequeued_bytes"].item(),
+    ),
+    "shared buffer": (
+        {"switch": {"shared_buffer": "300kB", "alpha": 0.25}, "congestion": "rccc"},
+        lambda run: run.table("ports")["queue_bytes"].max(),
+    ),
+    "notices": (
+        {"p4": f"{NOTIFY}.json", "controller": f"{NOTIFY}.py", "switch": {"last_hop_ecn": True}}
+        | {"congestion": "rccc"},
+        lambda run: run.table("events").filter(kind="notice").height,
+    ),
+    "graph": (
+        {"topology": {"links": RING, "switch_latency": "400ns"}, "traffic": ONE_WAY},
+        lambda run: run.table("links").filter(port="a-b#2")["dequeued_bytes"].item(),
+    ),
+}
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+@pytest.mark.parametrize("name", MECHANISMS)
+def test_a_mechanism_works_as_in_simulation(name, switch, simulate, tmp_path):
+    keys, figure = MECHANISMS[name]
+    simulation = simulate(**{"topology": SMALL | {"planes": 1}, "traffic": INCAST} | keys)
+    run = trusted_run(simulation.scenario, tmp_path, switch)
+    assert_intact(run.summary)
+    print(name, switch, [(own.summary["completion_us"], figure(own)) for own in (simulation, run)])
+    assert 0 < figure(run) == pytest.approx(figure(simulation), rel=0.3)
+    assert_agrees(run, simulation, 0.1)
+
+
 def test_every_byte_is_checked_even_if_the_scenario_wants_no_payload(simulate, tmp_path):
     simulation = simulate(
         topology=SMALL, traffic={"pattern": "permutation", "size": "100kB"}, payload=False

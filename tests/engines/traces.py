@@ -69,6 +69,21 @@ SCENARIOS = {
     "cut-off": {"nic": {"exponential_retries": 0}, **fault("nic-stall", "h4")},
     "mrc-ecmp": {"forwarding": "ecmp", "traffic": {"pattern": "all-to-all", "size": "600kB"}},
     "mrc-spray": {"forwarding": "spray", **fault("link-loss", "p0l0-p0s0", rate="10%")},
+    "adaptive": {"forwarding": "adaptive", "switch": {"staleness": "2us"}},
+    "adaptive-flowlets": {
+        **ROCE,
+        "forwarding": "adaptive",
+        "switch": {"adaptive": "flowlet", "shared_buffer": "600kB"},
+        "traffic": INCAST,
+    },
+    "credit": {"traffic": INCAST, "congestion": "rccc", **fault("link-loss", "all", rate="1%")},
+    "telemetry": {
+        "traffic": INCAST,
+        "congestion": "csig",
+        "selector": "shorter-queue",
+        "switch": {"shared_buffer": "300kB"},
+    },
+    "graph": {"topology": "two-sites", **fault("link-down", "east-west#2", "120us")},
     "roce-ecmp": {
         **ROCE,
         "controller": "reactive-ecmp",
@@ -110,7 +125,9 @@ def digest(run):
     """Covers every frame that a NIC sent or received, to the picosecond, and what came of it."""
     hashed = hashlib.sha256()
     for name in TRACED:
-        table = run.table(name).with_columns((pl.col(pl.Float64) * 1e6).round().cast(pl.Int64))
+        # No program here makes copies.
+        table = run.table(name).drop("created", strict=False)
+        table = table.with_columns((pl.col(pl.Float64) * 1e6).round().cast(pl.Int64))
         hashed.update("\n".join(sorted(map(repr, table.rows()))).encode())
     return hashed.hexdigest()[:16]
 

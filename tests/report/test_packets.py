@@ -158,3 +158,32 @@ def test_a_trims_nack_states_the_trimmed_length_and_still_has_an_icrc(simulate, 
     assert len(rows) == 2 * run.summary["packets"]["trimmed"]
     assert {tuple(row[2:]) for row in rows} == {("1", "0")}
     assert "4144" in {row[1] for row in rows}
+
+
+@pytest.mark.parametrize("keys", [{}, {"srv6": "srh"}])
+def test_both_dissectors_read_the_extensions_alike(simulate, keys):
+    run = simulate(
+        topology={"hosts": 4, "hosts_per_leaf": 2},
+        traffic={"pattern": "incast", "size": "300kB"},
+        congestion="rccc",
+        telemetry="queue",
+        pcap=True,
+        **keys,
+    )
+    packets = rdpcap(str(run.path / "capture.pcapng"))
+    fields = "mrc.field", "mrc.tag.value", "mrc.echo.value", "_ws.lua.error", "mrc.too_short"
+    seen = set()
+    for frame, row in zip(packets, tshark(run, "capture.pcapng", *fields), strict=True):
+        inner = frame[layers.Mrc].payload
+        extension = (
+            inner if isinstance(inner, layers.Extension) else getattr(inner, "extension", None)
+        )
+        values, echoes = (extension.values, extension.echoes) if extension else ([], [])
+        parts = (
+            values,
+            [frame[layers.Tag].value] if layers.Tag in frame else [],
+            [own.value for own in echoes],
+        )
+        assert row == [*(",".join(map(str, part)) for part in parts), "", ""]
+        seen |= {(type(inner).__name__, n) for n, part in enumerate(parts) if any(part)}
+    assert seen == {("Write", 0), ("Write", 1), ("Sack", 2), ("Extension", 0)}

@@ -3,7 +3,6 @@
 python tests/switch/switch_samples.py P4C/testdata/p4_16_samples [FOLDER_FOR_JSON]
 """
 
-import random
 import re
 import subprocess
 import sys
@@ -11,12 +10,11 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from switch_native import run_frame
+from switch_bench import Bench
 
 from spraylab.base.entries import Prefix, TableEntry, Ternary, Update
 from spraylab.switch.compiler import COMPILER
 from spraylab.switch.errors import UnsupportedFeatureError
-from spraylab.switch.pipeline import Pipeline
 from spraylab.switch.program import load_program
 
 
@@ -54,9 +52,23 @@ def _write(pipeline, verb, rest):
     pipeline.apply(Update("insert", entry))
 
 
+def _replicate(pipeline, nodes, verb, first, *others):
+    if verb == "mc_node_create":
+        nodes.append([(port, first) for port in others])
+    elif verb == "mc_node_associate":
+        pipeline.groups.setdefault(first, []).extend(nodes[others[0]])
+    elif verb == "mirroring_add":
+        pipeline.sessions[first] = [(others[0], 0)]
+    elif verb == "mirroring_add_mc":
+        pipeline.sessions[first] = pipeline.groups.setdefault(others[0], [])
+
+
 def passes(program, script):
     """Whether each port sends what the `.stf` script expects, and nothing else."""
-    pipeline = Pipeline(program, random.Random(0))
+    bench = Bench(program)
+    for port in range(511):
+        bench.switch.add_port(port, 1.0)
+    pipeline, nodes = bench.switch.pipeline, []
     sent, expected = defaultdict(list), defaultdict(list)
     for line in script.splitlines():
         verb, _, rest = " ".join(line.split("#")[0].split()).partition(" ")
@@ -66,8 +78,11 @@ def passes(program, script):
             _write(pipeline, verb, rest)
         elif verb == "expect":
             expected[int(port)].append(digits.replace("*", "."))
-        elif verb == "packet" and (left := run_frame(pipeline, bytes.fromhex(digits), int(port))):
-            sent[left[0]].append(left[1].hex())
+        elif verb == "packet":
+            for left in bench.burst([bytes.fromhex(digits)], int(port)):
+                sent[left.port].append(left.frame.hex())
+        elif verb.startswith(("mc_", "mirroring_")):
+            _replicate(pipeline, nodes, verb, *map(int, rest.split()))
     return all(
         expected[port] == [""]  # anything may leave
         or (

@@ -37,6 +37,8 @@ def test_the_same_frames_leave_the_same_ports_and_counters_agree(bmv2, corpus, n
     for counter, expected in bmv2[name]["counters"].items():
         cells = [bench.switch.read_counter(counter, port) for port in PORTS]
         assert " ".join(f"{n}/{size}" for n, size in cells) == expected, counter
+        if counter == "created":
+            continue  # The bundled program makes no copies.
         if name != "spraylab-routing" or counter in ("tx", "drop_no_route", "drop_malformed"):
             assert sum(cell.packets for cell in cells) >= 20, f"the frames barely use {counter}"
 

@@ -103,21 +103,12 @@ def with_primitive(op, *parameters):
     return change
 
 
-MULTICAST = {"type": "field", "value": ["standard_metadata", "mcast_grp"]}
-
-
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (with_primitive("clone_ingress_pkt_to_egress"), "'clone'"),
-        (with_primitive("recirculate"), "'recirculate'"),
-        (with_primitive("resubmit"), "'resubmit'"),
-        (with_primitive("assign", MULTICAST, {"type": "hexstr", "value": "0x1"}), "multicast"),
         (with_primitive("_jump", {"type": "hexstr", "value": "0x0"}), "loops"),
-        (lambda d: d.update(meter_arrays=[{"name": "police"}]), r"meters \(police\)"),
         (lambda d: d.update(header_unions=[{"name": "either"}]), "header unions"),
         (lambda d: d.update(parse_vsets=[{"name": "ports"}]), "value sets"),
-        (lambda d: d.update(learn_lists=[{"name": "seen"}]), "digests"),
         (lambda d: d["header_types"][-1]["fields"].append(["options", "*"]), "varbit.*options"),
         (lambda d: d["calculations"][0].update(algo="toeplitz"), "'toeplitz'"),
         (lambda d: d.update(headers=[]), "v1model"),

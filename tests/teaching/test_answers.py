@@ -73,7 +73,8 @@ def test_the_instructions_and_the_answers_file_set_every_task_under_its_step(lab
         assert re.search(rf"`{task.name}(\.yaml)?`", section)
         assert all(f" {most:g}" in section for most in task.targets.values() if most)
         if isinstance(task.answer, str):
-            assert re.findall(r"- (\w)\. ", section) == sorted([task.answer, *task.mistakes])
+            choices = section.split(f"`{task.name}`")[1].split("(`")[0]
+            assert re.findall(r"- (\w)\. ", choices) == sorted([task.answer, *task.mistakes])
         for cause in task.causes:
             assert "{" not in cause["hint"].format_map(defaultdict(float))
     lines = re.findall(r"(?m)^(\w+):$", lab.render("starter/answers.yaml", ""))

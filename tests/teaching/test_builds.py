@@ -95,6 +95,15 @@ MISTAKES = {
         ("crowd", "self.change(-size)", "pass", "let every trim count"),
         ("leaving", "self.change(0.5 * size)", "self.change(size / 30)", "grow faster"),
     ],
+    ("7", "credit.py"): [
+        ("alone", "UNASKED = 140_000", "UNASKED = 20_000", "waits for credit"),
+        ("crowd", "self.line.stop()", "pass", "more than the link can take"),
+        ("crowd", "0.98 *", "1.5 *", "more than the link can take"),
+        ("crowd", "0.98 *", "0.7 *", "falls idle"),
+        ("crowd", "self.turns.pop(0)", "self.turns.pop()", "at the back"),
+        ("crowd", "self.sent + self.line.backlog", "self.sent", "stopped for good"),
+        ("lossy", "if self.line.backlog:", "if False:", "waits for ever"),
+    ],
 }
 
 

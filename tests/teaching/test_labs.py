@@ -54,7 +54,7 @@ def test_the_starter_is_told_that_it_is_untouched_and_nothing_else(lab, tmp_path
     assert next(iter(lab.tasks())) in notice
 
 
-@each_lab
+@pytest.mark.parametrize("lab", LABS[: len(FIRST_EDITION)], ids=lambda lab: lab.name)
 def test_a_folder_of_the_first_edition_still_passes_and_is_told_what_is_new(lab, tmp_path):
     answers, tasks = FIRST_EDITION[lab.name]
     files = lab.files("starter", "r7") | lab.files("solution", "r7")

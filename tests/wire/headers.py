@@ -29,6 +29,8 @@ def fields(header):
     values = {name: getattr(header, name) for name in dir(header) if not name.startswith("_")}
     # It belongs to the UDP header.
     values.pop("udp_length", None)
+    # These say where an extension header lies.
+    values = {name: value for name, value in values.items() if not name.startswith("extension_")}
     return {name: value for name, value in values.items() if isinstance(value, int)}
 
 

@@ -9,7 +9,7 @@ from spraylab.analysis.diagnosis.network import lossy_parts
 from spraylab.analysis.diagnosis.records import ROUND, Evidence, Finding, Records, ranks_on
 from spraylab.base.summary import Laggard
 from spraylab.fabric.addresses import split_ev
-from spraylab.fabric.topology import link_name
+from spraylab.fabric.topology import hops, link_name
 from spraylab.runs.facts import StopCause
 
 # A run that was cut short had hung if nothing had moved for so many base RTTs.
@@ -115,6 +115,8 @@ def stalled(records: Records) -> Finding:
         + ("with its own writes outstanding" if not_sending else "while its peers kept sending")
         for host in hosts
     ]
+    if not_sending and records.congestion not in ("nscc", "dcqcn"):
+        evidence.append("a congestion plug-in that stops a sender for good looks the same")
     return Finding(evidence, [rank for host in hosts for rank in ranks_on(records, host)])
 
 
@@ -124,7 +126,7 @@ def _could_be_cut_off(records: Records, host: int, since: float) -> bool:
     routes = sent.select("source", "ev").rows()
     if not records.knows_paths:
         return len(routes) == 1 and records.settings.topology.path_links(routes[0][0], host) > 2
-    middles = [
-        set(records.settings.topology.path(h, host, *split_ev(ev))[2:-2]) for h, ev in routes
-    ]
+    paths = (records.settings.topology.path(h, host, *split_ev(ev)) for h, ev in routes)
+    # In a graph, two leaves may be joined directly.
+    middles = [{*map(str, path[2:-2]), *map(link_name, hops(path[1:-1]))} for path in paths]
     return bool(set.intersection(*middles))

@@ -3,12 +3,11 @@
 import math
 from collections import Counter
 from functools import cache
-from itertools import pairwise
 from typing import NamedTuple
 
 from spraylab.analysis.diagnosis.records import Finding, FrameLoss, Records
 from spraylab.fabric.addresses import split_ev
-from spraylab.fabric.topology import Switches, link_name, lower_first
+from spraylab.fabric.topology import Switches, hops, link_name, lower_first
 
 # How much likelier, in nats, a suspect must make the losses than an even spread of them does.
 _CONVINCING = 6.0
@@ -66,8 +65,12 @@ def _is_sure(records: Records, routes: list[_Route], part: str) -> bool:
 
 def _simplest(tied: list[str]) -> list[str]:
     """A switch stands for its links, where several of them are as suspect as it is."""
-    ends = Counter(end for part in tied if "-" in part for end in part.split("-"))
+    ends = Counter(end for part in tied if "-" in part for end in _ends(part))
     return [part for part in tied if ends[part] > 1] or [p for p in tied if "-" in p] or tied
+
+
+def _ends(link: str) -> list[str]:
+    return link.partition("#")[0].split("-")
 
 
 def _routes(records: Records) -> list[_Route]:
@@ -91,7 +94,7 @@ def _parts_between(switches: Switches, knows_paths: bool) -> frozenset[str]:
     """A path's switches and the links between them; or its leaves, if the rest is unknown."""
     if not knows_paths:
         return frozenset(map(str, (switches[0], switches[-1])))
-    links = (link_name(lower_first(hop)) for hop in pairwise(switches))
+    links = (link_name(lower_first(hop)) for hop in hops(switches))
     return frozenset([*map(str, switches), *links])
 
 

@@ -26,6 +26,7 @@ class Records:
     events: pl.DataFrame
     # What an operator knows of their own fabric.
     settings: Settings
+    congestion: str
     # How the run ended, as its user saw it. The cause is None if it completed.
     stop_cause: StopCause | None
     ended_us: float
@@ -55,6 +56,7 @@ def read_records(run: Run) -> Records:
         paces=tallies.paces(run),
         events=run.table("events"),
         settings=run.settings,
+        congestion=(run.scenario.congestion or {}).get("name", "nscc"),
         stop_cause=cause and StopCause(cause),
         ended_us=run.facts["faults_frozen_us"],
     )

@@ -14,7 +14,8 @@ _LINK_HEADERS = {1: (12, 14), 113: (14, 16), 276: (0, 20)}
 _RAW_IP_LINKS = {12, 14, 101, 228, 229}
 LINK_TYPES = {*_LINK_HEADERS, *_RAW_IP_LINKS}
 
-_VLAN_TYPES = {0x8100, 0x88A8, 0x9100}
+# Three kinds of VLAN, and our own telemetry.
+_TAG_BYTES = {0x8100: 4, 0x88A8: 4, 0x9100: 4, 0x88B5: 8}
 _IP_TYPES = {0x0800, 0x86DD}
 _UDP, _IPV6_FRAGMENT = 17, 44
 _IP_IN_IP = {4, 41}
@@ -131,9 +132,9 @@ def _find_ip(link_type: int, frame: bytes) -> int | None:
         return None
     type_at, at = _LINK_HEADERS[link_type]
     (ether_type,) = _SHORT(frame, type_at)
-    while ether_type in _VLAN_TYPES:
-        (ether_type,) = _SHORT(frame, at + 2)
-        at += 4
+    while ether_type in _TAG_BYTES:
+        at += _TAG_BYTES[ether_type]
+        (ether_type,) = _SHORT(frame, at - 2)
     return at if ether_type in _IP_TYPES else None
 
 

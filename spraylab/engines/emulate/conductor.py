@@ -106,6 +106,7 @@ class Conductor:
         # An app's entries may hold times, which are known only now.
         app = experiment.new_controller(dilation)
         await self._supervised(self._switch_group.install(app))
+        await self._supervised(self._switch_group.hear_digests(app))
         self._injector.plan(injection.schedule(experiment, app))
         await self._supervised(self._switch_group.slow_down(dilation))
         return True
@@ -120,7 +121,11 @@ class Conductor:
         self._taps = Taps(
             self.network, self.experiment.tapped_hops, partial(self._store_tapped, clock)
         )
-        work = self._injector.run(clock), self._sample(clock)
+        work = (
+            self._injector.run(clock),
+            self._sample(clock),
+            self._switch_group.answer_digests(clock),
+        )
         self._background = list(map(asyncio.create_task, work))
         return clock
 
@@ -304,7 +309,8 @@ class Conductor:
         quiet = _WATCH_SECONDS + 2 / self.experiment.settings.frames_per_second(
             clock.dilation, slowest
         )
-        quiet += self._pace.delay_ns / 1e9
+        least, most = self.experiment.topology.delay_range
+        quiet += self._pace.delay_ns / 1e9 + (most - least) * self._pace.stretch / 1e6
         previous = None
         while (totals := await self._switch_group.totals()) != previous:
             previous = totals

@@ -59,7 +59,7 @@ def usable_dilation(rates: LinkRates, least: float) -> float:
 
 def link_pace(settings: Settings, dilation: float, is_trial: bool) -> Pace:
     """A trial's links are short, so that it is soon over, and have no wire time."""
-    nic, delay = settings.nic, settings.topology.link_delay
+    nic, delay = settings.nic, settings.topology.delay_range[0]
     if is_trial:
         delay = min(delay, _TRIAL_DELAY_SLOTS * nic.slot)
     grain = min(_GRAIN_RTTS * nic.base_rtt, _GRAIN_SLOTS * nic.slot)
@@ -84,7 +84,10 @@ def trial(
     # Every host is a node of its own here, so that all of the trial crosses the fabric.
     apart = replace(topology, gpus_per_node=1)
     shares = Layout([Workload(len(hosts), [Phase("trial", flows=flows)])], hosts, apart).programs
-    return {host: replace(plans[host], program=shares[host], nic=nic, denials=()) for host in hosts}
+    return {
+        host: replace(plans[host], program=shares[host], nic=nic, denials=(), timings={})
+        for host in hosts
+    }
 
 
 def for_load(settings: Settings, ranks: int, costs: Costs) -> float:

@@ -27,6 +27,7 @@ class LinkEnd:
         self.is_timed = is_timed
         self.raw = RawPort(plan.interface)
         self.rate: float = plan.rate
+        self.extra_delay_ns: float = 1000 * plan.extra_delay
         # When the newest frame's last bit left the sender.
         self.busy_until = 0
 
@@ -129,7 +130,7 @@ class LinkEnds:
             wire_time = int(frame.length * _BIT_NS_PER_BYTE_SECOND * self._stretch / end.rate)
             # BMv2 sends a control frame in the midst of a data frame's slot. It cannot overtake.
             end.busy_until = max(end.busy_until, min(frame.time, due_out) + wire_time)
-            arrival = end.busy_until + self._delay
+            arrival = end.busy_until + self._delay + int(end.extra_delay_ns * self._stretch)
         frame.port = end.number
         self._serial += 1
         self._frames.push_item(arrival, self._serial, frame)

@@ -24,6 +24,8 @@ class LinkPlan(NamedTuple):
     link: Link
     interface: str
     rate: float
+    # The microseconds by which its delay exceeds the fabric's least.
+    extra_delay: float = 0.0
 
 
 class Pace(NamedTuple):
@@ -31,6 +33,7 @@ class Pace(NamedTuple):
 
     # Wall time for each unit of wire time: the dilation, or 0 in a trial.
     stretch: float
+    # That of the shortest link.
     delay_ns: int
     # How late a timer may fire, so that one wake-up serves the events just after it.
     grain_ns: int

@@ -30,6 +30,8 @@ from spraylab.fabric.wiring import Wiring
 MTU = 9000
 _CLONE_NEWNET = 0x40000000
 _FIRST_INDEX = 100
+# Of an interface, in Linux.
+_LONGEST_NAME = 15
 _NO_IPV6 = "/proc/sys/net/ipv6/conf/default/disable_ipv6"
 
 
@@ -60,6 +62,7 @@ class Network:
                 link,
                 f"relay{number}" if is_relayed else self._sender(link[::-1]),
                 wiring.topology.rate(link),
+                wiring.topology.delay(link) - wiring.topology.delay_range[0],
             )
             for number, link in enumerate(directions)
         }
@@ -212,4 +215,7 @@ class MininetPrompt(CLI):  # type: ignore[misc]
 
 def interface_name(node: Node, port: int) -> str:
     """As Mininet would name it, such as `p0l0-eth1`. A host's port number is its plane."""
-    return f"{node}-eth{port}"
+    name = f"{node}-eth{port}"
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"p{node.plane}{node.role.value}{node.number}.eth{port}"

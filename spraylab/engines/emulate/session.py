@@ -170,7 +170,7 @@ class Session(Conductor):
             await asyncio.sleep(_FRAME_GAP_SECONDS)
         rates, topology = self.experiment.link_rates, self.experiment.topology
         longest = max((len(frame) for _, frame in frames), default=0)
-        hop = topology.link_delay + longest / bytes_per_us(rates.slowest)
+        hop = topology.delay_range[1] + longest / bytes_per_us(rates.slowest)
         if for_nic:
             # A user's frame may be data, and wait in every queue on its way.
             hop += min(rates.longest_hop, self.experiment.settings.nic.base_rtt)

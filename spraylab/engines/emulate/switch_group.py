@@ -1,11 +1,12 @@
 """All the switches of an emulation: programs them, sets their rates and reads their counters."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 
-from spraylab.base.entries import Count, TableEntry, Update
+from spraylab.base.entries import Count, Digest, Entry, Update
 from spraylab.base.time import picoseconds
-from spraylab.control.app import ControllerApp, checked_entries
+from spraylab.control.app import ControllerApp, checked_entries, digest_updates, hears_digests
 from spraylab.control.p4runtime import SwitchClient
 from spraylab.control.routes import changes
 from spraylab.engines.emulate import messages, switches
@@ -13,7 +14,7 @@ from spraylab.engines.emulate.clock import FabricClock
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.telemetry import SwitchTelemetry
 from spraylab.experiment.experiment import Experiment
-from spraylab.fabric.topology import Link, Node
+from spraylab.fabric.topology import Link, Node, link_to
 from spraylab.runs.spool import Spool
 
 
@@ -32,15 +33,21 @@ class SwitchGroup:
             self.switches = switches.EmbeddedSwitches(
                 self.plans, network, spool.folder, settings, seed
             )
-        self._telemetry = {node: SwitchTelemetry(node, wiring, spool) for node in wiring.switches}
+        self._telemetry = {
+            node: SwitchTelemetry(node, wiring, spool, experiment.build) for node in wiring.switches
+        }
         # Done once the switch answers and has its program. A reboot starts a new one.
         self._clients: dict[Node, asyncio.Task[SwitchClient]] = {}
         # Held for whatever must not overlap a reboot.
         self._turns = {node: asyncio.Lock() for node in wiring.switches}
-        self._entries: dict[Node, list[TableEntry]] = {}
+        self._entries: dict[Node, list[Entry]] = {}
+        # The app, if it wants digests, and each one with its time on the monotonic clock.
+        self._listener: ControllerApp | None = None
+        self._digests: asyncio.Queue[tuple[float, Node, Digest]] = asyncio.Queue()
+        self._listening: list[asyncio.Task[None]] = []
         self._dilation: float | None = None
         self._rates = {
-            node: {port: wiring.topology.rate((node, far)) for far, port in ports.items()}
+            node: {port: wiring.topology.rate(link_to(node, far)) for far, port in ports.items()}
             for node, ports in wiring.switches.items()
         }
 
@@ -66,7 +73,33 @@ class SwitchGroup:
             plan.name, plan.address, plan.device_id, self._experiment.build
         ).__aenter__()
         await self._send_rates(switch)
+        if self._listener:
+            await self._listen(switch, client)
         return client
+
+    async def hear_digests(self, app: ControllerApp) -> None:
+        """From now on, keep the switches' digests for `answer_digests`, if the app wants them."""
+        if hears_digests(app):
+            self._listener = app
+            for node in self.plans:
+                await self._listen(node, await self._client(node))
+
+    async def _listen(self, switch: Node, client: SwitchClient) -> None:
+        async def keep() -> None:
+            async for digest in client.digests():
+                self._digests.put_nowait((time.monotonic(), switch, digest))
+
+        await client.ask_for_digests()
+        self._listening.append(asyncio.create_task(keep()))
+
+    async def answer_digests(self, clock: FabricClock) -> None:
+        """Tell the app of each, a convergence delay late, until this is cancelled."""
+        while self._listener:
+            came, switch, digest = await self._digests.get()
+            due = clock.at(came) + self._experiment.scenario.convergence
+            await asyncio.sleep(clock.seconds_until(due))
+            for node, update in digest_updates(self._listener, switch, digest):
+                await self.write(node, [update])
 
     async def _boot_again(self, switch: Node) -> SwitchClient:
         await self.switches.revive(switch)
@@ -97,12 +130,12 @@ class SwitchGroup:
     async def set_rate(self, link: Link, rate: float) -> None:
         """Of a link and of any switch's port that sends on it, in bits a second of fabric time."""
         await self.switches.tell_links(messages.LinkRate(link, rate))
-        if link[0] not in self._rates:
+        if (switch := link[0].on_lane(0)) not in self._rates:
             return
-        self._rates[link[0]][self._experiment.wiring.port(*link)] = rate
-        async with self._turns[link[0]]:
-            await self._client(link[0])
-            await self._send_rates(link[0])
+        self._rates[switch][self._experiment.wiring.port(*link)] = rate
+        async with self._turns[switch]:
+            await self._client(switch)
+            await self._send_rates(switch)
 
     async def reboot(self, switch: Node) -> None:
         """Returns once the switch has stopped forwarding. It comes back with empty tables."""

@@ -12,7 +12,7 @@ from spraylab.engines.emulate.children import Child, Worker
 from spraylab.engines.emulate.network import Network
 from spraylab.engines.emulate.queue_probe import find_data_queue
 from spraylab.experiment.defaults import Settings
-from spraylab.fabric.topology import Node
+from spraylab.fabric.topology import Node, link_to
 from spraylab.fabric.wiring import Wiring
 
 # The sandbox has a loopback of its own, so these never clash with another run's.
@@ -35,7 +35,10 @@ def switch_plans(wiring: Wiring, network: Network) -> Plans:
             device_id,
             f"127.0.0.1:{_FIRST_GRPC_PORT + device_id}",
             network.switch_interfaces(switch),
-            {port: network.links[far, switch] for far, port in wiring.switches[switch].items()},
+            {
+                port: network.links[link_to(switch, far)[::-1]]
+                for far, port in wiring.switches[switch].items()
+            },
         )
         for device_id, switch in enumerate(wiring.switches, 1)
     }

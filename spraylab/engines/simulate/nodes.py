@@ -28,7 +28,7 @@ class SwitchNode(Node):
         seed: int,
         pfc: Pfc | None,
     ) -> None:
-        is_even = name.role is topology.Role.SPINE
+        is_even = scheduler.is_clos and name.role is topology.Role.SPINE
         super().__init__(scheduler, scheduler.even if is_even else scheduler.odd)
         self._program = program
         self._telemetry = telemetry

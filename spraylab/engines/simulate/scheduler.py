@@ -5,6 +5,8 @@ nothing crosses it in less than its delay. So the two sides take turns: each nod
 handles all its events up to one delay beyond the time that the other side has reached. That keeps
 its state in the processor's cache and its queue of events short, however large the fabric. No
 result depends on the order in which nodes run.
+
+In any other graph all switches are on the odd side, and each runs only one delay ahead.
 """
 
 from collections.abc import Callable
@@ -27,10 +29,10 @@ PORT_MASK: Final = (1 << PORT_BITS) - 1
 
 
 class Side:
-    """Nodes that no link joins to each other."""
+    """Nodes that take their turns together."""
 
     def __init__(self, least_delay: int) -> None:
-        # The soonest that one can reach another all the same. Only one instant is safe without any.
+        # The soonest that one can reach another. Only one instant is safe without any.
         self.least_delay = max(1, least_delay)
         # When each node is due. An entry is stale while its node is due at another time.
         self.turns = TimerHeap()
@@ -57,12 +59,14 @@ class Side:
 class Scheduler:
     """Gives nodes their turns. Times are picoseconds."""
 
-    def __init__(self, link_delay: int, scale_up_latency: int) -> None:
+    def __init__(self, link_delay: int, scale_up_latency: int, is_clos: bool) -> None:
+        """`link_delay` is the least that any link has."""
+        self.is_clos = is_clos
         self._link_delay = max(1, link_delay)
         # No node is ever further than this ahead of the earliest event.
         self.lookahead = 2 * self._link_delay
         self.even = Side(min(self.lookahead, scale_up_latency))
-        self.odd = Side(self.lookahead)
+        self.odd = Side(self.lookahead if is_clos else self._link_delay)
         self.nodes: list[Node] = []
         # No event at or after this time is handled. It may be lowered at any moment.
         self.limit = 0

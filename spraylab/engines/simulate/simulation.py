@@ -2,17 +2,25 @@
 
 import gc
 import math
+from bisect import insort
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from spraylab.base.entries import Update
+from spraylab.base.entries import Digest, Update, describe_entry
 from spraylab.base.errors import SpraylabError
 from spraylab.base.records import captured
 from spraylab.base.time import NEVER, microseconds, picoseconds
-from spraylab.control.app import checked_entries
+from spraylab.control.app import checked_entries, digest_updates, hears_digests
 from spraylab.engines import injection
-from spraylab.engines.injection import CarrierChange, Change, HostChange, RateChange, TableChange
+from spraylab.engines.injection import (
+    CarrierChange,
+    Change,
+    HostChange,
+    RateChange,
+    TableChange,
+)
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
 from spraylab.engines.simulate.footprint import plan_prefetching
@@ -58,6 +66,14 @@ def run(
             gc.enable()
 
 
+class _Heard(NamedTuple):
+    """A digest reaches the controller."""
+
+    time: float
+    switch: Node
+    digest: Digest
+
+
 class _Simulation:
     def __init__(self, experiment: Experiment, spool: Spool, on_progress: OnProgress) -> None:
         self._experiment = experiment
@@ -70,19 +86,22 @@ class _Simulation:
         self._failures: dict[str, tuple[int, str]] = {}
         self._offered = max(1, experiment.offered_bytes)
         wiring, topology = experiment.wiring, experiment.topology
-        delay = picoseconds(topology.link_delay)
+        delay = picoseconds(topology.delay_range[0])
         scale_up = picoseconds(topology.scale_up_latency) if topology.gpus_per_node > 1 else NEVER
-        scheduler = self._scheduler = Scheduler(delay, scale_up)
+        scheduler = self._scheduler = Scheduler(delay, scale_up, topology.is_clos)
         program, app = load_program(experiment.build.json.read_bytes()), experiment.new_controller()
         self._switches: dict[Node, SwitchNode] = {}
         settings, seed = experiment.settings, experiment.scenario.seed
         for node in wiring.switches:
-            telemetry = SwitchTelemetry(node, wiring, spool)
+            telemetry = SwitchTelemetry(node, wiring, spool, experiment.build)
             self._switches[node] = SwitchNode(
                 scheduler, node, program, telemetry, seed, settings.pfc
             )
             self._write(node, [Update("insert", entry) for entry in checked_entries(app, node)])
-        self._changes = deque(injection.schedule(experiment, app))
+            if hears_digests(app):
+                self._switches[node].switch.on_digest = partial(self._on_digest, node)
+        self._app = app
+        self._changes: deque[Change | _Heard] = deque(injection.schedule(experiment, app))
         self._hosts: dict[int, HostNode] = {}
         for number, plan in host_plans(experiment).items():
             self._hosts[number] = HostNode(scheduler, Host(plan), self._hosts, self._job_ended)
@@ -95,6 +114,7 @@ class _Simulation:
         tapped = set(experiment.tapped_hops)
         for link in wiring.links:
             for near, far in (link, link[::-1]):
+                delay = picoseconds(topology.delay((near, far)))
                 wire = Wire(self._node(far), wiring.port(far, near), delay)
                 if (near, far) in tapped:
                     wire.tap = partial(self._tap, link_name((near, far)))
@@ -102,7 +122,17 @@ class _Simulation:
                 self._set_rate((near, far), topology.rate(link))
 
     def _node(self, node: Node) -> HostNode | SwitchNode:
-        return self._hosts[node.number] if node.role is Role.HOST else self._switches[node]
+        if node.role is Role.HOST:
+            return self._hosts[node.number]
+        return self._switches[node.on_lane(0)]
+
+    def _on_digest(self, switch: Node, digest: Digest, now: int) -> None:
+        scheduler = self._scheduler
+        # Other nodes may already be a lookahead further.
+        delay = max(picoseconds(self._experiment.scenario.convergence), scheduler.lookahead)
+        heard = _Heard(microseconds(now + delay), switch, digest)
+        insort(self._changes, heard, key=lambda change: change.time)
+        scheduler.limit = min(scheduler.limit, picoseconds(heard.time))
 
     def _tap(self, hop: str, frame: Frame, start: int) -> None:
         snap = self._experiment.scenario.pcap_snap
@@ -116,6 +146,8 @@ class _Simulation:
         # Hosts fall silent, and what is in the network drains so that it can be accounted for.
         for host in self._hosts.values():
             host.silent = True
+        for switch in self._switches.values():
+            switch.switch.on_digest = None
         self._scheduler.limit = self._scheduler.steps_left = NEVER
         self._scheduler.run()
         self._spool.add_logs(self._logs)
@@ -197,13 +229,16 @@ class _Simulation:
         self._end = max(ends.values()) + self._scheduler.lookahead
         self._scheduler.limit = min(self._scheduler.limit, self._end)
 
-    def _inject(self, change: Change, now: int) -> None:
+    def _inject(self, change: Change | _Heard, now: int) -> None:
         if isinstance(change, CarrierChange):
             self._hosts[change.port.number].set_carrier(change.port.plane, change.up, now)
         elif isinstance(change, HostChange):
             self._hosts[change.host].set_condition(change.condition, now)
         elif isinstance(change, TableChange):
             self._write(change.switch, change.updates)
+        elif isinstance(change, _Heard):
+            for switch, update in digest_updates(self._app, change.switch, change.digest):
+                self._write(switch, [update])
         elif isinstance(change, RateChange):
             self._set_rate(change.link, change.rate)
         else:
@@ -215,7 +250,7 @@ class _Simulation:
                 self._switches[switch].switch.apply(Update(verb, entry))
             except RequestError as error:
                 raise SpraylabError(
-                    f"switch {switch} cannot {verb} {dict(entry.match)} in {entry.table}: {error}"
+                    f"switch {switch} cannot {verb} {describe_entry(entry)}: {error}"
                 ) from None
 
     def _spool_logs(self, now: int) -> None:

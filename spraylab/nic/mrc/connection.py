@@ -27,13 +27,14 @@ class MrcConnection(Connection):
     def __init__(self, setup: PeerSetup, nic: Services) -> None:
         super().__init__(setup, nic)
         count: int = nic.config.queue_pairs
-        self._endpoint = Endpoint(nic)
+        self._endpoint = Endpoint(nic, self.parameters)
         self._receives = ReceiveQueue()
         self._pairs = [
             QueuePair(setup.queue_pair(index, count), self, self._endpoint, self._receives)
             for index in range(count)
         ]
         self._first_qp: int = setup.queue_pair(0, count).local_qp
+        self._first_remote_qp: int = setup.queue_pair(0, count).remote_qp
         # The queue pair of the last WRITE, if that had no immediate.
         self._unannounced: QueuePair | None = None
 
@@ -61,7 +62,7 @@ class MrcConnection(Connection):
                 best = pair
         if last.load() >= best.load():
             return best
-        parameters = self.nic.parameters
+        parameters = self.parameters
         packets = -(-size // parameters.mtu)
         per_rtt = parameters.planes * parameters.base_rtt // parameters.slot
         is_short = packets <= 1 or last.load() + packets <= per_rtt
@@ -73,11 +74,17 @@ class MrcConnection(Connection):
             self._schedule()
             self.needs_transmit = True
             return records.RECEIVED
-        index = packet.qp - self._first_qp & frames.QP_MASK
+        return self._pair(packet.qp - self._first_qp).receive(packet, now)
+
+    def on_notice(self, packet: Packet, now: int) -> None:
+        self._pair(packet.qp - self._first_remote_qp).on_notice(packet, now)
+
+    def _pair(self, offset: int) -> QueuePair:
+        index = offset & frames.QP_MASK
         if index >= len(self._pairs):
             raise BadFrameError("unknown queue pair")
         pair: QueuePair = self._pairs[index]
-        return pair.receive(packet, now)
+        return pair
 
     def _schedule(self) -> None:
         pair: QueuePair

@@ -1,5 +1,6 @@
 """Sends a queue pair's control packets: feedback, probes and endpoint operations."""
 
+from spraylab.base import records
 from spraylab.nic.connection import Connection
 from spraylab.nic.mrc.reverse import ReversePaths
 from spraylab.nic.paths import Path, Paths
@@ -26,6 +27,12 @@ class ControlSender:
                 self.send(path, kind, frames.DSCP_CONTROL, opcode, flags, psn, header)
         elif (path := self.reverse.choose()) is not None:
             self.send(path, kind, frames.DSCP_CONTROL, opcode, flags, psn, header)
+
+    def send_extension(self, opcode: int, extension: bytes) -> None:
+        """A control packet from one half of a congestion plug-in to the other."""
+        header = mrc.Extended()
+        header.first, header.extension = None, extension
+        self.reply(records.CONTROL, opcode, frames.HAS_EXTENSION, 0, header)
 
     def mirror(self, ev: int, kind: int, opcode: int, flags: int, psn: int, header: Header) -> None:
         """Send a copy of a reply back by the path with this EV. While in doubt, `reply` does so."""

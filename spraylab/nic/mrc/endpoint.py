@@ -6,6 +6,7 @@ from spraylab.base import records
 from spraylab.base.time import NEVER
 from spraylab.nic.connection import Services
 from spraylab.nic.mrc.control import ControlSender
+from spraylab.nic.parameters import Parameters
 from spraylab.nic.paths import Path
 from spraylab.wire import frames, mrc
 from spraylab.wire.mrc import EndpointRequest, EndpointResponse
@@ -24,8 +25,8 @@ class Endpoint:
     # It has no paths of its own, and borrows those of the queue pair that was last answered.
     control: ControlSender
 
-    def __init__(self, nic: Services) -> None:
-        self._parameters = nic.parameters
+    def __init__(self, nic: Services, parameters: Parameters) -> None:
+        self._parameters = parameters
         self._rng = nic.rng
         self.local_ports = self.peer_ports = (1 << nic.parameters.planes) - 1
         self.deadline = NEVER

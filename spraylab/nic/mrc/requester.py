@@ -7,16 +7,15 @@ from spraylab.base.primitives.native import bit_length, prefetch
 from spraylab.base.primitives.ring import Ring
 from spraylab.base.time import NEVER, microseconds
 from spraylab.nic.config import PeerSetup
-from spraylab.nic.congestion import Line, WindowController
 from spraylab.nic.connection import Services
 from spraylab.nic.flight import Flight, SendProbe
+from spraylab.nic.halves import SendingHalf
 from spraylab.nic.loss_detector import LossDetector
 from spraylab.nic.mrc.detection import Detection
-from spraylab.nic.mrc.nscc import Nscc
 from spraylab.nic.mrc.packetizer import Packetizer
 from spraylab.nic.mrc.scoreboard import SackReport, Scoreboard, Transmission
 from spraylab.nic.mrc.send_queue import SendQueue
-from spraylab.nic.mrc.window import PluginWindow, Window
+from spraylab.nic.mrc.window import Window
 from spraylab.nic.paths import Path, Paths
 from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import NAK_FAILURES, Failure, Message, Write
@@ -38,26 +37,28 @@ class Requester:
     """
 
     def __init__(self, setup: PeerSetup, nic: Services, paths: Paths, probe: SendProbe) -> None:
-        config, plugin = nic.config, nic.policies.congestion
+        """Call `set_congestion` next."""
+        config = nic.config_for(setup)
         self._nic = nic
-        self._parameters = nic.parameters
+        self._parameters = nic.parameters_for(setup)
         self._paths = paths
-        self._full_size = frames.nominal_bytes(mrc.WRITE_HEADER_BYTES + nic.parameters.mtu)
+        self.queue = SendQueue(setup, nic)
+        self._packetizer = Packetizer(setup, nic, self.queue)
+        self.full_size = self._packetizer.full_size
         self.selector: Selector = nic.policies.selector.make(Selector, paths)
-        line = Line(sum(config.port_rates), config.base_rtt, self._full_size, paths.log)
-        self._congestion: Window = (
-            PluginWindow(plugin.make(WindowController, line)) if plugin else Nscc(line, config.nscc)
-        )
-        self.board = Scoreboard(nic.parameters, setup.send_psn)
+        self._congestion = Window()
+        self._half: SendingHalf | None = None
+        # By the congestion plug-in.
+        self.is_stopped = False
+        self._unsent_bytes = 0
+        self.board = Scoreboard(self._parameters, setup.send_psn)
         self.failure: Failure | None = None
         # Whether there is a packet to send, and room for it.
         self.ready = False
 
-        self.queue = SendQueue(setup, nic)
-        self._packetizer = Packetizer(setup, nic, self.queue)
         self._to_resend: Ring[Transmission] = Ring()
         self._next_psn: int = setup.send_psn
-        self._psn_range = nic.parameters.psn_range
+        self._psn_range = self._parameters.psn_range
         # Resends that a smaller MPR has left beyond the range.
         self._out_of_range: Ring[Transmission] = Ring()
         self._paused_until = NEVER
@@ -75,9 +76,23 @@ class Requester:
 
         self.now = 0
         self._report = SackReport()
-        self._flight = Flight(self, paths, config, self._full_size, probe)
+        self._flight = Flight(self, paths, config, self.full_size, probe)
         self.detection = Detection(nic.policies.loss_detector.make(LossDetector, self._flight))
+
+    def set_congestion(self, window: Window, half: SendingHalf | None) -> None:
+        """A plug-in's `__init__` may already use the requester, so it is made afterwards."""
+        self._congestion, self._half = window, half
         self._flight.is_open = True
+
+    def backlog(self) -> int:
+        """The bytes that wait to be sent, for the first time or again."""
+        size = self._unsent_bytes
+        for index in range(self._to_resend.count):
+            earlier: Transmission = self._to_resend.at(index)
+            size += earlier.size * (self.board.unacked(earlier.psn) is not None)
+        if self._must_request_ack:
+            size += self._packetizer.last_size(self.queue.unfinished.at(0))
+        return size
 
     def window(self) -> float:
         """The congestion window, in bytes."""
@@ -92,12 +107,20 @@ class Requester:
         number = self.queue.post(write)
         if self.failure is not None:
             self.queue.flush(self.failure)
+        else:
+            message: Message = self.queue.unsent.at(self.queue.unsent.count - 1)
+            self._unsent_bytes += (message.last_psn - message.first_psn) * self.full_size
+            self._unsent_bytes += self._packetizer.last_size(message)
         return number
 
     def check_ready(self) -> bool:
-        """Call after any change but `send`, so that `ready` is true to it."""
-        self.ready = self._must_request_ack or self._can_send()
-        return self.ready
+        """Call after any change but `send`, so that `ready` is true to it.
+
+        Returns what `ready` would be if the requester were not stopped.
+        """
+        is_able = self._must_request_ack or self._can_send()
+        self.ready = is_able and not self.is_stopped
+        return is_able
 
     def _can_send(self) -> bool:
         """A whole packet must fit in the window, where MRC 8.3.1 asks only for some room."""
@@ -105,7 +128,7 @@ class Requester:
         if not (resends.count or self.queue.unsent.count) or self._paused_until != NEVER:
             return False
         self._window = self._congestion.size()
-        if board.bytes and board.bytes + self._full_size > self._window:
+        if board.bytes and board.bytes + self.full_size > self._window:
             return False
         # MRC 7.4.4, 7.5.4: the responder tracks only so many PSNs beyond its cumulative one.
         highest = board.cack + self._psn_range
@@ -134,8 +157,10 @@ class Requester:
         flags = frames.RETRANSMISSION
         if self._must_request_ack:
             self._must_request_ack, self._requested_on = False, path
-            self.check_ready()
             message = self.queue.unfinished.at(0)
+            if self._half is not None:
+                self._tell_half(self._packetizer.last_size(message), path, now)
+            self.check_ready()
             flags |= frames.ACK_REQUEST
             return self._packetizer.build(message, message.last_psn, path, flags, now)
 
@@ -152,14 +177,23 @@ class Requester:
                 self.queue.unsent.pop()
         sent.message, sent.path, sent.sent_at, sent.sent_us = message, path, now, microseconds(now)
         sent.ends_message = sent.psn == message.last_psn
-        sent.size = self._packetizer.last_size(message) if sent.ends_message else self._full_size
+        sent.size = self._packetizer.last_size(message) if sent.ends_message else self.full_size
         self.board.add(sent)
+        self._unsent_bytes -= 0 if flags else sent.size
+        if self._half is not None:
+            self._tell_half(sent.size, path, now)
         # MRC 7.5.2: a requester asks for a SACK before it goes idle.
         if not self.check_ready() or self._window < self._parameters.sack_bytes:
             flags |= frames.ACK_REQUEST
         sent.asks_for_sack, self.now = flags != 0, now
         self.detection.on_sent(sent)
         return self._packetizer.build(message, sent.psn, path, flags, now)
+
+    def _tell_half(self, size: int, path: Path, now: int) -> None:
+        assert self._half is not None
+        self._packetizer.extension = self._half.on_sent(size, now)
+        if self._packetizer.is_tagged:
+            self._packetizer.tag = self._half.next_tag(path.plane)
 
     def on_sack(self, sack: Sack, path: Path, now: int) -> None:
         """Take in a SACK (MRC 7.4.4, 8.4). `path` carried the packet that caused it."""
@@ -254,25 +288,28 @@ class Requester:
         last_hop = nack.reason == NackReason.TRIMMED_LASTHOP
         if last_hop or nack.reason == NackReason.TRIMMED:
             self.selector.on_trim(sent.path, last_hop, microseconds(now))
-            self._on_trimmed(sent, now)
+            self._on_trimmed(sent, last_hop, now)
         elif nack.reason == NackReason.NO_PKT_BUFFER:
             self._pause(sent, self._congestion.size(), now)
         if sent.rejections > _MAX_REJECTIONS and self._parameters.retries != NEVER:
             self.fail(Failure.RETRIES_EXHAUSTED, now)
 
-    def _on_trimmed(self, sent: Transmission, now: int) -> None:
+    def _on_trimmed(self, sent: Transmission, last_hop: bool, now: int) -> None:
         board = self.board
         board.on_trimmed(sent, now)
         self.now = now
         self.detection.detector.on_trim(sent, microseconds(now))
         self.detection.read_deadline()
         window = self._congestion.size()
-        self._congestion.on_packet_trimmed(sent.size, board.bytes, microseconds(now))
+        if last_hop:
+            self._congestion.on_last_hop_trim(sent.size, board.bytes, microseconds(now))
+        else:
+            self._congestion.on_packet_trimmed(sent.size, board.bytes, microseconds(now))
         self._pause(sent, window, now)
 
     def _pause(self, sent: Transmission, window: float, now: int) -> None:
         """With more senders than there is room for packets, no window is small enough: our rule."""
-        if window <= self._full_size and not self.board.bytes:
+        if window <= self.full_size and not self.board.bytes:
             rtts = min(1 << min(sent.rejections, 32), _LONGEST_PAUSE_RTTS)
             share: float = self._nic.rng.random()
             pause: int = int(share * rtts * self._parameters.base_rtt)
@@ -343,6 +380,9 @@ class Requester:
             self._on_overdue(sent, now)
         while (sent := self.board.repeated_loss(now)) is not None:
             self._on_overdue(sent, now)
+        if now >= self._ack_due and self._must_request_ack and self.is_stopped:
+            # It has not been allowed to ask yet, so no retry is spent.
+            self._ack_due = now + self._parameters.timeout
         if now >= self._ack_due:
             if self._requested_on is not None and not self._must_request_ack:
                 self.detection.detector.on_timeout(self._requested_on, True, microseconds(now))
@@ -417,5 +457,6 @@ class Requester:
         self.board = Scoreboard(self._parameters, self._next_psn)
         self._out_of_range.clear()
         self._to_resend.clear()
+        self._unsent_bytes = 0
         self._ack_due, self._must_request_ack, self.ready = NEVER, False, False
         self.queue.flush(failure)

@@ -8,12 +8,13 @@ from spraylab.base.primitives.ring import Ring
 from spraylab.base.time import NEVER
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.connection import Services
+from spraylab.nic.halves import Inflow
 from spraylab.nic.mrc.arrivals import Arrivals
 from spraylab.nic.mrc.control import ControlSender
 from spraylab.nic.mrc.resources import BitmapShare, ReceiveBuffer, ReceiveQueue
 from spraylab.nic.verbs import ImmediateReceived, message_number
 from spraylab.wire import frames, mrc
-from spraylab.wire.frames import Packet
+from spraylab.wire.frames import Header, Packet
 from spraylab.wire.mrc import Ack, Nack, NackReason, Probe, Sack, Syndrome, WriteHeader
 
 _SMALLEST_CREDIT: Final = 1024  # MIN_ACK_PACKET_SIZE, in MRC 7.5.2
@@ -41,10 +42,12 @@ class Responder:
         self, setup: PeerSetup, nic: Services, control: ControlSender, receives: ReceiveQueue
     ) -> None:
         self._nic = nic
-        self._parameters = nic.parameters
+        self._parameters = nic.parameters_for(setup)
         self._control = control
         self._reverse = control.reverse
         self._receives = receives
+        # Only with telemetry or a congestion plug-in's receiving half.
+        self.inflow: Inflow | None = None
         self._index: int = setup.index
         self._peer: int = setup.peer
         self._local_qp: int = setup.local_qp
@@ -294,7 +297,12 @@ class Responder:
         if self._buffer is not None and not sack.answers_probe:
             self._add_penalty(sack, self._buffer, now)
         flags = cause_flags & frames.RETRANSMISSION
-        self._control.reply(records.SACK, mrc.SACK, flags, arrivals.cack, sack)
+        header: Header = sack
+        if self.inflow is not None and (extension := self.inflow.for_sack(now)):
+            extended = mrc.Extended()
+            extended.first, extended.extension = sack, extension
+            header, flags = extended, flags | frames.HAS_EXTENSION
+        self._control.reply(records.SACK, mrc.SACK, flags, arrivals.cack, header)
 
     def _add_penalty(self, sack: Sack, buffer: ReceiveBuffer, now: int) -> None:
         """Flow control (MRC 7.5.1). The first SACK with no penalty gives the window back."""

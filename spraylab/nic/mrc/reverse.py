@@ -6,7 +6,7 @@ rotates over the paths last proven in this direction: by SACKs for our data, or 
 
 from typing import Final
 
-from spraylab.base.time import NEVER
+from spraylab.base.time import NEVER, picoseconds
 from spraylab.nic.connection import Services
 from spraylab.nic.paths import Path, Paths
 
@@ -23,7 +23,7 @@ class ReversePaths:
     def __init__(self, paths: Paths, nic: Services) -> None:
         self._paths = paths
         self._rng = nic.rng
-        self._interval = nic.parameters.base_rtt
+        self._interval = picoseconds(paths.base_rtt)
         self._proven: list[Path] = []  # oldest first
         self._last_proven: Path | None = None
         self._turn = 0
@@ -84,6 +84,8 @@ class ReversePaths:
         self._mirror, self._doubted_at, self._must_widen = None, NEVER, False
         self._last_proven = path
         self._probe_after = now + self._interval
+        if self._paths.waiting and not path.spare:
+            self._proven = [own for own in self._proven if not own.spare]
         for proven in self._proven:
             if proven is path:
                 return

@@ -11,7 +11,7 @@ class SendQueue:
     """Gives each message its PSNs, and completes them in the order of posting (MRC 6.2.1)."""
 
     def __init__(self, setup: PeerSetup, nic: Services) -> None:
-        self._parameters = nic.parameters
+        self._parameters = nic.parameters_for(setup)
         self._completions = nic.completions
         self._peer: int = setup.peer
         self._index: int = setup.index

@@ -23,6 +23,10 @@ class Window:
         """A NACK has reported a trim: OnNACK there."""
         raise NotImplementedError
 
+    def on_last_hop_trim(self, size: int, in_flight: int, now: float) -> None:
+        """The same, on the link to the receiver."""
+        self.on_packet_trimmed(size, in_flight, now)
+
     def on_packet_lost(self, size: int, now: float) -> None:
         """A packet is given up for lost: OnInferredLoss there."""
         raise NotImplementedError
@@ -58,6 +62,9 @@ class PluginWindow(Window):
 
     def on_packet_trimmed(self, size: int, in_flight: int, now: float) -> None:
         self._controller.on_packet_trimmed(size=size, in_flight=in_flight, now=now)
+
+    def on_last_hop_trim(self, size: int, in_flight: int, now: float) -> None:
+        self._controller.on_last_hop_trim(size=size, in_flight=in_flight, now=now)
 
     def on_packet_lost(self, size: int, now: float) -> None:
         self._controller.on_packet_lost(size=size, now=now)

@@ -137,7 +137,7 @@ class RoceConnection(Connection):
         return None
 
     def _watch_denials(self, now: int) -> None:
-        limit = now + self.nic.parameters.retry_span
+        limit = now + self.parameters.retry_span
         self._cut_off_at = min(self._cut_off_at, limit) if self._stranded() else NEVER
         self.arm(self._cut_off_at)
 

@@ -32,11 +32,15 @@ class QueuePair(DataSource):
         self._connection = connection
         self.port: Port = nic.ports[setup.routes[0].plane]
         # RoCE has no probe to send.
-        self.paths = Paths(setup.peer, setup.routes, nic.config, nic.log, nic.rng, lambda _: None)
+        config = nic.config_for(setup)
+        self.paths = Paths(setup.peer, setup.routes, config, nic.log, nic.rng, lambda _: None)
         selector = nic.policies.selector.make(Selector, self.paths)
         self._selector = CheckedSelector(selector)
         packet = frames.nominal_bytes(nic.parameters.mtu)
-        line = Line(self.port.rate, nic.config.base_rtt, packet, self.paths.log)
+        ends = connection.host, connection.peer
+        line = Line(
+            self.port.rate, config.base_rtt, packet, self.paths.log, *ends, None, nic.shared
+        )
         assert nic.policies.congestion
         self._congestion: RateController = nic.policies.congestion.make(RateController, line)
         self.requester = Requester(setup, nic, selector, self._congestion, on_done)

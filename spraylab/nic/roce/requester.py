@@ -43,7 +43,7 @@ class Requester:
     ) -> None:
         """`on_done` is given the message's number when one of its stripes is acknowledged."""
         self._nic = nic
-        self._parameters = nic.parameters
+        self._parameters = nic.parameters_for(setup)
         self._log = nic.log
         self._peer: int = setup.peer
         self._remote_qp: int = setup.remote_qp

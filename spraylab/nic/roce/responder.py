@@ -23,6 +23,7 @@ class Responder:
         self, setup: PeerSetup, nic: Services, paths: Paths, selector: CheckedSelector
     ) -> None:
         self._nic = nic
+        self._parameters = nic.parameters_for(setup)
         self._counters = nic.log.counters
         self._peer: int = setup.peer
         self._remote_qp: int = setup.remote_qp
@@ -46,7 +47,7 @@ class Responder:
         write.read(packet)
         self._counters.data_received += 1
         if packet.congested and now >= self._cnp_after:
-            self._cnp_after = now + self._nic.parameters.cnp_interval
+            self._cnp_after = now + self._parameters.cnp_interval
             self._reply(records.CNP, roce.CNP, 0, roce.Cnp(), now)
         ahead = frames.unwrap_psn(packet.psn, self._expected) - self._expected
         if self._syndrome == Syndrome.ACK and ahead > 0:
@@ -65,7 +66,7 @@ class Responder:
         self._counters.data_discarded += 1
         if now >= self._nak_after:
             # IBA 9.7.5.2.3 sends one NAK for a gap. Repeating it spares a timeout if that is lost.
-            self._nak_after = now + self._nic.parameters.loss_delay
+            self._nak_after = now + self._parameters.loss_delay
             self._answer(records.NACK, roce.SEQUENCE_ERROR, self._expected, now)
 
     def _place(self, packet: Packet, write: roce.WriteHeader) -> int:
@@ -76,7 +77,7 @@ class Responder:
             self._address, self._key = write.address, write.key
             self._left = self._size = write.message_bytes
         size, last = packet.end - packet.start, packet.opcode >= roce.WRITE_LAST
-        if size != min(self._left, self._nic.parameters.mtu) or last != (size == self._left):
+        if size != min(self._left, self._parameters.mtu) or last != (size == self._left):
             return Syndrome.INVALID_REQUEST
         if size and not self._nic.memory.place(self._key, self._address, packet):
             return Syndrome.ACCESS_ERROR

@@ -20,6 +20,7 @@ MRC = Transport(
     ),
     lossless=False,
     takes_trims=True,
+    takes_tags=True,
     ecn_range=(0.2, 0.8),
     ecn_probability=1.0,
     last_hop_ecn=False,

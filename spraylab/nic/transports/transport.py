@@ -34,6 +34,8 @@ class Transport:
     last_hop_ecn: bool
     # Whether a timestamp tells each transmission of a packet from the others.
     has_timestamps: bool
+    # Whether its receiver echoes what switches write into a packet.
+    takes_tags: bool = False
     # The fewest paths that a connection needs, whatever `nic.paths` says.
     least_paths: Callable[[NicConfig], int] = lambda _: 1
     # How many parts of a connection fail over apart. A message's is its number modulo this.

@@ -1,12 +1,12 @@
 """The fabric, drawn plane by plane, with its faults."""
 
+import cmath
 from collections import defaultdict
 from collections.abc import Sequence
 
 import polars as pl
 
 from spraylab.analysis.progress import end_of_run
-from spraylab.fabric.names import port_link
 from spraylab.fabric.topology import Link, Node, Role, link_name, lower_first
 from spraylab.report.html.chart import COLOURS, FAULT, QUIET, Chart, Json
 from spraylab.runs.folder import Run
@@ -15,7 +15,16 @@ _MOST_PLANES = 8
 _MOST_LINKS = 400  # in one plane
 _MOST_NAMED = 8  # nodes in one tier
 _NAME_WIDTH = 0.11  # as a share of a plane's
+_GRAPH_DEPTH = 9
 _TIERS = list(Role)
+_CLOS = (
+    "Each host has one link to a leaf switch in every plane, and spine switches join the leaves. "
+    "In a name, p is the plane, l a leaf, s a spine and h a host."
+)
+_GRAPH = (
+    "Each host has one link in every plane. A leaf is a switch with hosts, a spine one next to a "
+    "leaf, and a core any other. Parallel links are drawn as one."
+)
 
 _Places = dict[Node, tuple[float, float]]
 
@@ -34,7 +43,7 @@ def fabric_chart(run: Run) -> Chart | None:
     planes = sorted(sorted(range(topology.planes), key=lambda p: p not in troubled)[:_MOST_PLANES])
     frames: dict[Link, int] = defaultdict(int)
     for port, sent in run.table("links").select("port", "tx").iter_rows():
-        frames[lower_first(port_link(port))] += sent
+        frames[lower_first(topology.port_link(port))] += sent
     if not frames:
         return None
 
@@ -42,14 +51,19 @@ def fabric_chart(run: Run) -> Chart | None:
         return link in hit_links or link[0].plane in hit_planes
 
     columns = min(2, len(planes))
-    depth = max(_TIERS.index(link[1].role) for link in frames) + 1.4
+    has_tiers = all(near.role is not far.role for near, far in frames)
+    depth = max(_TIERS.index(link[1].role) for link in frames) + 1.4 if has_tiers else _GRAPH_DEPTH
     places: _Places = {}
     drawn: list[Link] = []
     titles = []
     for index, plane in enumerate(planes):
         left, bottom = index % columns * 1.12, -(index // columns) * depth
         own = sorted(link for link in {*frames, *hit_links} if link[0].plane == plane)
-        places |= _place({*(n for link in own for n in link), *hit_switches}, plane, left, bottom)
+        if any(near.role is far.role for near, far in own):
+            places |= _spread(own, left, bottom, depth - 1.2)
+        else:
+            nodes = {*(n.on_lane(0) for link in own for n in link), *hit_switches}
+            places |= _place(nodes, plane, left, bottom)
         step = -(-len(own) // _MOST_LINKS)
         drawn += [link for n, link in enumerate(own) if n % step == 0 or link in hit_links]
         titles.append(
@@ -70,9 +84,8 @@ def fabric_chart(run: Run) -> Chart | None:
     partial = " A fabric this large is drawn in part." * (len(drawn) < len(frames))
     return Chart(
         "The fabric",
-        "Each host has one link to a leaf switch in every plane, and spine switches join the "
-        "leaves. In a name, p is the plane, l a leaf, s a spine and h a host. Links that none of "
-        f"the job's paths cross are left out.{partial}",
+        f"{_CLOS if topology.is_clos else _GRAPH} Links that none of the job's paths cross are "
+        f"left out.{partial}",
         data,
         [trace for trace in traces if trace["x"]],
         {"xaxis": {"visible": False}, "yaxis": {"visible": False}, "annotations": titles}
@@ -89,11 +102,31 @@ def _place(nodes: set[Node], plane: int, left: float, bottom: float) -> _Places:
     return places
 
 
+def _spread(links: Sequence[Link], left: float, bottom: float, height: float) -> _Places:
+    """For a graph that has no tiers: nodes lie about as far apart as their paths are long."""
+    # Imported here because it is slow to load.
+    import networkx as nx
+
+    network = nx.Graph([(near.on_lane(0), far.on_lane(0)) for near, far in links])
+    switches = network.subgraph(node for node in network if node.role is not Role.HOST)
+    lay_out = nx.kamada_kawai_layout if len(switches) <= _MOST_LINKS else nx.spectral_layout
+    found = {node: complex(*place) for node, place in lay_out(switches).items()}
+    for switch in switches:
+        hosts = [node for node in network[switch] if node.role is Role.HOST]
+        # Hosts fan out from their leaf, away from the middle.
+        outwards = cmath.phase(found[switch])
+        for index, host in enumerate(hosts):
+            angle = outwards + 2 * ((index + 0.5) / len(hosts) - 0.5)
+            found[host] = found[switch] + cmath.rect(0.2, angle)
+    return {
+        node: (left + 0.5 + at.real / 2.4, bottom + height * (0.5 + at.imag / 2.4))
+        for node, at in found.items()
+    }
+
+
 def _links(links: Sequence[Link], places: _Places, name: str, colour: str, width: float) -> Json:
-    x, y = (
-        [value for a, b in links for value in (places[a][axis], places[b][axis], None)]
-        for axis in (0, 1)
-    )
+    ends = [(places[a.on_lane(0)], places[b.on_lane(0)]) for a, b in links]
+    x, y = ([value for a, b in ends for value in (a[axis], b[axis], None)] for axis in (0, 1))
     line = {"color": colour, "width": width, "dash": "dash" if colour == FAULT else "solid"}
     return {"x": x, "y": y, "mode": "lines", "name": name, "line": line, "hoverinfo": "skip"}
 

@@ -8,7 +8,6 @@ import polars as pl
 
 from spraylab.analysis.progress import end_of_run
 from spraylab.analysis.queues import TOTAL, queue_samples, queues_by_phase, widest_interval
-from spraylab.fabric.names import port_link
 from spraylab.report.html import chart
 from spraylab.report.html.chart import (
     TIME,
@@ -167,7 +166,7 @@ def _heat_map(
     deepest = depths.sort("mean_queue_kb", "port", descending=[True, False])["port"][:_MOST_PORTS]
 
     def by_far_end(port: str) -> tuple[str, int, int, int]:
-        near, far = port_link(port)
+        near, far = run.settings.topology.port_link(port)
         return far.role.value, far.number, near.number, far.plane
 
     ports = sorted(deepest, key=by_far_end)

@@ -78,7 +78,7 @@ class AutoLog:
 
 
 def _rules(settings: Settings, faults: Sequence[Fault]) -> tallies.Rules:
-    nic, framing, links = settings.nic, settings.framing, settings.topology.path_links
+    nic, framing, links = settings.nic, settings.framing, settings.topology.most_links
     edges = {time for fault in faults for time in (fault.at, fault.until) if time}
     # With no fault and no queue that drops, there is no lost copy to remember a packet for.
     expects_loss = faults or settings.drops_when_full

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, ClassVar
 
@@ -9,6 +10,7 @@ from pydantic import Field, model_validator
 from typing_extensions import Self
 
 from spraylab.fabric import names
+from spraylab.fabric.graph import Graph
 from spraylab.fabric.region import Denial, Region
 from spraylab.fabric.topology import Topology
 from spraylab.scenario.faults.outage import Outage
@@ -60,9 +62,12 @@ class DenialSpec(_Spell):
     def build(self, topology: Topology) -> Denial:
         """Raises ValueError when the target is not in the fabric."""
         host = None if self.host is None else names.find_host(topology, self.host)
-        if "-" in self.target:
-            return Denial(*self._span(), link_region(topology, self.target), host)
-        region = plane_region if self.target[1:].isdecimal() else switch_region
+        is_switch = isinstance(topology, Graph) and topology.switch_named(self.target)
+        region: Callable[[Topology, str], Region] = switch_region
+        if not is_switch and "-" in self.target:
+            region = link_region
+        elif not is_switch and self.target[1:].isdecimal():
+            region = plane_region
         return Denial(*self._span(), region(topology, self.target), host)
 
 

@@ -1,6 +1,7 @@
 """Replays a capture. Which keys apply shows only once the file has been read."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,8 @@ from typing import Annotated
 from spraylab.captures.formats import FORMATS
 from spraylab.captures.model import Capture, ExpertLoad, Flows, Hints, Routing, Trace
 from spraylab.captures.reading import files_read, read_capture
+from spraylab.fabric.graph import Graph
+from spraylab.fabric.topology import Topology
 from spraylab.scenario.fields import Degree, Numbers, SizeUnit, TimeUnit, Word, one_of
 from spraylab.scenario.traffic.item import Foldable, Reducing, Setting, TrafficItem, input_path
 from spraylab.scenario.traffic.moe import (
@@ -57,12 +60,24 @@ class Replay(RoutingKeys, TraceKeys):
     size_unit: SizeUnit | None = None
     """What a bare number means as a size, such as `MB`, in `flows-csv`."""
 
+    _host_ids: Sequence[int] = ()
+
+    def on(self, topology: Topology) -> "Replay":
+        if not isinstance(topology, Graph):
+            return self
+        copy = self.model_copy()
+        copy._host_ids = topology.host_ids
+        return copy
+
     def _hints(self) -> Hints:
         return Hints(self.top_k, self.experts, self.time_unit, self.size_unit)
 
     def read(self) -> Capture:
         """The file's content. It is cached, so asking again costs little."""
-        return read_capture(input_path(self.capture), self._hints(), self.format)
+        capture = read_capture(input_path(self.capture), self._hints(), self.format)
+        if isinstance(capture, Flows) and capture.by_node_id and self._host_ids:
+            return _on_hosts(capture, self._host_ids)
+        return capture
 
     def files_read(self) -> list[Path]:
         return files_read(input_path(self.capture), self._hints(), self.format)
@@ -96,6 +111,20 @@ class Replay(RoutingKeys, TraceKeys):
             else:
                 plain = replay_moe(self, capture, setting)
         return replace(plain, assumed=[*capture.assumed, *plain.assumed])
+
+
+def _on_hosts(flows: Flows, ids: Sequence[int]) -> Flows:
+    ranks = {own: rank for rank, own in enumerate(ids)}
+    used = {end for transfer in flows.transfers for end in transfer[:2]}
+    if strays := used - ranks.keys():
+        raise ValueError(f"it has a flow of node {min(strays)}, which is no host of the topology")
+    transfers = [
+        own._replace(source=ranks[own.source], destination=ranks[own.destination])
+        for own in flows.transfers
+    ]
+    note = f"the hosts h0 to h{len(ids) - 1} are the topology file's nodes {ids[0]} to {ids[-1]}"
+    most = max(map(ranks.__getitem__, used))
+    return replace(flows, ranks=most + 1, transfers=transfers, assumed=(*flows.assumed, note))
 
 
 def _replay_trace(spec: TraceKeys, trace: Trace, available: int) -> Workload:

@@ -83,6 +83,10 @@ class TrafficItem(Kind):
     def plan(self, setting: Setting) -> Workload:
         """One round at full size. `workload` applies the keys that kinds share."""
 
+    def on(self, topology: Topology) -> "TrafficItem":
+        """The same item, for a kind whose ranks depend on how the fabric numbers its hosts."""
+        return self
+
     def own_ranks(self) -> int | None:
         """How many ranks it has of itself; None if it takes as many as the scenario has."""
         return None

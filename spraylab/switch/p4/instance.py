@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from spraylab.switch.schema import Schema
+from spraylab.switch.schema import ArraySchema, Schema
 from spraylab.switch.tables import Table
 
 # The egress port, the priority, the egress function, then whatever else that needs. It takes the
@@ -38,6 +38,14 @@ class Instance:
     counters: list[memoryview]  # by number, with the packets and then the bytes of each cell
     native: Native | None = None  # None unless the code is C
     error: BaseException | None = None  # raised inside a native call that gave P4_ERROR
+
+    def read(self, register: ArraySchema, index: int) -> int:
+        """One cell of a register."""
+        raise NotImplementedError
+
+    def write(self, register: ArraySchema, index: int, value: int) -> None:
+        """Set one cell of a register, to a value that fits."""
+        raise NotImplementedError
 
 
 # Takes a switch's tables, by number, and the seed of its random numbers.

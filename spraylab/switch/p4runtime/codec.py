@@ -42,6 +42,8 @@ class Codec:
         self.tables = Ids("a table", (t.preamble for t in p4info.tables))
         self.counters = Ids("a counter", (c.preamble for c in p4info.counters))
         self.counter_units = {c.preamble.name: c.spec.unit for c in p4info.counters}
+        self.meters = Ids("a meter", (m.preamble for m in p4info.meters))
+        self.digests = Ids("a digest", (d.preamble for d in p4info.digests))
         self.profiles = Ids("a profile", (p.preamble for p in p4info.action_profiles))
         self._actions = Ids("an action", (a.preamble for a in p4info.actions))
         self._keys = {t.preamble.name: Ids("a key", t.match_fields) for t in p4info.tables}
@@ -100,14 +102,14 @@ class Codec:
     def decode_call(self, table: TableSchema, action: p4r.Action) -> ActionCall:
         """An action and its checked arguments."""
         name = self._actions.name(action.action_id)
-        params = [(self._params[name].name(p.param_id), _number(p.value)) for p in action.params]
+        params = [(self._params[name].name(p.param_id), to_number(p.value)) for p in action.params]
         return table.call(name, _unique(params))
 
     def encode_call(self, table: TableSchema, call: ActionCall) -> p4r.Action:
         """An action as a message."""
         action = p4r.Action(action_id=self._actions.of[call.action])
         for name, value in zip(table.actions[call.action].params, call.arguments, strict=True):
-            action.params.add(param_id=self._params[call.action].of[name], value=_bytes(value))
+            action.params.add(param_id=self._params[call.action].of[name], value=to_bytes(value))
         return action
 
     def decode_target(self, table: TableSchema, entry: p4r.TableEntry) -> Target:
@@ -158,11 +160,13 @@ def _unique(pairs: list[tuple[str, _T]]) -> dict[str, _T]:
     return dict(pairs)
 
 
-def _number(data: bytes) -> int:
+def to_number(data: bytes) -> int:
+    """From one of P4Runtime's byte strings."""
     return int.from_bytes(data, "big")
 
 
-def _bytes(value: int) -> bytes:
+def to_bytes(value: int) -> bytes:
+    """As P4Runtime writes a number: with no leading zeros."""
     return value.to_bytes((value.bit_length() + 7) // 8 or 1, "big")
 
 
@@ -172,13 +176,13 @@ def _decode_key(name: str, key: Key, field: p4r.FieldMatch) -> Match | Range:
     if kind != key.kind:
         raise RequestError(f"{name} is matched as {key.kind}, not as {kind}")
     if kind == "lpm":
-        given = Prefix(_number(field.lpm.value), field.lpm.prefix_len)
+        given = Prefix(to_number(field.lpm.value), field.lpm.prefix_len)
     elif kind == "ternary":
-        given = Ternary(_number(field.ternary.value), _number(field.ternary.mask))
+        given = Ternary(to_number(field.ternary.value), to_number(field.ternary.mask))
     elif kind == "range":
-        given = Range(_number(field.range.low), _number(field.range.high))
+        given = Range(to_number(field.range.low), to_number(field.range.high))
     else:
-        return _number(field.exact.value if kind == "exact" else field.optional.value)
+        return to_number(field.exact.value if kind == "exact" else field.optional.value)
     if _is_wildcard(name, key, given):
         raise RequestError(f"to match any value of {name}, leave it out of the entry")
     return given
@@ -196,13 +200,13 @@ def _encode_key(name: str, key: Key, given: Match | Range) -> p4r.FieldMatch | N
     field = p4r.FieldMatch()
     if key.kind == "range":
         low, high = (given, given) if isinstance(given, int) else given
-        field.range.low, field.range.high = _bytes(low), _bytes(high)
+        field.range.low, field.range.high = to_bytes(low), to_bytes(high)
         return field
     value, mask = value_and_mask(name, key, given)
     if key.kind == "lpm":
-        field.lpm.value, field.lpm.prefix_len = _bytes(value), mask.bit_count()
+        field.lpm.value, field.lpm.prefix_len = to_bytes(value), mask.bit_count()
     elif key.kind == "ternary":
-        field.ternary.value, field.ternary.mask = _bytes(value), _bytes(mask)
+        field.ternary.value, field.ternary.mask = to_bytes(value), to_bytes(mask)
     else:
-        (field.optional if key.kind == "optional" else field.exact).value = _bytes(value)
+        (field.optional if key.kind == "optional" else field.exact).value = to_bytes(value)
     return field

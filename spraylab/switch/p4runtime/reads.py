@@ -6,6 +6,7 @@ from finsy.proto import p4r
 
 from spraylab.switch.errors import RequestError
 from spraylab.switch.p4runtime.codec import Codec
+from spraylab.switch.p4runtime.externs import decode_replication, meter_config, replication_entity
 from spraylab.switch.patterns import pattern_of
 from spraylab.switch.pipeline import Pipeline
 from spraylab.switch.tables import Entry, Table
@@ -38,8 +39,32 @@ class Reader:
                 self._groups(entity.action_profile_group)
             case None:
                 raise RequestError("the read names no entity", "UNKNOWN")
+            case _:
+                self._extern(entity)
+
+    def _extern(self, entity: p4r.Entity) -> None:
+        pipeline = self._pipeline
+        match entity.WhichOneof("entity"):
+            case "packet_replication_engine_entry":
+                is_session, wanted, _ = decode_replication(entity.packet_replication_engine_entry)
+                for id_, replicas in (pipeline.sessions if is_session else pipeline.groups).items():
+                    if wanted in (0, id_):
+                        self.response.entities.append(replication_entity(is_session, id_, replicas))
+            case "meter_entry":
+                self._meters(entity.meter_entry)
             case kind:
                 raise RequestError(f"the embedded switch cannot read a {kind}", "UNIMPLEMENTED")
+
+    def _meters(self, query: p4r.MeterEntry) -> None:
+        for name in self._codec.meters.select(query.meter_id):
+            for index in range(self._codec.schema.meters[name].size):
+                if not query.HasField("index") or index == query.index.index:
+                    entry = p4r.MeterEntry(
+                        meter_id=self._codec.meters.of[name],
+                        index=p4r.Index(index=index),
+                        config=meter_config(self._pipeline.meter_rates.get((name, index))),
+                    )
+                    self._add(meter_entry=entry)
 
     def _counters(self, query: p4r.CounterEntry) -> None:
         for name in self._codec.counters.select(query.counter_id):

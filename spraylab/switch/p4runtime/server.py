@@ -1,6 +1,7 @@
 """P4Runtime for an embedded switch, so that a controller cannot tell it from BMv2."""
 
 import asyncio
+import itertools
 import threading
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_code, rpc_status
 
+from spraylab.base.entries import Digest
 from spraylab.base.errors import reported_as
 from spraylab.switch.device import Switch
 from spraylab.switch.errors import ProgramError, RequestError
 from spraylab.switch.p4runtime.arbitration import Arbiter, Notify
 from spraylab.switch.p4runtime.codec import Codec
+from spraylab.switch.p4runtime.externs import encode_digest
 from spraylab.switch.p4runtime.reads import Reader
 from spraylab.switch.p4runtime.writes import Writer
 from spraylab.switch.program import Program, load_program
@@ -58,7 +61,9 @@ def serve(switch: Switch, address: str, device_id: int, lock: threading.Lock) ->
 
     async def start() -> Server:
         # gRPC would otherwise share a port that is already in use, and get half of its clients.
-        server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+        # p4c's indented JSON can be far over gRPC's usual limit of 4 MB.
+        options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 256 << 20)]
+        server = grpc.aio.server(options=options)
         p4r_grpc.add_P4RuntimeServicer_to_server(_Service(switch, device_id, lock), server)
         problem = f"cannot serve P4Runtime on {address}; is the port in use?"
         with reported_as(problem, RuntimeError):
@@ -98,6 +103,19 @@ class _Service(p4r_grpc.P4RuntimeServicer):
         self._one_request = asyncio.Lock()  # forwarding changes no entry, so reads need only this
         self._arbiter = Arbiter()
         self._config: _Config | None = None
+        # The digests that are asked for, and the stream of the client that gets them.
+        self._digests: set[str] = set()
+        self._primary: _Outbox | None = None
+        self._list_ids = itertools.count(1)
+        switch.on_digest = self._on_digest
+
+    def _on_digest(self, digest: Digest, now: int) -> None:
+        """On the forwarding thread."""
+        if self._primary and digest.name in self._digests:
+            message = encode_digest(self._configured().codec, digest, next(self._list_ids))
+            _loop().call_soon_threadsafe(
+                self._primary.put_nowait, p4r.StreamMessageResponse(digest=message)
+            )
 
     async def Capabilities(  # noqa: N802
         self, request: p4r.CapabilitiesRequest, context: _Context
@@ -118,6 +136,7 @@ class _Service(p4r_grpc.P4RuntimeServicer):
             if request.action == _SetConfig.VERIFY_AND_COMMIT:
                 with self._forwarding:
                     self._switch.set_program(program)
+                    self._digests.clear()
                 self._config = config
         return p4r.SetForwardingPipelineConfigResponse()
 
@@ -138,7 +157,7 @@ class _Service(p4r_grpc.P4RuntimeServicer):
     ) -> p4r.WriteResponse:
         async with _refusals_as_status(context), self._one_request:
             self._check_writer(request)
-            writer = Writer(self._configured().codec, self._switch.pipeline)
+            writer = Writer(self._configured().codec, self._switch.pipeline, self._digests)
             if request.atomicity != p4r.WriteRequest.CONTINUE_ON_ERROR:
                 raise RequestError("a write can only be CONTINUE_ON_ERROR", "UNIMPLEMENTED")
             outcomes = [self._attempt(writer, update) for update in request.updates]
@@ -192,11 +211,14 @@ class _Service(p4r_grpc.P4RuntimeServicer):
         except RequestError as error:
             refusal = error
         finally:
+            self._primary = None if self._primary is outbox else self._primary
             self._arbiter.leave(client)
             outbox.put_nowait(refusal)
 
     def _notifier(self, outbox: _Outbox) -> Notify:
         def notify(primary_id: int, is_primary: bool) -> None:
+            if is_primary:
+                self._primary = outbox
             update = p4r.MasterArbitrationUpdate(
                 device_id=self._device_id,
                 election_id=U128.encode(primary_id),

@@ -8,19 +8,23 @@ from finsy.proto import p4i, p4r
 from spraylab.base.entries import Count
 from spraylab.switch.errors import RequestError
 from spraylab.switch.p4runtime.codec import Codec
-from spraylab.switch.pipeline import Pipeline
+from spraylab.switch.p4runtime.externs import decode_rates, decode_replication
+from spraylab.switch.pipeline import Pipeline, check_metering
 from spraylab.switch.profiles import Profile
 from spraylab.switch.tables import ActionSet, Group, Member, Table, Target
 
 Change = Callable[[], object]
 
 _INSERT, _MODIFY, _DELETE = p4r.Update.INSERT, p4r.Update.MODIFY, p4r.Update.DELETE
+_VERBS: dict[int, str] = {_INSERT: "insert", _MODIFY: "modify", _DELETE: "delete"}
 
 
 class Writer:
     """Turns updates into changes to one pipeline."""
 
-    def __init__(self, codec: Codec, pipeline: Pipeline) -> None:
+    def __init__(self, codec: Codec, pipeline: Pipeline, digests: set[str]) -> None:
+        """`digests` has the names of those that the controller has asked for."""
+        self._digests = digests
         self._codec = codec
         self._pipeline = pipeline
 
@@ -47,6 +51,36 @@ class Writer:
                 return self._direct_counter(direct.table_entry, direct.data)
             case None:
                 raise RequestError("the update has no entity", "UNKNOWN")
+        return self._extern(verb, entity)
+
+    def _extern(self, verb: int, entity: p4r.Entity) -> Change:
+        pipeline = self._pipeline
+        match entity.WhichOneof("entity"):
+            case "packet_replication_engine_entry":
+                entry = entity.packet_replication_engine_entry
+                if entry.clone_session_entry.packet_length_bytes:
+                    raise RequestError("a clone session cannot truncate", "UNIMPLEMENTED")
+                return partial(pipeline.set_replicas, _VERBS[verb], *decode_replication(entry))
+            case "meter_entry" | "direct_meter_entry" if verb != _MODIFY:
+                raise RequestError("a meter can only be modified")
+            case "meter_entry":
+                meter = entity.meter_entry
+                name = self._codec.meters.name(meter.meter_id)
+                if not meter.HasField("index"):
+                    raise RequestError(f"a write to {name} needs an index", "UNIMPLEMENTED")
+                rates = decode_rates(meter.config) if meter.HasField("config") else None
+                return partial(pipeline.set_meter, name, meter.index.index, rates)
+            case "direct_meter_entry":
+                direct, key = entity.direct_meter_entry, entity.direct_meter_entry.table_entry
+                table = self._table(key)
+                match = self._codec.decode_match(table.schema, key.match)
+                rates = decode_rates(direct.config) if direct.HasField("config") else None
+                return partial(pipeline.set_direct_meter, table, match, key.priority, rates)
+            case "digest_entry":
+                name = self._codec.digests.name(entity.digest_entry.digest_id)
+                return partial(
+                    self._digests.discard if verb == _DELETE else self._digests.add, name
+                )
             case kind:
                 raise RequestError(f"the embedded switch cannot write a {kind}", "UNIMPLEMENTED")
 
@@ -74,14 +108,18 @@ class Writer:
         match = self._codec.decode_match(table.schema, message.match)
         if verb == _DELETE:
             return partial(table.delete, match, message.priority)
-        if message.idle_timeout_ns or message.HasField("meter_config"):
-            raise RequestError(f"{table.schema.name} has no idle timeout and no meter")
+        if message.idle_timeout_ns:
+            raise RequestError(f"{table.schema.name} has no idle timeout")
+        rates = decode_rates(message.meter_config) if message.HasField("meter_config") else None
+        check_metering(table, rates)
         target = self._target(table, message)
         has_count = message.HasField("counter_data")
         recount = self._direct_counter(message, message.counter_data) if has_count else None
 
         def change() -> None:
             (table.insert if verb == _INSERT else table.modify)(match, message.priority, target)
+            if table.schema.meter:
+                self._pipeline.set_direct_meter(table, match, message.priority, rates)
             if recount:
                 recount()
 

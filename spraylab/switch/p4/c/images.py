@@ -45,7 +45,7 @@ class ImageMaker:
         members: dict[tuple[Target | None, bool], int] = {}
 
         def decision(entry: Entry | None, tag: int) -> int:
-            target = entry.target if entry else table.default
+            target = table.outcome(entry)
             if self._schema.profile:
                 if (key := (target, bool(tag))) not in members:
                     members[key] = self._members(table.choices(target), bool(tag), kept)
@@ -102,7 +102,7 @@ class ImageMaker:
             return NO_ACTION << 32
         if (words := self._calls.get(call)) is None:
             action = self._schema.actions[call.action]
-            widths = list(action.params.values())
+            widths = action.widths
             places = zip(call.arguments, widths, pack_arguments(widths)[0], strict=True)
             arguments = sum((value & ones(width)) << start for value, width, start in places)
             if len(self._calls) >= _MAX_REMEMBERED:

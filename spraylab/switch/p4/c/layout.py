@@ -52,7 +52,7 @@ class RowLayout(NamedTuple):
 
 def row_layout(table: TableSchema) -> RowLayout:
     """How one table's entries are laid out."""
-    sizes = [pack_arguments(action.params.values())[1] for action in table.actions.values()]
+    sizes = [pack_arguments(action.widths)[1] for action in table.actions.values()]
     arguments_at = 2 if table.counter else 1
     return RowLayout(
         key=words_for(table.key_width),

@@ -7,9 +7,9 @@ from typing import Any
 
 from spraylab.switch.p4.c.assemble import Translation
 from spraylab.switch.p4.c.images import Image, ImageMaker, address
-from spraylab.switch.p4.c.layout import IMAGES, RANDOM, REFRESH, STALE, memory_layout
+from spraylab.switch.p4.c.layout import IMAGES, RANDOM, REFRESH, STALE, bytes_for, memory_layout
 from spraylab.switch.p4.instance import Instance, Native, zeroed_memory
-from spraylab.switch.schema import Schema
+from spraylab.switch.schema import ArraySchema, Schema
 from spraylab.switch.tables import Table
 
 _Refresh = ctypes.CFUNCTYPE(None)
@@ -40,7 +40,7 @@ class CompiledInstance(Instance):
         self._program = program
         self._tables = tables
         self._images: list[Image] = [[] for _ in tables]
-        memory = zeroed_memory(program.memory.size)
+        self._memory = memory = zeroed_memory(program.memory.size)
         self.counters = [memory[place].cast("q") for place in program.memory.counters]
         self._words = words = memory[: 8 * (IMAGES + len(tables))].cast("Q")
         self._callback = _Refresh(self._refresh)
@@ -48,6 +48,18 @@ class CompiledInstance(Instance):
         self._mark_stale = partial(words.__setitem__, STALE, 1)
         switch = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         self.native = program.native._replace(switch=switch)
+
+    def read(self, register: ArraySchema, index: int) -> int:
+        return int.from_bytes(self._cell(register, index), "little")
+
+    def write(self, register: ArraySchema, index: int, value: int) -> None:
+        cell = self._cell(register, index)
+        cell[:] = value.to_bytes(len(cell), "little")
+
+    def _cell(self, register: ArraySchema, index: int) -> memoryview:
+        size = bytes_for(register.width)
+        start = self._program.memory.registers[register.number] + size * index
+        return self._memory[start : start + size]
 
     def _refresh(self) -> None:
         """C calls this before it touches a packet, and gives P4_ERROR if the switch stays stale."""

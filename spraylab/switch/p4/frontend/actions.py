@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from spraylab.switch.errors import UnsupportedFeatureError
 from spraylab.switch.p4.document import Json, natural
-from spraylab.switch.p4.expressions import ONE, Expression, binary, constant, fit
+from spraylab.switch.p4.expressions import ONE, ZERO, Expression, binary, constant, fit
 from spraylab.switch.p4.form import (
     Body,
     Count,
@@ -18,23 +18,26 @@ from spraylab.switch.p4.form import (
 from spraylab.switch.p4.frontend.calculations import Calculations
 from spraylab.switch.p4.frontend.flow import Branch, FlowNode, structure, then
 from spraylab.switch.p4.frontend.headers import HeaderInstance, Headers
+from spraylab.switch.p4.frontend.meters import meter_packet
 from spraylab.switch.p4.frontend.operands import Operands
-from spraylab.switch.schema import ArraySchema, Schema
+from spraylab.switch.p4.frontend.replication import CLONES, DIGEST, PASSES, Replication
+from spraylab.switch.p4.requests import Cell
+from spraylab.switch.schema import ArraySchema, MeterSchema, Schema
 
 DROP_PORT = 511
-
-# What P4 calls the primitives that are left out.
-_P4_NAMES = {
-    "clone_egress_pkt_to_egress": "clone",
-    "clone_ingress_pkt_to_egress": "clone",
-    "generate_digest": "digest",
-}
 
 
 class Actions:
     """Makes the statements for lists of primitives."""
 
-    def __init__(self, schema: Schema, headers: Headers, calculations: Calculations) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        headers: Headers,
+        calculations: Calculations,
+        copies: Replication | None,
+    ) -> None:
+        self._copies = copies
         self._schema = schema
         self._headers = headers
         self.calculations = calculations
@@ -46,6 +49,7 @@ class Actions:
             "assign_header_stack": self._assign_stack,
             "count": self._count,
             "drop": self._mark_to_drop,
+            "execute_meter": self._meter,
             "exit": lambda: [Exit()],
             "log_msg": lambda *_: [],  # as in a BMv2 that runs without a log
             "mark_to_drop": self._mark_to_drop,
@@ -58,6 +62,16 @@ class Actions:
             "remove_header": self._set_invalid,
             "truncate": self._truncate,
         }
+        if copies:
+
+            def value(operand: Json) -> Expression:
+                return self._operands.value(operand)
+
+            for op in CLONES:
+                self._primitives[op] = lambda *operands: copies.clone(*map(value, operands))
+            for op in PASSES:
+                self._primitives[op] = lambda kept: copies.request(Cell.AGAIN_KEEPS, value(kept))
+            self._primitives[DIGEST] = lambda _, digest: copies.request(Cell.DIGEST, value(digest))
 
     def inline(self, primitives: Sequence[Json], arguments: Sequence[Expression] = ()) -> Body:
         """An action's body, given its arguments."""
@@ -77,17 +91,15 @@ class Actions:
             elif op in self._primitives:
                 steps[position] = then(self._primitives[op](*operands), following)
             else:
-                raise UnsupportedFeatureError(f"the primitive {_P4_NAMES.get(op, op)!r}")
+                raise UnsupportedFeatureError(f"the primitive {op!r}")
         return structure(steps, place(0))
 
     def _assign(self, target: Json, source: Json) -> Body:
-        value = self._operands.value(source)
-        if target["value"] == ["standard_metadata", "mcast_grp"] and (value.low or value.high):
-            raise UnsupportedFeatureError("multicast (mcast_grp)")
-        return self._operands.assign(target, value)
+        return self._operands.assign(target, self._operands.value(source))
 
     def _mark_to_drop(self, _metadata: Json = None) -> Body:
-        return assign(self._headers.standard("egress_spec"), constant(DROP_PORT))
+        body = assign(self._headers.standard("egress_spec"), constant(DROP_PORT))
+        return body + assign(self._headers.standard("mcast_grp"), ZERO) if self._copies else body
 
     def _truncate(self, length: Json) -> Body:
         cut = self._headers.cut
@@ -135,7 +147,7 @@ class Actions:
         filled = binary("max", binary("-", stack.next_index, by), 0)
         return assign(stack.next_index, filled) + _slide(stack.elements, by)
 
-    # An index beyond a counter or a register leaves everything as it was.
+    # An index beyond a counter, a register or a meter leaves everything as it was.
 
     def _count(self, array: Json, index: Json) -> Body:
         counter, at = self._schema.counters[array["value"]], self._operands.value(index)
@@ -152,6 +164,12 @@ class Actions:
         value = fit(self._operands.value(source), register.width)
         return when(_within(at, register), [WriteRegister(register, at, value)])
 
+    def _meter(self, array: Json, index: Json, target: Json) -> Body:
+        name, at = array["value"], self._operands.value(index)
+        body, colour = meter_packet(self._schema, self._headers, name, at)
+        is_there = _within(at, self._schema.meters[name])
+        return when(is_there, body + self._operands.assign(target, colour))
+
     def _random(self, target: Json, low: Json, high: Json) -> Body:
         least, most = self._operands.value(low), self._operands.value(high)
         span = binary("-", most, least)
@@ -166,7 +184,7 @@ class Actions:
         return [computed, *self._operands.assign(target, value)]
 
 
-def _within(index: Expression, array: ArraySchema) -> Expression:
+def _within(index: Expression, array: ArraySchema | MeterSchema) -> Expression:
     return binary("and", binary("<=", 0, index), binary("<", index, array.size))
 
 

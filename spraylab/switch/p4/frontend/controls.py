@@ -14,10 +14,11 @@ from spraylab.switch.p4.expressions import (
     constant,
     ones,
 )
-from spraylab.switch.p4.form import Block, Body, Lookup, SelectMember, assign, first_of
+from spraylab.switch.p4.form import Block, Body, Lookup, SelectMember, assign, first_of, when
 from spraylab.switch.p4.frontend.actions import Actions
 from spraylab.switch.p4.frontend.flow import Branch, FlowNode, structure, then
 from spraylab.switch.p4.frontend.headers import Headers
+from spraylab.switch.p4.frontend.meters import meter_packet
 from spraylab.switch.p4.frontend.operands import Operands
 from spraylab.switch.schema import NO_ACTION, ActionSchema, Schema, TableSchema
 
@@ -33,6 +34,7 @@ class Controls:
             for pipeline in program["pipelines"]
             for profile in pipeline.get("action_profiles", [])
         }
+        self._colours = {m["name"]: m.get("result_target") for m in program.get("meter_arrays", [])}
         self._schema = schema
         self._headers = headers
         self._actions = actions
@@ -73,11 +75,15 @@ class Controls:
         return FlowNode(body, [hit, Branch(ONE, [], following.get("__MISS__"))])
 
     def _call(self, table: TableSchema, action: ActionSchema) -> Body:
-        widths = tuple(action.params.values())
+        widths = action.widths
         arguments = [self._headers.new_field(width) for width in widths]
         body: Body = []
         for position, field in enumerate(arguments):
             body += assign(field, Argument(0, ones(field.width), table.number, position, widths))
+        if table.meter:
+            marking, colour = meter_packet(self._schema, self._headers, table.meter, arguments[-1])
+            marking += assign(self._headers.member(self._colours[table.meter]).bits, colour)
+            body += when(Outcome(0, 1, table.number, "hit"), marking)
         return body + self._actions.inline(self._primitives[action.id], arguments)
 
     def _look_up(self, spec: Json, table: TableSchema) -> Body:

@@ -9,14 +9,13 @@ from spraylab.switch.p4.frontend.calculations import Calculations
 from spraylab.switch.p4.frontend.controls import Controls
 from spraylab.switch.p4.frontend.headers import Headers
 from spraylab.switch.p4.frontend.parser import ParserReader
+from spraylab.switch.p4.frontend.replication import Replication, replicates
 from spraylab.switch.patterns import pattern_of
 from spraylab.switch.schema import Schema
 
 _UNSUPPORTED_SECTIONS = {
     "extern_instances": "extern instances",
     "header_unions": "header unions",
-    "learn_lists": "digests",
-    "meter_arrays": "meters",
     "parse_vsets": "parser value sets",
 }
 
@@ -33,7 +32,8 @@ def read_form(program: Json) -> Form:
     _check_schema(schema)
     headers = Headers(program)
     calculations = Calculations(program, headers)
-    actions = Actions(schema, headers, calculations)
+    copies = Replication(program, schema, headers) if replicates(program) else None
+    actions = Actions(schema, headers, calculations, copies)
     controls = Controls(program, schema, headers, actions)
     parser = ParserReader(program, headers, actions)
     (deparser,) = program["deparsers"]
@@ -46,24 +46,31 @@ def read_form(program: Json) -> Form:
         raise UnsupportedFeatureError("standard metadata other than v1model's")
     is_dropped = binary("==", port, DROP_PORT)
     length = binary("+", _SIZE, headers.added.value)
+    emitted = [headers.instances[name].on_wire() for name in deparser["order"]]
+    arrival, states = _on_arrival(headers) + parser.no_error(), parser.read()
+    ingress = [*calculations.verify_checksums(), controls.read("ingress")]
+    egress = _on_leaving_queue(headers, length)
+    if copies:
+        arrival, states = arrival + copies.arrival(), copies.parser(states)
+        is_unicast = binary("==", headers.standard("mcast_grp"), 0)
+        ingress = copies.ingress(ingress) + when(
+            binary("and", is_dropped, is_unicast), [Drop(ZERO)]
+        )
+        egress += [*copies.leaving_queue(), controls.read("egress")]
+        egress += copies.after_egress(is_dropped, emitted)
+    else:
+        ingress += when(is_dropped, [Drop(ZERO)])
+        spent = binary("max", binary("min", length, headers.cut), 0)
+        egress += [controls.read("egress"), *when(is_dropped, [Drop(spent)])]
     return Form(
         schema=schema,
         fields=headers.fields,
         headers=headers.on_wire,
-        arrival=_on_arrival(headers) + parser.no_error(),
-        parser=parser.read(),
-        ingress=[
-            *calculations.verify_checksums(),
-            controls.read("ingress"),
-            *when(is_dropped, [Drop(ZERO)]),
-        ],
-        egress=[
-            *_on_leaving_queue(headers, length),
-            controls.read("egress"),
-            *when(is_dropped, [Drop(binary("max", binary("min", length, headers.cut), 0))]),
-            *calculations.update_checksums(),
-        ],
-        emitted=[headers.instances[name].on_wire() for name in deparser["order"]],
+        arrival=arrival,
+        parser=states,
+        ingress=ingress,
+        egress=egress + calculations.update_checksums(),
+        emitted=emitted,
         egress_port=port,
         priority=priority,
         cut=headers.cut,

@@ -20,7 +20,7 @@ from spraylab.switch.p4.python.optimiser import Body, Propagator, prune
 from spraylab.switch.p4.python.source import Code, Names, block
 from spraylab.switch.p4.python.statements import PythonWriter
 from spraylab.switch.p4.splitmix import SplitMix64
-from spraylab.switch.schema import Schema
+from spraylab.switch.schema import ArraySchema, Schema
 from spraylab.switch.tables import Table
 
 _TO_QUEUE = "to_queue"  # stands for the packet that ingress returns, until egress's needs are known
@@ -39,6 +39,12 @@ class PythonInstance(Instance):
         # Unsigned, so that a count which was set to the largest int64 can still grow, as in C.
         cells = [memory[place].cast("Q") for place in places]
         self.ingress = bind(tables, cells, self._registers, SplitMix64(seed).draw)
+
+    def read(self, register: ArraySchema, index: int) -> int:
+        return self._registers[register.number].get(index, 0)
+
+    def write(self, register: ArraySchema, index: int, value: int) -> None:
+        self._registers[register.number][index] = value
 
 
 def translate(form: Form) -> tuple[str, Instantiate]:

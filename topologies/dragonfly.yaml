@@ -1,0 +1,83 @@
+# A dragonfly: five groups of four switches. Within a group every two switches are joined, and one
+# long link joins every two groups. Each switch has two hosts.
+links:
+  - h0 g0r0
+  - h1 g0r0
+  - h2 g0r1
+  - h3 g0r1
+  - h4 g0r2
+  - h5 g0r2
+  - h6 g0r3
+  - h7 g0r3
+  - h8 g1r0
+  - h9 g1r0
+  - h10 g1r1
+  - h11 g1r1
+  - h12 g1r2
+  - h13 g1r2
+  - h14 g1r3
+  - h15 g1r3
+  - h16 g2r0
+  - h17 g2r0
+  - h18 g2r1
+  - h19 g2r1
+  - h20 g2r2
+  - h21 g2r2
+  - h22 g2r3
+  - h23 g2r3
+  - h24 g3r0
+  - h25 g3r0
+  - h26 g3r1
+  - h27 g3r1
+  - h28 g3r2
+  - h29 g3r2
+  - h30 g3r3
+  - h31 g3r3
+  - h32 g4r0
+  - h33 g4r0
+  - h34 g4r1
+  - h35 g4r1
+  - h36 g4r2
+  - h37 g4r2
+  - h38 g4r3
+  - h39 g4r3
+  - g0r0 g0r1
+  - g0r0 g0r2
+  - g0r0 g0r3
+  - g0r1 g0r2
+  - g0r1 g0r3
+  - g0r2 g0r3
+  - g1r0 g1r1
+  - g1r0 g1r2
+  - g1r0 g1r3
+  - g1r1 g1r2
+  - g1r1 g1r3
+  - g1r2 g1r3
+  - g2r0 g2r1
+  - g2r0 g2r2
+  - g2r0 g2r3
+  - g2r1 g2r2
+  - g2r1 g2r3
+  - g2r2 g2r3
+  - g3r0 g3r1
+  - g3r0 g3r2
+  - g3r0 g3r3
+  - g3r1 g3r2
+  - g3r1 g3r3
+  - g3r2 g3r3
+  - g4r0 g4r1
+  - g4r0 g4r2
+  - g4r0 g4r3
+  - g4r1 g4r2
+  - g4r1 g4r3
+  - g4r2 g4r3
+  - g0r0 g1r0 100Gbps 2us
+  - g0r1 g2r0 100Gbps 2us
+  - g0r2 g3r0 100Gbps 2us
+  - g0r3 g4r0 100Gbps 2us
+  - g1r1 g2r1 100Gbps 2us
+  - g1r2 g3r1 100Gbps 2us
+  - g1r3 g4r1 100Gbps 2us
+  - g2r2 g3r2 100Gbps 2us
+  - g2r3 g4r2 100Gbps 2us
+  - g3r3 g4r3 100Gbps 2us

@@ -1,0 +1,16 @@
+# Two sites of four hosts, 20 km apart. Two parallel links join their gateways.
+links:
+  - [h0, east0]
+  - [h1, east0]
+  - [h2, east1]
+  - [h3, east1]
+  - [h4, west0]
+  - [h5, west0]
+  - [h6, west1]
+  - [h7, west1]
+  - [east0, east, 200Gbps]
+  - [east1, east, 200Gbps]
+  - [west0, west, 200Gbps]
+  - [west1, west, 200Gbps]
+  - [east, west, 100Gbps, 100us]
+  - [east, west, 100Gbps, 100us]
