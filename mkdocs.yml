@@ -34,6 +34,7 @@ nav:
       - how-to/topologies.md
       - how-to/faults.md
       - how-to/captures.md
+      - how-to/calibrate.md
       - how-to/roce.md
       - how-to/reports.md
       - how-to/sweeps.md
@@ -46,6 +47,7 @@ nav:
       - reference/scenarios.md
       - reference/scenario-keys.md
       - reference/workloads.md
+      - reference/libraries.md
       - reference/captures.md
       - reference/baselines.md
       - reference/results.md
@@ -53,6 +55,7 @@ nav:
       - reference/*
   - Studies:
       - studies/measurements.md
+      - studies/clusters.md
       - studies/experiments.md
       - studies/*
   - Glossary: glossary.md

@@ -11,6 +11,7 @@ from typing import Any
 
 from benchmarks import (
     agreement,
+    clusters,
     diagnosis,
     incast,
     machine,
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "simulate": simulate.run,
     "scale": scale.run,
     "agreement": agreement.run,
+    "clusters": clusters.run,
     "incast": incast.run,
     "recovery": recovery.run,
     "placement": placement.run,

@@ -4,6 +4,7 @@ Run it after changing a key, a docstring or a registration that `spraylab/scenar
 """
 
 import json
+from copy import deepcopy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ Json = dict[str, Any]
 PAGE = bundle.ROOT / "docs" / "reference" / "scenario-keys.md"
 # The page's opening, above this heading, is kept as it is.
 _TOP = "## The scenario"
+_SHARED = ("nccl", "dispatch")
 _TYPES = {"integer": "whole number", "boolean": "`true`, `false`", "string": "text"}
 _UNITS = {"time": (1, " µs"), "size": (1, " B"), "rate": (1e9, " Gb/s")}
 _LIMITS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
@@ -59,6 +61,10 @@ def _section(heading: str, section: Json, keys: Json, definitions: Json) -> Iter
     yield from (heading, " ".join(section["description"].split()), "\n".join(rows) if keys else "")
     for key, value in keys.items():
         for inner in (_follow(form, definitions) for form in _forms(value) if "$ref" in form):
+            if inner.get("is_listed"):
+                continue
+            # Several kinds share a section, which is listed under the first.
+            inner["is_listed"] = key in _SHARED
             if "anyOf" in inner:
                 kinds = [_follow(kind, definitions) for kind in inner["anyOf"]]
                 yield from _family(key, kinds, definitions)
@@ -90,7 +96,7 @@ def _family(name: str, kinds: list[Json], definitions: Json) -> Iterator[str]:
 def files() -> dict[Path, str]:
     """What each generated file should hold."""
     schema = Scenario.model_json_schema()
-    parts = _section(_TOP, schema, schema["properties"], schema["$defs"])
+    parts = _section(_TOP, schema, schema["properties"], deepcopy(schema["$defs"]))
     page = PAGE.read_text(encoding="utf-8").partition(_TOP)[0] + "\n\n".join(filter(None, parts))
     return {bundle.SCENARIO_SCHEMA: json.dumps(schema, indent=1) + "\n", PAGE: page + "\n"}
 

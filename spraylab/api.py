@@ -39,15 +39,16 @@ from spraylab.runs.damage import reading
 from spraylab.runs.folder import REPORT, Run
 from spraylab.scenario.reading import read_topology
 from spraylab.scenario.schema import Scenario
+from spraylab.studies.calibration.study import Calibration, calibrate
 from spraylab.studies.fleet.study import FleetStudy, study_fleet
 from spraylab.studies.sweep.folder import Sweep
 from spraylab.studies.sweep.grid import Grid, load_sweep
 
 __all__ = [
-    "Design", "FleetStudy", "Grid", "Progress", "Run", "RunInterrupted", "Scenario",
-    "SpraylabError", "Sweep", "SweepInterrupted", "describe_topology", "diagnose", "emulate",
-    "inspect_capture", "load_scenario", "load_sweep", "open_run", "open_sweep", "simulate",
-    "study_fleet", "sweep", "sweep_ratios", "write_report",
+    "Calibration", "Design", "FleetStudy", "Grid", "Progress", "Run", "RunInterrupted", "Scenario",
+    "SpraylabError", "Sweep", "SweepInterrupted", "calibrate", "describe_topology", "diagnose",
+    "emulate", "inspect_capture", "load_scenario", "load_sweep", "open_run", "open_sweep",
+    "simulate", "study_fleet", "sweep", "sweep_ratios", "write_report",
 ]  # fmt: skip
 
 # The commands pass the experiment that loading has already resolved.

@@ -1,13 +1,19 @@
 description: UBEP's techniques, alone and together, against the bulk-synchronous dispatch.
-scenario: dispatch
+scenario: decode
 set:
   packet_log: false
+  topology.hosts: 64
+  traffic.dispatch.combine: false
+  traffic.model_layers: null
+  expect: {}
+seeds: 3
+baseline: baseline
 vary:
-  traffic.dispatch.barrier_cost: [3us, 0us]
-  traffic.dispatch.batch: [8, 32, 128]
+  traffic.batch: [8, 32, 128]
   technique:
     baseline: &none
       {traffic.dispatch.overlap: false, traffic.dispatch.flag: separate, traffic.dispatch.hop_aware: false}
+    free barriers: {<<: *none, traffic.dispatch.barrier_cost: 0us}
     overlap: {<<: *none, traffic.dispatch.overlap: true}
     block flags: {<<: *none, traffic.dispatch.flag: block}
     sentinel: {<<: *none, traffic.dispatch.flag: sentinel}

@@ -6,7 +6,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-SHELVES = ["controller", "labs", "p4src", "plugins", "scenarios", "sweeps", "topologies", "traffic"]
+SHELVES = [
+    "controller",
+    "costs",
+    "labs",
+    "p4src",
+    "plugins",
+    "scenarios",
+    "sweeps",
+    "topologies",
+    "traffic",
+]
 
 
 @pytest.mark.compiled

@@ -11,3 +11,8 @@ PACKET = [*CONNECTION, "message", "psn"]
 RANK = ["host", "rank"]
 # Of a row of `flows`. It is null if the message never arrived.
 COMPLETION_TIME = pl.col("delivered_us") - pl.col("posted_us")
+
+
+def as_carried(flows: pl.DataFrame) -> pl.DataFrame:
+    """With `bytes` as the NICs saw them: the payload, and any flags that a kernel added."""
+    return flows.with_columns(bytes=pl.sum_horizontal(pl.col("^(flag_)?bytes$")))

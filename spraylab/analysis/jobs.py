@@ -6,9 +6,10 @@ from statistics import fmean
 
 import polars as pl
 
-from spraylab.analysis.columns import COMPLETION_TIME, CONNECTION
+from spraylab.analysis.columns import COMPLETION_TIME, CONNECTION, as_carried
 from spraylab.analysis.phases import completion_times
 from spraylab.analysis.statistics import spread_of_column
+from spraylab.base.records import FINISHED
 from spraylab.base.summary import JobReport, PhaseReport, Slowdown
 from spraylab.experiment.defaults import Settings
 from spraylab.fabric.round_trips import quickest, switch_time
@@ -21,13 +22,16 @@ _SIZE_CLASSES = (10**4, 10**5, 10**6, 10**7)
 
 def job_reports(run: Run, phases: Sequence[PhaseReport]) -> list[JobReport]:
     """In the order of their first phases. A job has an end only if all of its phases have."""
-    flows, reports = run.table("flows"), []
+    flows, reports = as_carried(run.table("flows")), []
+    finishes = run.table("milestones").filter(name=FINISHED)
     for name in dict.fromkeys(phase.job for phase in phases):
         own = {index: phase for index, phase in enumerate(phases) if phase.job == name}
         messages = flows.filter(pl.col("phase").is_in(list(own)))
         starts = [phase.start_us for phase in own.values() if phase.start_us is not None]
         ends = [phase.end_us for phase in own.values() if phase.end_us is not None]
         start, end = min(starts, default=None), max(ends) if len(ends) == len(own) else None
+        if end is not None:
+            end = max([end, *finishes.filter(pl.col("phase").is_in(list(own)))["time_us"]])
         size = sum(phase.bytes for phase in own.values())
         length = end - (start or 0.0) if end else 0.0
         reports.append(

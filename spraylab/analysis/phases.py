@@ -3,7 +3,7 @@
 import polars as pl
 
 from spraylab.analysis.bound import wire_bound
-from spraylab.analysis.columns import COMPLETION_TIME, CONNECTION
+from spraylab.analysis.columns import COMPLETION_TIME, CONNECTION, as_carried
 from spraylab.analysis.queues import hot_ports
 from spraylab.analysis.statistics import jain_fairness, spread_of_column
 from spraylab.base.summary import PhaseReport, Spread
@@ -14,7 +14,7 @@ from spraylab.workload.collectives import bus_factor
 
 def phase_reports(run: Run) -> list[PhaseReport]:
     """One for each phase that was planned. One that no rank entered has no times."""
-    flows, topology = run.table("flows"), run.settings.topology
+    flows, topology = as_carried(run.table("flows")), run.settings.topology
     by_phase = flows.partition_by("phase", as_dict=True)
     ranks = run.table("collectives").partition_by("phase", as_dict=True)
     hottest = hot_ports(run)
@@ -22,15 +22,18 @@ def phase_reports(run: Run) -> list[PhaseReport]:
     reports = []
     for index, phase in enumerate(run.facts["phases"]):
         own = by_phase.get((index,), flows.clear())
-        facts = {key: value for key, value in phase.items() if key != "members"}
+        facts = {key: value for key, value in phase.items() if key not in ("members", "has_costs")}
         report = PhaseReport(**facts, flow_completion_us=completion_times(own))
         reports.append(report)
         if (members := ranks.get((index,))) is None:
             continue
         # Both tables are in order of posting.
         posted = [t[index,]["posted_us"][0] for t in (by_phase, copies) if (index,) in t]
-        report.start_us = min(posted or members["start_us"])
+        entered = min(members["start_us"])
+        is_from_entry = phase.get("has_costs") or report.recorded_us is not None
+        report.start_us = entered if is_from_entry else min(posted or [entered])
         if members["end_us"].count() == phase["members"]:
+            report.replayed_us = max(members["end_us"]) - entered
             _add_end(report, max(members["end_us"]), own, run.settings)
         if index in hottest:
             report.hot_port, report.peak_queue = hottest[index]

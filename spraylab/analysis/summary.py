@@ -42,11 +42,15 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
     losses = lost_packets(run, drops, lost > 0)
     depths = run.table("reordering").group_by("depth").agg(pl.col("packets").sum())
     jobs = job_reports(run, phases)
+    arrived = run.table("flows").drop_nulls("delivered_us")
+    flags = int(arrived["flag_bytes"].sum()) if "flag_bytes" in arrived else 0
+    # Format 1 checked every byte, and had no compiled core.
+    checked = hosts.get("bytes_checked", hosts["bytes_delivered"] + hosts["bytes_corrupt"])
     summary = Summary(
         **{key: run.facts[key] for key in _COPIED_FACTS},
         seed=run.scenario.seed,
         completed=completed,
-        completion_us=max(ends) if completed else None,
+        completion_us=max(job.end_us or 0.0 for job in jobs) if completed else None,
         unfinished=_unfinished(run),
         trusted=not doubts,
         warnings=list(doubts),
@@ -55,12 +59,12 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         sample_interval_us=widest_interval(run),
         bytes=Bytes(
             offered=sum(phase.bytes for phase in phases),
-            delivered=hosts["bytes_delivered"],
-            # Format 1 checked every byte, and had no compiled core.
-            checked=hosts.get("bytes_checked", hosts["bytes_delivered"] + hosts["bytes_corrupt"]),
+            delivered=hosts["bytes_delivered"] - flags,
+            checked=max(0, checked - flags),
             corrupt=hosts["bytes_corrupt"],
             placed_twice=hosts["bytes_placed_twice"],
             scale_up=int(run.table("copies").drop_nulls("delivered_us")["bytes"].sum()),
+            flags=flags,
         ),
         packets=Packets(
             data=hosts["data_sent"],
@@ -99,8 +103,14 @@ def _traffic(run: Run, jobs: list[JobReport]) -> list[TrafficReport]:
     # Only an item that is alone in its job takes the job's time.
     ends = {job.name: job.end_us for job in jobs if items[job.name] == 1}
     for report, spec in zip(reports, run.scenario.traffic, strict=True):
-        if report.samples and report.gpus and (end := ends.get(report.job)):
+        if not (end := ends.get(report.job)):
+            continue
+        if report.samples and report.gpus:
             report.samples_per_gpu_s = report.samples / report.gpus / (end - spec.start) * 1e6
+        if report.compute_us is not None:
+            report.step_us = (end - spec.start) / spec.repeat
+            report.exposed_us = max(0.0, report.step_us - report.compute_us)
+            report.token_us = report.rounds_a_token and report.rounds_a_token * report.step_us
     return reports
 
 

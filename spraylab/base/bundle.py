@@ -25,6 +25,7 @@ PLUGINS = {
 P4_EXAMPLES = ROOT / "plugins" / "p4"
 DISSECTOR = PACKAGE / "report" / "mrc.lua"
 LABS = ROOT / "labs"
+COSTS = ROOT / "costs"
 SWEEPS = ROOT / "sweeps"
 SCENARIOS = ROOT / "scenarios"
 SCENARIO_SCHEMA = SCENARIOS / "scenario.schema.json"

@@ -64,6 +64,10 @@ def captured(frame: bytes, time: float, plane: int, sent: bool, snap: int) -> by
     return CAPTURE_RECORD.pack(time, plane, sent, len(frame), len(kept)) + kept
 
 
+# The milestone of a rank that has computed what follows its last phase.
+FINISHED: Final = "finished"
+
+
 class Event(NamedTuple):
     """Something rarer than a frame: a path retired, a port lost, a phase begun."""
 
@@ -77,7 +81,7 @@ class Event(NamedTuple):
     bytes: int | None = None
     detail: str | None = None
     sent_us: float | None = None  # of the packet that a `loss` gives up on
-    value: float | None = None  # of a plug-in's `series`
+    value: float | None = None  # of a plug-in's `series`, or a message's bytes of flags
     queue_pair: int | None = None  # where MRC has several to the peer
 
 

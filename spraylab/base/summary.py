@@ -16,6 +16,8 @@ class Bytes:
     corrupt: int
     placed_twice: int
     scale_up: int
+    # What NCCL and DeepEP added to the delivered payload.
+    flags: int
 
 
 @dataclass
@@ -164,6 +166,12 @@ class PhaseReport:
     hot_port: str | None = None
     peak_queue: int = 0
     fan_in: int | None = None
+    flag_bytes: int = 0
+    nccl_algorithm: str | None = None
+    protocol: str | None = None
+    channels: int | None = None
+    recorded_us: float | None = None
+    replayed_us: float | None = None
 
 
 @dataclass
@@ -201,6 +209,12 @@ class TrafficReport:
     samples: int | None
     gpus: int | None
     samples_per_gpu_s: float | None = None
+    recorded_us: float | None = None
+    step_us: float | None = None
+    compute_us: float | None = None
+    exposed_us: float | None = None
+    rounds_a_token: float | None = None
+    token_us: float | None = None
 
 
 @dataclass
@@ -222,6 +236,7 @@ class DispatchReport:
     offsets_us: float | None
     packed_us: float | None
     control_bytes: int
+    combine_latency_us: Spread
 
 
 @dataclass

@@ -3,11 +3,12 @@
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+from spraylab.captures import chakra_json
 from spraylab.captures.chakra_records import (
     Attributes,
     Node,
@@ -17,13 +18,14 @@ from spraylab.captures.chakra_records import (
     decode_node,
     records,
 )
-from spraylab.captures.model import MAX_RANKS, POINT_TO_POINT, Hints, Operation, Trace
+from spraylab.captures.model import MAX_RANKS, POINT_TO_POINT, Hints, Operation, Timeline, Trace
 from spraylab.captures.pytorch.groups import GROUPS_NODE, SPANS_ALL, Groups
-from spraylab.captures.traces.dependencies import DependencyBudget, merge
+from spraylab.captures.traces.dependencies import DependencyBudget
 from spraylab.captures.traces.fields import whole, wrong
 from spraylab.captures.traces.left_out import LeftOut, Omission, bypassing
 from spraylab.captures.traces.rank_files import RankFile, assemble, read_all
-from spraylab.formats.source import ContentError, Source
+from spraylab.captures.traces.waits import ORIGIN, Waits, as_entry, later, latest
+from spraylab.formats.source import ContentError, Source, some_names
 from spraylab.workload.order import topological_order
 from spraylab.workload.work import Kind
 
@@ -35,6 +37,10 @@ _KINDS: tuple[Kind, ...] = (
     "reduce_scatter", "reduce_scatter", "barrier",
 )  # fmt: skip
 _VERSION = re.compile(r"[0-9]+\.[0-9]+[-.\w]*")
+_NCCL = re.compile(rb"[nr]ccl")
+_NCCL_KERNEL = re.compile(rb"(?:[nr]|ms)ccl\w{0,20}[kK]ernel")
+# Any node may wait for so many calls without its counting against the budget.
+_FREE_WAITS = 16
 
 
 class _Vertex(NamedTuple):
@@ -45,6 +51,8 @@ class _Vertex(NamedTuple):
 
 def recognises(source: Source) -> bool:
     """Whether it starts with a header that gives a version, or else with plausible nodes."""
+    if chakra_json.is_json(source):
+        return chakra_json.recognises(source)
     try:
         stream = records(io.BytesIO(source.head))
         first = next(stream, b"")
@@ -73,19 +81,47 @@ def read(sources: Sequence[Source], hints: Hints) -> Trace:
     """One file is one rank. Compute nodes become the time before each call."""
     details: dict[str, Any] = {"schema": None}
     undescribed: set[str] = set()
-    files = read_all(_read_file(source, details, undescribed) for source in sources)
+    copies = _json_copies(sources)
+    files = read_all(_read_file(s, details, undescribed) for s in sources if s not in copies)
+    if copies:
+        names = some_names([source.path for source in copies])
+        files[0].assumed.append(f"left out {names}, taken for the same graphs as JSON")
     trace = assemble(files, details, "no communication node has a `comm_size`")
     return _with_inferred_groups(trace, undescribed)
+
+
+def _json_copies(sources: Sequence[Source]) -> list[Source]:
+    """chakra_jsonizer's output often lies beside its input."""
+    binary = {s.name.removesuffix(".et") for s in sources if not chakra_json.is_json(s)}
+    return [
+        source
+        for source in sources
+        if chakra_json.is_json(source) and re.sub(r"(\.et)?\.jsonl?$", "", source.name) in binary
+    ]
+
+
+def _messages(source: Source) -> Iterator[Attributes | Node]:
+    """The header if there is one, and then the nodes."""
+    with source.open() as stream:
+        for number, record in enumerate(records(stream), 1):
+            try:
+                header = decode_header(record) if number == 1 else None
+                yield decode_node(record) if header is None else header
+            except ContentError as cause:
+                raise ContentError(f"record {number}: {cause}") from None
 
 
 def _read_file(source: Source, details: dict[str, Any], undescribed: set[str]) -> RankFile:
     graph = _Graph()
     header: Attributes | None = None
-    with source.naming_errors(), source.open() as stream:
-        for number, record in enumerate(records(stream), 1):
+    messages = chakra_json.messages if chakra_json.is_json(source) else _messages
+    with source.naming_errors():
+        for number, message in enumerate(messages(source), 1):
+            if isinstance(message, dict):
+                header = message
+                continue
             try:
-                if number > 1 or (header := decode_header(record)) is None:
-                    graph.add(decode_node(record))
+                graph.add(message)
             except ContentError as cause:
                 raise ContentError(f"record {number}: {cause}") from None
         file = graph.finish(source, undescribed)
@@ -108,6 +144,8 @@ class _Graph:
         self._counts = Counter(nodes=0, communication_nodes=0, nodes_without_size=0)
         self._assumed: dict[str, None] = {}
         self._left_out = LeftOut()
+        self._by_nccl = False
+        self._kernels = 0
 
     def add(self, node: Node) -> None:
         if node.id in self._vertices:
@@ -126,13 +164,16 @@ class _Graph:
             name = node.name.decode("latin-1")
             # Converters keep a kernel's C++ signature as its name.
             self._left_out.add(bypassing(name, name.startswith("void ")))
-        duration = 0 if node.id in self._operations else whole(node.duration, "a node's duration")
+        duration = whole(node.duration, "a node's duration")
+        if node.id in self._operations:
+            self._kernels += bool(_NCCL_KERNEL.search(node.name))
         self._vertices[node.id] = _Vertex(
             tuple(node.data_parents), tuple(node.control_parents), duration
         )
 
     def _add_communication(self, node: Node) -> None:
         self._counts["communication_nodes"] += 1
+        self._by_nccl |= bool(_NCCL.search(node.name))
         attributes = decode_attributes(node.attributes)
         is_barrier = node.type == _COLLECTIVE and attributes.get("comm_type") == len(_KINDS) - 1
         if "comm_size" not in attributes and (attributes.get("is_cpu_op") or not is_barrier):
@@ -167,7 +208,8 @@ class _Graph:
         if self._groups.world_size:
             self._groups.check_within(self._groups.world_size)
         operations = []
-        for operation in self._linked(*self._order()):
+        linked, end = self._linked(*self._order())
+        for operation in linked:
             known = self._groups.named(operation.group_name.partition(" tag ")[0])
             if not known and operation.kind not in POINT_TO_POINT:
                 undescribed.add(operation.group_name)
@@ -179,6 +221,9 @@ class _Graph:
             assumed=list(self._assumed),
             counts=self._counts,
             left_out=self._left_out,
+            timeline=Timeline(ends={None: as_entry(end)}),
+            by_nccl=self._by_nccl or self._kernels > 0,
+            timed_by_kernels=0 < self._kernels == len(operations),
         )
 
     def _order(self) -> tuple[list[int], dict[int, tuple[int, ...]]]:
@@ -205,31 +250,43 @@ class _Graph:
             raise ContentError(f"its dependencies form a cycle, so node {stuck} can never start")
         return order, parents
 
-    def _linked(self, order: list[int], parents: dict[int, tuple[int, ...]]) -> list[Operation]:
+    def _linked(
+        self, order: list[int], parents: dict[int, tuple[int, ...]]
+    ) -> tuple[list[Operation], Waits]:
+        """The operations with what each waits for, and what the end of the graph waits for."""
         operations: list[Operation] = []
-        nearest: dict[int, tuple[int, ...]] = {}
-        # When each node would end if communication took no time. Differences between these count
-        # compute once, even where a path bypasses the operations on another.
-        ends: dict[int, int] = {}
-        operation_ends: list[int] = []
+        starts: list[Waits] = []
+        # When each operation would start if communication took no time.
+        soonest = {ORIGIN: 0.0}
+        ends: dict[int, Waits] = {}
+        children = Counter(parent for own in parents.values() for parent in own)
+
+        def last_of(moments: list[Waits]) -> Waits:
+            self._budget.spend(sum(max(0, len(waits) - _FREE_WAITS) for waits in moments))
+            waits = latest(moments, starts.__getitem__)
+            if ORIGIN not in waits:
+                return waits
+            calls = {at: lag for at, lag in waits.items() if at != ORIGIN}
+            implied = any(soonest[at] + lag >= waits[ORIGIN] for at, lag in calls.items())
+            return calls if implied else waits
+
         for number in order:
-            after = merge(
-                [nearest[parent] for parent in parents[number]],
-                lambda position: operations[position].after,
-                self._budget,
-            )
-            start = max((ends[parent] for parent in parents[number]), default=0)
-            ends[number] = start + self._vertices[number].duration
-            nearest[number] = after
-            if number in self._operations:
-                self._budget.spend(len(after))
-                since = max((operation_ends[position] for position in after), default=0)
-                nearest[number] = (len(operations),)
-                operation_ends.append(start)
-                operations.append(
-                    replace(self._operations[number], after=after, compute=float(start - since))
-                )
-        return operations
+            start = last_of([ends[parent] for parent in parents[number]])
+            for parent in parents[number]:
+                children[parent] -= 1
+                if not children[parent]:
+                    del ends[parent]
+            duration = float(self._vertices[number].duration)
+            if number not in self._operations:
+                ends[number] = later(start, duration)
+                continue
+            ends[number] = {len(operations): 0.0}
+            soonest[len(operations)] = max(soonest[at] + lag for at, lag in start.items())
+            starts.append(start)
+            entry = as_entry(start)._asdict()
+            operations.append(replace(self._operations[number], duration=duration or None, **entry))
+        # What is left are the nodes that nothing waits for.
+        return operations, last_of(list(ends.values()))
 
 
 def _with_inferred_groups(trace: Trace, undescribed: set[str]) -> Trace:

@@ -117,6 +117,20 @@ def decode_node(record: bytes) -> Node:
     return node
 
 
+def build_node(attributes: Attributes, input_values: str, *, name: str, **fields: Any) -> Node:
+    """The node that a record with these would decode to. `fields` are named as in `_NODE`."""
+    encoded = []
+    for key, value in attributes.items():
+        attribute = _Attribute(name=key.encode(errors="replace"))
+        if isinstance(value, str):
+            attribute.text = value.encode(errors="replace")
+        elif value is not None:
+            setattr(attribute, "int64" if value < 0 else "uint64", value)
+        encoded.append(attribute.SerializeToString())
+    inputs = _Inputs(values=input_values.encode(errors="replace")).SerializeToString()
+    return _Node(name=name.encode(errors="replace"), inputs=inputs, attributes=encoded, **fields)
+
+
 def decode_input_values(node: Node) -> str:
     """The arguments of the node's operator, as Python would print their list."""
     return str(_parse(_Inputs, node.inputs)[0].values.decode(errors="replace"))

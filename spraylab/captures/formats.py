@@ -52,8 +52,12 @@ FORMATS = {
     "hd-moe-routing": Format("moe.hd_moe"),
     "htsim-cm": Format("flows.htsim", units=("time_unit",)),
     "ns3-flows": Format("flows.ns3"),
+    "goal": Format("flows.goal"),
+    "simai": Format("workloads.simai"),
+    "aicb": Format("workloads.aicb"),
     "esft-routing": Format("moe.esft", in_parts=True),
     "chakra": Format("chakra", in_parts=True),
+    "nccl-tests": Format("nccl.benchmark"),
     "nccl-log": Format("nccl.debug_log", in_parts=True),
     "flows-csv": Format("flows.csv_table", units=("time_unit", "size_unit")),
 }

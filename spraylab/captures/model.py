@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from spraylab.workload.work import Kind, Transfer
+from spraylab.workload.work import UNTUNED, Kind, PhaseEntry, Transfer, Tuning
 
 MAX_RANKS = 2**17
 
@@ -65,6 +65,27 @@ class Operation:
     # Positions of this rank's earlier operations that had ended first, and the time since then.
     after: tuple[int, ...] = ()
     compute: float = 0.0
+    # As in `PhaseEntry`, for compute that ran beside some of those. `earliest` is a clock's time.
+    lags: tuple[float, ...] = ()
+    earliest: float = 0.0
+    # When it began by the rank's clock, and how long it took, where the capture shows those.
+    start: float | None = None
+    duration: float | None = None
+    tuning: Tuning = UNTUNED
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """What one rank did around its calls. The step None is for what is in no step."""
+
+    # What the end of each step waited for. `after` holds positions of the rank's operations.
+    ends: Mapping[int | None, PhaseEntry] = field(default_factory=dict)
+    # When each step began and ended, if the rank has a clock.
+    steps: Mapping[int | None, tuple[float, float]] = field(default_factory=dict)
+    # Times at which nothing was being recorded.
+    pauses: Sequence[tuple[float, float]] = ()
+    # The machine whose clock that is, if it is named.
+    machine: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +98,15 @@ class Trace(Capture):
     left_out: Mapping[str, int] = field(default_factory=dict)
     # Why a replay would be wrong, although the operations can be counted.
     obstacle: str | None = None
+    timelines: Mapping[int, Timeline] = field(default_factory=dict, repr=False)
+    # Whether NCCL or RCCL carried out the calls, or is meant to.
+    by_nccl: bool = False
+    # Whether calls are timed on the GPU, so that launching them is part of the gaps between them.
+    timed_by_kernels: bool = False
+    # Whether each call was measured alone, with all ranks starting together.
+    is_benchmark: bool = False
+    # How many consecutive ranks shared each machine, if the capture shows that.
+    gpus_per_node: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,15 @@ def fleet(
         int, typer.Option(help="Tensor groups in a replica.")
     ] = defaults.DOMAINS_PER_REPLICA,
     spares: Annotated[int, typer.Option(help="Spare domains, for that policy.")] = defaults.SPARES,
+    restart_minutes: Annotated[
+        float, typer.Option(help="How long a failure stops the job, under drop and spares.")
+    ] = defaults.RESTART_MINUTES,
+    reconfigure_minutes: Annotated[
+        float, typer.Option(help="The same under ntp and boost.")
+    ] = defaults.RECONFIGURE_MINUTES,
+    repair_days: Annotated[
+        float, typer.Option(help="How long a failed GPU is away, on average.")
+    ] = defaults.REPAIR_DAYS,
     settings: SetKeys = None,
     as_json: AsJson = False,
 ) -> None:
@@ -44,6 +53,9 @@ def fleet(
             gpus=gpus,
             domains_per_replica=domains_per_replica,
             spares=spares,
+            restart_minutes=restart_minutes,
+            reconfigure_minutes=reconfigure_minutes,
+            repair_days=repair_days,
             on_progress=show,
         )
     if as_json:
@@ -55,6 +67,11 @@ def fleet(
     ]
     headings = ["", "degree", "samples", "GPUs", "µs", "fabric", "scale-up", "loss"]
     Console().print(table("One iteration: goodput lost per provisioned GPU", headings, rows))
-    losses = study.fleet.pivot("policy", index="failed", values="loss")
-    rows = [[f"{row[0]:.2%}", *(f"{loss:.1%}" for loss in row[1:])] for row in losses.iter_rows()]
-    Console().print(table(f"A fleet of {gpus:,} GPUs: the same", losses.columns, rows))
+    titles = {
+        "loss": f"A fleet of {gpus:,} GPUs: the same",
+        "loss_with_restarts": "With the time lost to restarts",
+    }
+    for column, title in titles.items():
+        losses = study.fleet.pivot("policy", index="failed", values=column)
+        rows = [[f"{row[0]:.2%}", *(f"{own:.1%}" for own in row[1:])] for row in losses.iter_rows()]
+        Console().print(table(title, losses.columns, rows))

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from spraylab.base.errors import SpraylabError
+from spraylab.cli.calibrate import calibrate
 from spraylab.cli.fleet import fleet
 from spraylab.cli.lab import lab
 from spraylab.cli.options import (
@@ -146,6 +147,7 @@ def diagnose(
 
 
 app.command()(fleet)
+app.command()(calibrate)
 
 
 @app.command()

@@ -2,13 +2,15 @@
 
 import errno
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from spraylab.analysis.summary import analyse
 from spraylab.base.errors import SpraylabError
 from spraylab.base.plugin_errors import blaming_plugins
-from spraylab.engines.progress import OnProgress
+from spraylab.engines.progress import OnProgress, ignore_progress
 from spraylab.engines.simulate import simulation
 from spraylab.experiment.experiment import Experiment
 from spraylab.runs.damage import writing
@@ -43,6 +45,13 @@ def run_experiment(
                 raise SpraylabError(f"cannot write {writer.path}: {error}") from None
             raise
         return finish_run(writer, facts)
+
+
+def simulated_summary(experiment: Experiment) -> dict[str, Any]:
+    """Simulate, and keep nothing else of the run."""
+    with tempfile.TemporaryDirectory(prefix="spraylab-") as folder:
+        engine = simulator(experiment, ignore_progress)
+        return run_experiment(experiment, Path(folder), "", engine, lambda: False).summary
 
 
 def finish_run(writer: RunWriter, facts: EngineFacts) -> Run:

@@ -66,8 +66,8 @@ class Experiment:
 
     @property
     def offered_bytes(self) -> int:
-        """The payload of all the phases."""
-        return sum(phase.bytes for phase in self.layout.phases)
+        """All that the phases give the NICs to carry."""
+        return sum(phase.bytes + phase.flag_bytes for phase in self.layout.phases)
 
     @cached_property
     def outages(self) -> list[Outage]:

@@ -14,7 +14,6 @@ from spraylab.scenario.reading import scenario_around
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic.capture import Replay
 from spraylab.workload import experts, moe
-from spraylab.workload.work import check_messages
 
 _ALWAYS_COUNTED = ("all_reduce", "all_to_all", "all_gather", "reduce_scatter", "broadcast", "send")
 
@@ -107,7 +106,7 @@ def _replay(scenario: Scenario, settings: defaults.Settings) -> dict[str, Any]:
         cost = estimate(job.workloads, settings)
         report = job.reports[0]
         found |= {"replay": asdict(cost), "assumed": report.assumed, "changes": report.changes}
-        check_messages(cost.messages)
+        job.workloads[0].check_size(scenario.rail_forwarding)
     except ValueError as error:
         found["obstacle"] = str(error)
     return found

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from spraylab.base.summary import TrafficReport
 from spraylab.experiment import placement
 from spraylab.fabric.topology import Topology
+from spraylab.scenario.costs import CostsSpec
 from spraylab.scenario.fields import under
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic.item import Setting, TrafficItem
 from spraylab.workload.job import MAIN_JOB, Workload
-from spraylab.workload.work import check_messages
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,10 @@ def plan_traffic(scenario: Scenario, topology: Topology, *, limited: bool = True
             if workload.folded(workload.ranks - 1) >= len(hosts):
                 raise _too_many(workload.fold or workload.ranks, len(hosts))
             if limit:
-                check_messages(workload.repeat * sum(phase.messages for phase in workload.phases))
-            return replace(workload, hosts=pinned[index])
+                workload.check_size(scenario.rail_forwarding)
+            costs = (scenario.costs or CostsSpec()).build(workload.is_launched)
+            is_given = scenario.costs is not None
+            return replace(workload, hosts=pinned[index], costs=costs, charges_all=is_given)
 
     def draft_workloads() -> list[Workload]:
         return [build(n, range(ranks), True) for n, spec in shared if spec.has_own_shape()]
@@ -95,4 +97,7 @@ def _report(spec: TrafficItem, workload: Workload) -> TrafficReport:
         job=workload.job,
         samples=workload.samples * workload.repeat or None,
         gpus=workload.gpus or None,
+        recorded_us=workload.recorded,
+        compute_us=workload.idle_time() if workload.is_step else None,
+        rounds_a_token=workload.rounds_a_token,
     )

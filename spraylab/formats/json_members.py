@@ -69,6 +69,19 @@ def members(source: Source, long_list: str) -> Iterator[tuple[str, Any]]:
             raise ContentError(f"it has no `{long_list}`")
 
 
+def values(source: Source) -> Iterator[Any]:
+    """The items of a top-level list, or else values that follow each other, as JSON lines do."""
+    with source.open_text() as stream:
+        window = _Window(stream)
+        if window.peek() == "[":
+            for _ in window.items("[", "]"):
+                yield window.value()
+            if window.peek():
+                raise window.damaged("more follows its end")
+        while window.peek():
+            yield window.value()
+
+
 def leading_members(head: str, long_list: str) -> dict[str, Any]:
     """The top-level members at the start of a file; of `long_list`, at most the first item."""
     found: dict[str, Any] = {}

@@ -11,7 +11,7 @@ from spraylab.base.primitives.ring import Ring
 from spraylab.nic.verbs import Memory
 from spraylab.wire.buffer import Payload
 from spraylab.wire.frames import Packet
-from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES
+from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES, ON_DEMAND
 
 # Prime, so that a packet placed at the wrong multiple of the MTU cannot match.
 _PERIOD: Final = 65521
@@ -105,6 +105,8 @@ class CheckedMemory(Memory):
         self._host = host
         self._counters = counters
         self._buffers: IntMap[Buffer] = IntMap()
+        # Those of messages that are made on demand, by sender and number, while they arrive.
+        self._passing: dict[int, Buffer] = {}
         # The polled messages whose every block has changed, for the rank to take.
         self.ready: Ring[int] = Ring()
 
@@ -120,9 +122,19 @@ class CheckedMemory(Memory):
         """The truth about a polled message, to check the polling against."""
         return self._buffer(message).filled == self._buffer(message).size
 
-    def filled(self, message: int) -> int:
-        """How many bytes have arrived, up to the first gap."""
-        return self._buffer(message).filled
+    def filled(self, source: int, message: int) -> int:
+        """How many bytes have arrived, up to the first gap. Ask once, when its immediate comes."""
+        if not message & ON_DEMAND:
+            return self._buffer(message).filled
+        buffer: Buffer | None = self._passing.pop(source << _OFFSET_BITS | message, None)
+        return 0 if buffer is None else buffer.filled
+
+    def _open(self, source: int, message: int) -> Buffer:
+        key = source << _OFFSET_BITS | message
+        buffer: Buffer | None = self._passing.get(key)
+        if buffer is None:
+            buffer = self._passing[key] = Buffer(source, 0)
+        return buffer
 
     def _buffer(self, message: int) -> Buffer:
         buffer: Buffer | None = self._buffers.get(message)
@@ -133,7 +145,8 @@ class CheckedMemory(Memory):
     def place(self, key: int, address: Uint64, packet: Packet) -> bool:
         message: int = address >> _OFFSET_BITS
         offset: int = address & _OFFSET_MASK
-        buffer: Buffer | None = self._buffers.get(message)
+        buffer: Buffer | None
+        buffer = self._open(key, message) if message & ON_DEMAND else self._buffers.get(message)
         if buffer is None or buffer.source != key:
             return False
         size = packet.end - packet.start

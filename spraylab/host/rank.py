@@ -5,17 +5,18 @@ from functools import partial
 from typing import Final, NamedTuple
 
 from spraylab.base.host_log import HostLog
-from spraylab.base.records import Event
+from spraylab.base.records import FINISHED, Event
 from spraylab.base.time import NEVER, microseconds, picoseconds
 from spraylab.fabric.topology import host_name
 from spraylab.host.memory import CheckedMemory, SeededPayload, buffer_address
 from spraylab.host.plan import HostPlan
 from spraylab.host.probe import CollectiveProbe
 from spraylab.host.scale_up import Copy, ScaleUpLink
+from spraylab.host.threads import Threads
 from spraylab.host.waiting import Action, Callback, WaitList
 from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, ReceiveFailed, Write, WriteDone
-from spraylab.workload.program import RankProgram, Send, Task
+from spraylab.workload.program import OF_KERNEL, RankProgram, Send, Task
 
 # Set in a message's number when it belongs to a call that no other rank has made.
 _MISMATCH: Final = 1 << 31
@@ -47,6 +48,9 @@ class Rank:
         self.link = ScaleUpLink(plan.host, plan.topology)
         self._waits = WaitList()
         self._probe = CollectiveProbe(log)
+        self._threads = Threads(self._waits, self._send, self._count_size)
+        # When each task ended.
+        self._ended: dict[int, int] = {}
         self.condition = Condition()
         self._deferred: list[Action] = []
         self._mismatched: set[int] = set()
@@ -73,6 +77,9 @@ class Rank:
         for source, number in program.incoming[len(old.incoming) :]:
             self._memory.register(source, number, program.polled.get(number, 0))
             self._nic.post_receive(source)
+        for (source, _job), count in (program.expected - old.expected).items():
+            for _ in range(count):
+                self._nic.post_receive(source)
         ends: dict[str, list[int]] = {}
         for position in range(len(old.tasks), len(program.tasks)):
             task = program.tasks[position]
@@ -93,6 +100,7 @@ class Rank:
         A rank that is no longer absent enters the tasks that it missed.
         """
         self.condition = condition
+        self._threads.slowdown = condition.slowdown
         while self._deferred and not condition.absent:
             self._waits.at(now, self._deferred.pop(0))
             self.deadline = min(self.deadline, now)
@@ -102,7 +110,7 @@ class Rank:
         self._now = now
         while self._memory.ready.count:
             number = self._memory.ready.pop()
-            self._arrive(number, self._program.polled[number])
+            self._arrive(self._host, number, self._program.polled[number])
         while self._nic.completions.count:
             completion = self._nic.completions.pop()
             if isinstance(completion, WriteDone):
@@ -127,14 +135,23 @@ class Rank:
         self.deadline = min(self.deadline, copy.arrival)
 
     def _compute(self, position: int, task: Task) -> None:
-        gap = picoseconds(task.compute * self.condition.slowdown)
-        start = max(self._now, picoseconds(task.not_before)) + gap
+        slowdown, ready = self.condition.slowdown, self._now
+        for earlier, lag in zip(task.after, task.lags, strict=False):
+            ready = max(ready, self._ended[earlier] + picoseconds(lag * slowdown))
+        gap = picoseconds(task.compute * slowdown)
+        start = max(ready, picoseconds(task.not_before)) + gap
+        gap += ready - self._now
         if align := picoseconds(task.align):
             start += -start % align
         self._waits.at(start, partial(self._enter, position, task, start - gap))
 
     def _enter(self, position: int, task: Task, computing_since: int) -> None:
         if self._is_abandoned(task.phase):
+            return
+        if task.is_ending:
+            now = microseconds(self._now)
+            self._log.events.append(Event(now, "milestone", phase=task.phase, detail=FINISHED))
+            self._finish(position)
             return
         if self.condition.absent:
             self._deferred.append(partial(self._enter, position, task, computing_since))
@@ -147,27 +164,42 @@ class Rank:
         self._note("phase_started", task.rank, None, task.phase)
         computed_us = microseconds(self._now - computing_since)
         self._probe.enter(position, task, signature, computed_us, microseconds(self._now))
+        if task.kernel:
+            leave = partial(self._leave, position, task, [])
+            self._threads.start(position, task.phase, task.kernel, tag, leave, self._now)
+            return
+        sends, receives = task.messages(task.rank) if task.messages else (task.sends, task.receives)
         do_send, do_count = self._send, self._count
-        for send in task.sends:
+        for send in sends:
             action: Action = Callback(do_send, position, send)
             if send.step:
                 action = partial(self._work, send, action)
             if send.at:
                 action = partial(waits.at, self._now + picoseconds(send.at), action)
             waits.when(_tagged(send.after, tag), action, send.needs)
-        for number in task.receives:
+        for number in receives:
             waits.when(_tagged([number], tag), Callback(do_count, position, number))
         # A collective returns only once its send buffers are free again.
-        messages = task.receives + [send.number for send in task.sends]
-        waits.when(_tagged(messages, tag), partial(self._leave, position, task))
+        messages = receives + [send.number for send in sends]
+        # A large job must not remember them all.
+        spent = messages if task.messages else []
+        waits.when(_tagged(messages, tag), partial(self._leave, position, task, spent))
 
     def _count(self, position: int, number: int) -> None:
         if number in self._sizes:
-            self._probe.received(position, self._sizes.pop(number), microseconds(self._now))
+            self._count_size(position, self._sizes.pop(number))
 
-    def _leave(self, position: int, task: Task) -> None:
+    def _count_size(self, position: int, size: int) -> None:
+        self._probe.received(position, size, microseconds(self._now))
+
+    def _leave(self, position: int, task: Task, spent: list[int]) -> None:
         self._note("phase_finished", task.rank, None, task.phase)
         self._probe.leave(position, microseconds(self._now))
+        self._waits.done.difference_update(spent)
+        self._finish(position)
+
+    def _finish(self, position: int) -> None:
+        self._ended[position] = self._now
         self._waits.signal(~position)
 
     def _end(self, job: str, failure: str | None) -> None:
@@ -177,7 +209,7 @@ class Rank:
 
     def _work(self, send: Send, then: Action) -> None:
         assert send.step
-        cost, milestone, _, consumes = send.step
+        cost, milestone, _, consumes, _ = send.step
         if consumes is not None and not self._has_all_of(consumes):
             self._fail(self.running, "consumed a token before all of it had arrived")
         end = self._now + picoseconds(cost * self.condition.slowdown)
@@ -203,18 +235,22 @@ class Rank:
         self._probe.posted(position, microseconds(self._now))
         if send.inside_node:
             done = partial(self._on_sent, position, send)
-            self._waits.at(self.link.send(peer, label, size, self._now), done)
-            self._note("copy_posted", peer, number, send.phase, size)
+            self._waits.at(self.link.send(peer, label, size, send.share, self._now), done)
+            if _is_copy(number, size):
+                self._note_posted("copy_posted", number, send)
         else:
             payload = SeededPayload(self._seed, self._host, peer, number)
             write = Write(size, payload, buffer_address(number), self._host, label)
             message = self._nic.post_write(peer, write, self._now)
             self._unacknowledged[peer, message] = position, send
-            self._note("write_posted", peer, message, send.phase, size)
+            self._note_posted("write_posted", message, send)
 
     def _on_sent(self, position: int, send: Send) -> None:
         self._probe.sent(position, send.size, microseconds(self._now))
-        self._waits.signal(send.number)
+        if send.number & OF_KERNEL:
+            self._threads.sent(position)
+        else:
+            self._waits.signal(send.number)
 
     def _on_write_done(self, done: WriteDone) -> None:
         self.writes_ended += 1
@@ -231,20 +267,25 @@ class Rank:
         awaited = {number for source, number in program.incoming if source == failed.peer}
         awaited -= self._waits.done
         jobs = {program.jobs[t.phase] for t in program.tasks if awaited.intersection(t.receives)}
+        jobs.update(job for source, job in program.expected if source == failed.peer)
         self._fail(jobs, f"could not receive from {host_name(failed.peer)}: {failed.failure.value}")
 
     def _on_immediate(self, received: ImmediateReceived) -> None:
         source, message, label, size = received
-        if self._memory.filled(label & ~_MISMATCH) != size:
+        if self._memory.filled(source, label & ~_MISMATCH) != size:
             reason = f"was told of a message from {host_name(source)} that had not all arrived"
             self._fail(self.running, reason)
         # A polled message was noticed in memory, before the NIC said so.
         if label not in self._program.polled:
-            self._arrive(label, size)
+            self._arrive(source, label, size)
         self._note("write_received", source, message)
 
-    def _arrive(self, label: int, size: int) -> None:
-        if not label & _MISMATCH:
+    def _arrive(self, source: int, label: int, size: int) -> None:
+        if label & _MISMATCH:
+            return
+        if label & OF_KERNEL:
+            self._threads.arrive(source, label, size, self._now)
+        else:
             self._sizes[label] = size
             self._waits.signal(label)
 
@@ -252,8 +293,9 @@ class Rank:
         self._waits.at(self.link.receive(copy), partial(self._on_copy_ended, copy))
 
     def _on_copy_ended(self, copy: Copy) -> None:
-        self._arrive(copy.number, copy.size)
-        self._note("copy_received", copy.source, copy.number & ~_MISMATCH)
+        self._arrive(copy.source, copy.number, copy.size)
+        if _is_copy(copy.number, copy.size):
+            self._note("copy_received", copy.source, copy.number & ~_MISMATCH)
 
     def _fail(self, jobs: set[str], reason: str) -> None:
         """The host's other jobs go on."""
@@ -261,16 +303,21 @@ class Rank:
         for job in sorted(jobs):
             self._end(job, f"{host_name(self._host)} {reason}")
 
-    def _note(
-        self,
-        kind: str,
-        peer: int,
-        message: int | None = None,
-        phase: int | None = None,
-        size: int | None = None,
-    ) -> None:
-        event = Event(microseconds(self._now), kind, peer, None, None, phase, message, size)
+    def _note(self, kind: str, peer: int, message: int | None, phase: int | None = None) -> None:
+        event = Event(microseconds(self._now), kind, peer, None, None, phase, message)
         self._log.events.append(event)
+
+    def _note_posted(self, kind: str, message: int, send: Send) -> None:
+        now, size, flags = microseconds(self._now), send.size - send.flags, send.flags or None
+        event = Event(
+            now, kind, send.peer, None, None, send.phase, message, size, None, None, flags
+        )
+        self._log.events.append(event)
+
+
+def _is_copy(number: int, size: int) -> bool:
+    """An empty message of a kernel is only a store to a flag, and is not logged."""
+    return size > 0 or not number & OF_KERNEL
 
 
 def _tagged(numbers: Sequence[int], tag: int) -> Sequence[int]:

@@ -20,6 +20,8 @@ class Copy(NamedTuple):
     size: int
     # When its first byte reaches the destination.
     arrival: int
+    # How long it keeps a link busy.
+    duration: int
 
 
 class ScaleUpLink:
@@ -33,16 +35,14 @@ class ScaleUpLink:
         # For the engine to carry to their destinations.
         self.outbox: list[Copy] = []
 
-    def send(self, peer: int, number: int, size: int, now: int) -> int:
-        """Put a copy in `outbox`. Returns when its last byte will have left."""
-        start = max(now, self._sent_until)
-        self.outbox.append(Copy(self._host, peer, number, size, start + self._latency))
-        self._sent_until = start + wire_time(size, self._rate)
+    def send(self, peer: int, number: int, size: int, share: float, now: int) -> int:
+        """Put a copy in `outbox`, at a share of the rate. Returns when it will have left."""
+        start, duration = max(now, self._sent_until), wire_time(size, self._rate * share)
+        self.outbox.append(Copy(self._host, peer, number, size, start + self._latency, duration))
+        self._sent_until = start + duration
         return self._sent_until
 
     def receive(self, copy: Copy) -> int:
         """Call in order of arrival. Returns when the last byte will be in."""
-        self._received_until = max(copy.arrival, self._received_until) + wire_time(
-            copy.size, self._rate
-        )
+        self._received_until = max(copy.arrival, self._received_until) + copy.duration
         return self._received_until

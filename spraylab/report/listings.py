@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
+from statistics import median
 
 from spraylab.analysis.dispatch import STAGES
 from spraylab.analysis.progress import end_of_run
+from spraylab.base.errors import counted
 from spraylab.formats.units import format_size
-from spraylab.report.sentences import Summary
+from spraylab.report.sentences import Summary, recorded_phases
 from spraylab.report.text import Listing
 from spraylab.runs.folder import Run
 from spraylab.scenario.faults.fault import Fault
@@ -62,6 +64,26 @@ def traffic(run: Run, *, brief: bool = False) -> Iterator[Listing]:
         yield _slowdown_table(summary["jobs"])
 
 
+def recorded(run: Run, *, brief: bool = False) -> Iterator[Listing]:
+    """A replay's times beside those of its capture, if that has any."""
+    # A capture among other traffic is not there to be compared, so a brief account leaves it out.
+    if not (phases := recorded_phases(run.summary)) or (brief and len(run.summary["traffic"]) > 1):
+        return
+    errors = [phase["replayed_us"] / phase["recorded_us"] - 1 for phase in phases]
+    most = _MOST_BRIEF_PHASES if brief else _MOST_PHASES
+    rows: list[Sequence[object]] = [
+        [p["name"], format_size(p["size"]), p["recorded_us"], p["replayed_us"], f"{error:+.0%}"]
+        for p, error in zip(phases[:most], errors, strict=False)
+    ]
+    note = (
+        "A call is timed from its first rank's entry to its last one's exit. The median difference "
+        f"is {median(map(abs, errors)):.1%}. It is the replay's error only if the fabric and "
+        "traffic are those that were recorded."
+    )
+    headings = ["", "size", "recorded\n(µs)", "replayed\n(µs)", "difference"]
+    yield Listing("Recorded and replayed", headings, rows + _more(phases, most), note)
+
+
 def _failover_table(faults: Sequence[Summary]) -> Listing:
     rows: list[Sequence[object]] = [
         ["Worst failover time (µs)", *(fault["failover_us"] for fault in faults)],
@@ -103,7 +125,9 @@ def _phase_table(phases: Sequence[Summary], brief: bool) -> Listing:
 def _collective_table(phases: Sequence[Summary]) -> Listing:
     rows: list[Sequence[object]] = [
         [
-            *(phase[key] for key in ("name", "algorithm", "ranks")),
+            phase["name"],
+            _algorithm(phase),
+            phase["ranks"],
             format_size(phase["size"]),
             phase["steps"],
             *(_bandwidth(phase[f"{kind}_gbytes_s"]) for kind in ("algbw", "busbw")),
@@ -116,6 +140,13 @@ def _collective_table(phases: Sequence[Summary]) -> Listing:
         f"size over its time. {_BUSBW}"
     )
     return Listing("Collectives", headings, rows + _more(phases, _MOST_PHASES), note)
+
+
+def _algorithm(phase: Summary) -> str:
+    if not phase.get("channels"):
+        return str(phase["algorithm"])
+    shape = phase["nccl_algorithm"] or "sends"
+    return f"nccl: {shape}, {phase['protocol']}, {counted(phase['channels'], 'channel')}"
 
 
 def _bandwidth(value: float | None) -> object:

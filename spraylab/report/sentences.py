@@ -197,3 +197,24 @@ def _integrity(sizes: Mapping[str, int]) -> str:
     if sizes.get("checked", sizes["delivered"]) < sizes["delivered"] and not sizes["corrupt"]:
         return "to check their contents too, use --set payload=true"
     return f"{sizes['corrupt']} corrupt"
+
+
+def recorded_phases(summary: Summary) -> list[Summary]:
+    """Those that have both a time from their capture and one from the replay."""
+    phases = summary["phases"]
+    return [own for own in phases if own.get("recorded_us") and own["replayed_us"] is not None]
+
+
+def step_times(summary: Summary) -> Iterator[str]:
+    """For each item of traffic that computes, how much of its time communication took."""
+    for item in summary["traffic"]:
+        if item.get("step_us") is None or not (item["compute_us"] or item["token_us"]):
+            continue
+        recorded, token = item["recorded_us"], item["token_us"]
+        yield (
+            f"{item['name']} took {item['step_us']:,.1f} µs"
+            + (f", against {recorded:,.1f} µs in its capture" if recorded else "")
+            + f". Of that, {item['exposed_us']:,.1f} µs was exposed communication, which a network "
+            "that took no time would save."
+            + (f" That makes {token / 1e3:,.2f} ms for each generated token." if token else "")
+        )

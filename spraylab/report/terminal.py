@@ -12,11 +12,12 @@ from spraylab.runs.folder import REPORT, Run
 def print_run(run: Run, console: Console) -> None:
     """The report has the failover table, and the rest of a long table of phases."""
     summary = run.summary
-    for listing in listings.traffic(run, brief=True):
+    for listing in (*listings.traffic(run, brief=True), *listings.recorded(run, brief=True)):
         console.print(render(listing, compact=True))
         say(console, f"{listing.note}\n".lstrip(), style="dim")
     say(console, *sentences.replay_notes(summary), *sentences.record_notes(run), style="dim")
     say(console, *sentences.crossovers(summary), *sentences.totals(summary))
+    say(console, *sentences.step_times(summary))
     say(console, sentences.method(summary), "", style="" if summary["trusted"] else "bold red")
     colour = "green" if summary["completed"] else "red"
     say(console, sentences.verdict(summary), style=f"bold {colour}")

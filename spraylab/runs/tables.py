@@ -62,7 +62,7 @@ _HOST_COUNTERS = (
 )  # fmt: skip
 # The events that come with each message, and the columns that they fill.
 _STEPS = {
-    "posted": ("phase", "bytes"),
+    "posted": ("phase", "bytes", "value"),
     "received": (),
     "acknowledged": (),
 }
@@ -214,8 +214,11 @@ def _messages(steps: Mapping[str, pl.DataFrame], verb: str) -> pl.DataFrame:
         names = {source: "source", destination: "destination", "time_us": time}
         return steps[f"{verb}_{step}"].rename(names)
 
+    posted = of("posted", "posted_us")
+    # Only a run in which NCCL or DeepEP added flags has this column.
+    flags = [pl.col("value").fill_null(0).cast(pl.Int64).alias("flag_bytes")]
     return (
-        of("posted", "posted_us")
+        posted.select(pl.exclude("value"), *(flags if posted["value"].count() else []))
         .join(of("received", "delivered_us", at_source=False), key, how="left")
         .join(of("acknowledged", "acknowledged_us"), key, how="left")
         .sort("posted_us", *key)

@@ -25,7 +25,7 @@ Settings = Iterable[str | Override]
 
 _Model = TypeVar("_Model", bound=Section)
 _FEWEST_HOSTS = 8
-_SHELVES = {"topology": bundle.TOPOLOGIES, "traffic": bundle.TRAFFIC}
+_SHELVES = {"topology": bundle.TOPOLOGIES, "traffic": bundle.TRAFFIC, "costs": bundle.COSTS}
 
 
 class Written(NamedTuple):
@@ -82,6 +82,9 @@ def scenario_around(name: str, settings: Settings) -> Written:
         draft = validate(Scenario, data | {"topology": {"hosts": 2}}, document)
         item = draft.traffic[0]
         ranks = item.own_ranks() or 0
+        if gpus := item.own_node_size():
+            fabric.setdefault("gpus_per_node", gpus)
+            fabric.setdefault("hosts", ranks)
         fabric.setdefault("hosts", max(_FEWEST_HOSTS, draft.ranks or item.hosts_needed() or 0))
         # About as many leaves as hosts under each.
         fabric.setdefault("hosts_per_leaf", max(4, 1 << ranks.bit_length() // 2))

@@ -12,6 +12,7 @@ from spraylab.control.app import Forwarding
 from spraylab.nic.config import UNLIMITED_RETRIES
 from spraylab.nic.transports import TRANSPORTS
 from spraylab.scenario import expectations
+from spraylab.scenario.costs import CostsSpec
 from spraylab.scenario.faults.fault import DenialSpec, Fault
 from spraylab.scenario.fields import (
     BY_NAME,
@@ -237,7 +238,11 @@ class Scenario(Section):
     as `[h0, h4-h9]`."""
     rail_forwarding: bool = False
     """Whether a message for another node first goes to the GPU in its own node that has the
-    receiver's index. NCCL calls this PXN."""
+    receiver's index, as a whole. `algorithm: nccl` does the same by itself, chunk by chunk."""
+    costs: Annotated[CostsSpec, also(BY_NAME)] | None = None
+    """What hosts add to each call: keys, the name of a bundled set such as `none`, or a file from
+    `spraylab calibrate`. Without this key, NCCL and DeepEP pay the default costs, and other
+    algorithms none."""
     transport: Annotated[str, one_of(TRANSPORTS), Word] = "mrc"
     """The protocol that the NICs speak."""
     selector: Named | None = None

@@ -14,12 +14,14 @@ Aspect = Literal["work", "faults", "policy", "fabric", "seed", "engine", "record
 _ASPECTS: dict[Aspect, tuple[str, ...]] = {
     "fabric": (
         "topology*", "switch.buffer", "traffic.dispatch.*_cost", "traffic.dispatch.cores",
+        "costs*",
     ),
     "policy": (
         "traffic.algorithm", "traffic.chunk", "traffic.copies", "traffic.*_placement",
         "traffic.hosts", "traffic.dispatch.overlap", "traffic.dispatch.flag",
         "traffic.dispatch.even_loads", "traffic.dispatch.hop_aware",
-        "traffic.dispatch.outstanding", "traffic.ntp.buckets",
+        "traffic.dispatch.outstanding", "traffic.ntp.buckets", "traffic.nccl*", "traffic.deepep",
+        "traffic.dispatch",
     ),
     "work": ("traffic*", "ranks"),
     "faults": ("faults*",),

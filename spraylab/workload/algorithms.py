@@ -53,16 +53,19 @@ def chain_reduce(ranks: int) -> Iterator[Move]:
     return (Move(rank, (rank + 1) % ranks, _block(0), True) for rank in range(1, ranks))
 
 
-def double_tree_all_reduce(ranks: int) -> Iterator[Move]:
-    """NCCL's two trees, each with half the data. Most ranks are a leaf in one of them."""
+def double_tree(ranks: int) -> list[list[tuple[int, int]]]:
+    """NCCL's two trees, as each child with its parent. Most ranks are a leaf in one of them."""
     second = [(rank + 1) % ranks if ranks % 2 else ranks - 1 - rank for rank in range(ranks)]
     # The lower a rank's lowest set bit, the nearer it is to the leaves.
     edges = [(rank, _parent(rank, ranks)) for rank in sorted(range(1, ranks), key=lambda r: r & -r)]
-    for tree, names in enumerate((range(ranks), second)):
-        for child, parent in edges:
-            yield Move(names[child], names[parent], _block(tree), True)
-        for child, parent in reversed(edges):
-            yield Move(names[parent], names[child], _block(tree), False)
+    return [edges, [(second[child], second[parent]) for child, parent in edges]]
+
+
+def double_tree_all_reduce(ranks: int) -> Iterator[Move]:
+    """Each of the two trees has half the data."""
+    for tree, edges in enumerate(double_tree(ranks)):
+        yield from (Move(child, parent, _block(tree), True) for child, parent in edges)
+        yield from (Move(parent, child, _block(tree), False) for child, parent in reversed(edges))
 
 
 def _parent(rank: int, ranks: int) -> int:

@@ -9,7 +9,7 @@ from spraylab.workload import algorithms
 from spraylab.workload.algorithms import Move
 from spraylab.workload.work import Call, Transfer
 
-Algorithm = Literal["ring", "tree", "halving-doubling"]
+Algorithm = Literal["ring", "tree", "halving-doubling", "nccl"]
 DEFAULT_CHUNK = 2**17
 UNCHUNKED = 2**62
 
@@ -51,12 +51,19 @@ _METHODS = {
 
 
 def _method(call: Call, algorithm: Algorithm) -> _Method | None:
-    """None when the data goes straight to where it is wanted."""
-    return _ALL_REDUCES[algorithm] if call.kind == "all_reduce" else _METHODS.get(call.kind)
+    """None when the data goes straight to where it is wanted.
+
+    NCCL has kernels instead. Until its ranks are placed, one ring stands for who talks to whom.
+    """
+    if call.kind == "all_reduce":
+        return _ALL_REDUCES["ring" if algorithm == "nccl" else algorithm]
+    return _METHODS.get(call.kind)
 
 
 def algorithm_name(call: Call, algorithm: Algorithm) -> str:
-    """How the call is carried out, as reports name it. Only an AllReduce has a choice."""
+    """How the call is carried out, as reports name it."""
+    if call.tokens or algorithm == "nccl":
+        return f"deepep-{call.tokens.mode}" if call.tokens else algorithm
     method = _method(call, algorithm)
     return method.name if method else "direct"
 
@@ -77,6 +84,8 @@ def bus_factor(operation: str, ranks: int) -> float:
 
 def moved_bytes(call: Call) -> int:
     """The payload of all its transfers, which is the same for every algorithm."""
+    if call.tokens:
+        return call.tokens.copies * call.tokens.size
     if call.matrix is not None:
         return sum(sum(row) - row[own] for own, row in enumerate(call.matrix))
     ranks = len(call.group)
@@ -117,20 +126,33 @@ def split(size: int, parts: int) -> list[int]:
     return [size // parts + (part < size % parts) for part in range(parts)]
 
 
+def pieces(size: int, most: int, offset: int = 0) -> Iterator[tuple[int, int]]:
+    """The offset and size of each, when all but the last have `most`. There is at least one."""
+    return ((offset + at, min(most, size - at)) for at in range(0, size or 1, most or 1))
+
+
+def pair_bytes(call: Call, source: int, destination: int) -> int:
+    """From one position in the group to another, in a call whose data goes straight there."""
+    if call.matrix is not None:
+        return call.matrix[source][destination]
+    if call.kind in ("send", "gather"):
+        return call.size * (destination == (1 if call.kind == "send" else call.root))
+    share, extra = divmod(call.size, len(call.group))
+    return (share + (destination < extra)) * (call.kind == "all_to_all" or source == call.root)
+
+
 def _direct(call: Call) -> list[Transfer]:
     group, ranks, root = call.group, len(call.group), call.root
     others = [(root + turn) % ranks for turn in range(1, ranks)]
-    if call.kind == "send":
-        return [Transfer(group[0], group[1], call.size)]
-    if call.kind == "gather":
-        return [Transfer(group[rank], group[root], call.size) for rank in others]
-    shares = split(call.size, ranks)
-    if call.kind == "scatter":
-        return [Transfer(group[root], group[rank], shares[rank]) for rank in others]
+    pairs: Iterable[tuple[int, int]] = {
+        "send": [(0, 1)],
+        "gather": ((rank, root) for rank in others),
+        "scatter": ((root, rank) for rank in others),
+    }.get(call.kind, ((r, (r + turn) % ranks) for r in range(ranks) for turn in range(1, ranks)))
     # An empty share is still a message: nothing else tells the receiver that it need not wait.
-    matrix = call.matrix or [shares] * ranks
-    pairs = ((rank, (rank + turn) % ranks) for rank in range(ranks) for turn in range(1, ranks))
-    return [Transfer(group[rank], group[peer], matrix[rank][peer]) for rank, peer in pairs]
+    return [
+        Transfer(group[rank], group[peer], pair_bytes(call, rank, peer)) for rank, peer in pairs
+    ]
 
 
 @lru_cache(maxsize=16)

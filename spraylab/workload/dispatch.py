@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from spraylab.base.grouping import grouped
 from spraylab.workload.job import Phase
 from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES
 from spraylab.workload.work import LocalWork, Transfer
@@ -18,7 +19,7 @@ Flag = Literal["separate", "block", "sentinel"]
 
 
 @dataclass(frozen=True)
-class Kernel:
+class DispatchKernel:
     """Its costs are inputs, in microseconds of one core."""
 
     overlap: bool
@@ -67,16 +68,21 @@ class _Token(NamedTuple):
 
 
 class Dispatch:
-    """`batches[rank]` has the experts that each of that rank's tokens chose."""
+    """`batches[rank]` has the experts that each of that rank's tokens chose.
+
+    A combine sends each copy back. Its receivers know what to expect, so nothing is counted.
+    """
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: DispatchKernel,
         batches: Sequence[Sequence[Sequence[int]]],
         owners: Sequence[int],
         token_bytes: int,
         hops: Callable[[int, int], int],
+        is_combine: bool = False,
     ) -> None:
+        self._is_combine = is_combine
         self._kernel = kernel
         self._ranks = range(len(batches))
         self._experts = len(owners)
@@ -89,8 +95,12 @@ class Dispatch:
         self._counts: dict[int, dict[int, int]] = defaultdict(dict)
         self._flags: dict[int, dict[int, int]] = defaultdict(dict)
         sent = []
-        for rank, batch in enumerate(batches):
-            targets = [[owners[expert] for expert in token] for token in batch]
+        by_rank = [[[owners[expert] for expert in token] for token in batch] for batch in batches]
+        if is_combine:
+            homes = grouped((to, [r]) for r, own in enumerate(by_rank) for t in own for to in t)
+            # Each rank starts with its neighbour's, so that they do not all write to one at once.
+            by_rank = [sorted(homes.get(r, []), key=lambda to: to[0] <= r) for r in self._ranks]
+        for rank, targets in enumerate(by_rank):
             distance = (lambda to, rank=rank: hops(rank, to)) if kernel.hop_aware else None
             if kernel.even_loads:
                 targets = [[to] for token in targets for to in token]
@@ -132,21 +142,26 @@ class Dispatch:
     ) -> tuple[list[list[int]], int]:
         """Returns the last work of each core, and how many cores count."""
         kernel = self._kernel
-        counters = kernel.cores
-        if kernel.overlap:
+        counters = senders = kernel.cores
+        if kernel.overlap and not self._is_combine:
             counters = kernel.counting_cores(self._experts, sum(map(len, targets)))
-        senders = kernel.cores - counters * kernel.overlap
+            senders -= counters
         issued, writes = [], []
         for own in assign_cores(targets, senders, hops):
             last, written = self._run_core(rank, own)
             issued.append(last)
             writes += written
-        all_issued = self._work(rank, [n for last in issued for n in last], milestone="issued")
+        milestone = None if self._is_combine else "issued"
+        all_issued = self._work(rank, [n for last in issued for n in last], milestone=milestone)
         counting = kernel.count_cost * self._experts / counters
         landed = all_issued
         if kernel.flag == "separate":
             # A flag may leave only once the data is known to be there.
             landed = self._work(rank, [all_issued, *writes], kernel.barrier_cost)
+        if self._is_combine:
+            if kernel.flag == "separate":
+                self._signal(rank, landed, self._flags)
+            return issued, counters
         counted = self._work(rank, [] if kernel.overlap else [landed], counting, "counted")
         self._signal(rank, counted, self._counts)
         if kernel.flag == "separate" and kernel.overlap:
@@ -165,10 +180,15 @@ class Dispatch:
 
     def _receive(self, rank: int, cores: list[list[int]], counters: int) -> None:
         kernel = self._kernel
-        heard = list(self._counts[rank].values())
-        if not kernel.overlap:
+        waits_for_flags = self._is_combine and not kernel.overlap
+        heard = list((self._flags if waits_for_flags else self._counts)[rank].values())
+        if heard and not kernel.overlap:
             heard = [self._work(rank, heard, kernel.barrier_cost)]
-        offsets = self._work(rank, heard, kernel.count_cost * self._experts / counters, "offsets")
+        if self._is_combine:
+            offsets = self._work(rank, heard)
+        else:
+            counting = kernel.count_cost * self._experts / counters
+            offsets = self._work(rank, heard, counting, "offsets")
         cost = kernel.pack_cost + kernel.reset_cost * (kernel.flag == "sentinel")
         for number, token in enumerate(sorted(self._tokens[rank])):
             if kernel.flag != "separate":
@@ -178,4 +198,5 @@ class Dispatch:
             core = number % kernel.cores
             after = [*cores[core], offsets, *signs]
             cores[core] = [self._work(rank, after, cost, consumes=token.transfer)]
-        self._work(rank, [offsets, *(n for last in cores for n in last)], milestone="packed")
+        milestone = "combined" if self._is_combine else "packed"
+        self._work(rank, [offsets, *(n for last in cores for n in last)], milestone=milestone)

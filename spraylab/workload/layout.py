@@ -1,18 +1,24 @@
-"""Lays a job's transfers out on hosts: over the fabric, inside a node, or through a relay."""
+"""Lays a job out on hosts: each one's tasks, what they wait for, and their messages or kernels."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, replace
 
 from spraylab.base.errors import SpraylabError
 from spraylab.fabric.topology import Topology
-from spraylab.wire.mrc import MAX_MESSAGE_BYTES
+from spraylab.formats.units import bytes_per_us
 from spraylab.workload import collectives
+from spraylab.workload.costs import Costs
 from spraylab.workload.job import MAIN_JOB, Phase, Workload
-from spraylab.workload.program import RankProgram, Send, Task
-from spraylab.workload.work import Call
+from spraylab.workload.kernels.choice import kernel_for
+from spraylab.workload.kernels.kernel import Kernel, Site
+from spraylab.workload.messages import LaterMessages, Messages, PlacedPhase
+from spraylab.workload.program import OF_KERNEL, ON_DEMAND, KernelCall, RankProgram, Task
+from spraylab.workload.work import Call, PhaseEntry
+
+# Once so many messages are laid out, those of later collectives are made as the job reaches them.
+MADE_AHEAD = 500_000
 
 
 @dataclass
@@ -31,6 +37,13 @@ class PhaseFacts:
     size: int | None = None
     steps: int | None = None
     messages: int = 0
+    flag_bytes: int = 0
+    nccl_algorithm: str | None = None
+    protocol: str | None = None
+    channels: int | None = None
+    recorded_us: float | None = None
+    # Whether hosts take time in it, so that it starts before its first write.
+    has_costs: bool = False
 
 
 class Layout:
@@ -47,115 +60,171 @@ class Layout:
         self.phases: list[PhaseFacts] = []
         self._topology = topology
         self._rail_forwarding = rail_forwarding
-        self._next_number = 0
+        self._next_number = self._made = 0
         # For each job and host, the tasks that no later one waits for yet.
         self._last_tasks: dict[tuple[str, int], list[int]] = {}
+        # Many calls are alike, and each is looked through only once.
+        self._kernels: dict[object, Kernel] = {}
+        self._totals: dict[object, tuple[int, int, int, Counter[tuple[int, int]]]] = {}
         for workload in workloads:
             own = workload.hosts or hosts
             rank_hosts = [own[workload.folded(rank)] for rank in range(workload.ranks)]
             for number in range(1, workload.repeat + 1):
                 suffix = f" {number}/{workload.repeat}" if workload.repeat > 1 else ""
                 self._add_round(workload, rank_hosts, suffix)
+            self._totals.clear()
         self.programs = dict(sorted(self.programs.items()))
 
     def _add_round(self, workload: Workload, hosts: Sequence[int], suffix: str) -> None:
         entries = workload.entries()
         places: dict[tuple[int, int], int] = {}
+        last_phases: dict[int, int] = {}
         for position, phase in enumerate(workload.phases):
             tasks = {}
             for rank, entry in entries[position].items():
                 program = self.programs[hosts[rank]]
-                places[position, rank] = len(program.tasks)
+                places[position, rank], last_phases[rank] = len(program.tasks), len(self.phases)
                 tasks[rank] = Task(len(self.phases), rank, [], entry.compute, workload.align)
                 program.tasks.append(tasks[rank])
                 program.jobs[len(self.phases)] = workload.job
             self.phases.append(_describe(phase, phase.name + suffix, len(tasks)))
             self.phases[-1].job = workload.job
             _set_signatures(phase, tasks, workload.job, hosts)
-            self._add_transfers(phase, tasks, hosts)
+            if phase.has_kernels:
+                self._add_kernels(workload, phase, tasks, hosts)
+            else:
+                self._add_transfers(workload, phase, tasks, hosts)
+            if self._next_number >= OF_KERNEL:
+                raise SpraylabError("the run has more messages than can be numbered; shorten it")
+        entries.append({rank: own for rank, own in workload.endings.items() if rank in last_phases})
+        for rank, entry in entries[-1].items():
+            program = self.programs[hosts[rank]]
+            places[len(entries) - 1, rank] = len(program.tasks)
+            program.tasks.append(Task(last_phases[rank], rank, [], entry.compute, is_ending=True))
+        self._link(workload, hosts, entries, places)
+
+    def _link(
+        self,
+        workload: Workload,
+        hosts: Sequence[int],
+        entries: Sequence[Mapping[int, PhaseEntry]],
+        places: Mapping[tuple[int, int], int],
+    ) -> None:
         awaited: set[tuple[int, int]] = set()
         for (position, rank), place in places.items():
-            task, after = self.programs[hosts[rank]].tasks[place], entries[position][rank].after
-            task.after = [places[earlier, rank] for earlier in after]
-            awaited.update((earlier, rank) for earlier in after)
-            if not after:
-                task.after = self._last_tasks.get((workload.job, hosts[rank]), [])
-                task.compute += workload.compute
-                task.not_before = workload.start
+            task, entry = self.programs[hosts[rank]].tasks[place], entries[position][rank]
+            task.after = [places[earlier, rank] for earlier in entry.after]
+            task.lags = entry.lags
+            awaited.update((earlier, rank) for earlier in entry.after)
+            before = self._last_tasks.get((workload.job, hosts[rank]), [])
+            lead = workload.compute + entry.earliest
+            if not entry.after:
+                task.after, task.not_before = before, workload.start
+                task.compute += lead
+            elif entry.earliest:
+                task.lags = (*(entry.lags or [0.0] * len(entry.after)), *[lead] * len(before))
+                task.after += before
+                task.not_before = workload.start + lead
         ends = defaultdict(list)
         for (position, rank), place in places.items():
             if (position, rank) not in awaited:
                 ends[workload.job, hosts[rank]].append(place)
         self._last_tasks |= ends
 
-    def _add_transfers(self, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]) -> None:
-        """A relayed transfer is three messages: the copy, the write, and word that it is done."""
-        # The number of each transfer's first message, and then of whatever comes after them all.
-        numbers = list(range(self._next_number, self._next_number + phase.messages + 1))
-        # The host that each relayed transfer starts from, by position.
-        relayed: dict[int, int] = {}
-        if self._rail_forwarding:
-            for position, transfer in enumerate(phase.transfers()):
-                if len(self._route(hosts[transfer.source], hosts[transfer.destination])) > 2:
-                    relayed[position] = hosts[transfer.source]
-            counts = (3 if position in relayed else 1 for position in range(phase.messages))
-            numbers = list(accumulate(counts, initial=self._next_number))
-        self._next_number = numbers[-1]
+    def _add_transfers(
+        self, workload: Workload, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]
+    ) -> None:
+        facts, topology, relays = self.phases[-1], self._topology, self._rail_forwarding
+        costs = workload.costs if workload.charges_all and not phase.flows else None
+        facts.has_costs = bool(costs and phase.calls)
+        index = len(self.phases) - 1
+        placed = PlacedPhase(phase, index, hosts, topology, relays, costs, self._next_number)
+        if self._made >= MADE_AHEAD and workload.can_wait(phase, relays):
+            self._add_later(workload.job, placed, tasks)
+            return
+        made = Messages(placed)
+        self._next_number += made.count
+        self._made += made.count
+        facts.bytes, facts.scale_up_bytes = made.fabric_bytes, made.scale_up_bytes
+        for rank, task in tasks.items():
+            task.sends, task.receives = made.sends[rank], made.receives[rank]
+        for host, own in made.relays.items():
+            self.programs[host].relays += own
+            self.programs[host].jobs[index] = workload.job
+        for host, polled in made.polled.items():
+            self.programs[host].polled |= polled
+        for host, incoming in made.incoming.items():
+            self.programs[host].incoming += incoming
+        self._connect(made.crossing())
 
-        def end(position: int, host: int) -> int:
-            """The message that ends a transfer at this host, which is one of its two."""
-            if position not in relayed:
-                return numbers[position]
-            return numbers[position] + (2 if relayed[position] == host else 1)
+    def _add_later(self, job: str, placed: PlacedPhase, tasks: Mapping[int, Task]) -> None:
+        phase, facts = placed.phase, self.phases[-1]
+        key = phase.algorithm, phase.chunk, *((_shape(c), tuple(c.group)) for c in phase.calls)
+        if key not in self._totals:
+            made = Messages(placed)
+            self._totals[key] = made.count, made.fabric_bytes, made.scale_up_bytes, made.crossing()
+        count, facts.bytes, facts.scale_up_bytes, crossing = self._totals[key]
+        later = LaterMessages(replace(placed, first_number=self._next_number | ON_DEMAND))
+        self._next_number += count
+        for task in tasks.values():
+            task.messages = later
+        self._connect(crossing, job)
 
-        # Millions of messages share a few sizes, and need not each have an object for it.
-        sizes: dict[int, int] = {}
-        for position, transfer in enumerate(phase.transfers()):
-            source, destination, size, waits, needs, at, _, _, step = transfer
-            task, number = tasks[source], numbers[position]
-            size = sizes.setdefault(size, size)
-            route = self._route(hosts[source], hosts[destination])
-            arrival = number + 1 if position in relayed else number
-            after = tuple([end(earlier, route[0]) for earlier in waits])
-            if step and step.consumes is not None:
-                step = step._replace(consumes=numbers[step.consumes] + (step.consumes in relayed))
-            if step and step.polled and not self._topology.share_node(*route[-2:]):
-                self.programs[route[-1]].polled[arrival] = size
-            needs = len(after) if needs is None else needs
-            send = Send(number, route[1], size, after, needs, at, task.phase, False, step)
-            task.sends.append(self._carry(route[0], send))
-            if position in relayed:
-                onward = Send(arrival, route[2], size, (number,), 1, 0.0, task.phase)
-                word = Send(arrival + 1, route[0], 0, (arrival,), 1, 0.0, task.phase)
-                self.programs[route[1]].relays += [self._carry(route[1], s) for s in (onward, word)]
-                self.programs[route[1]].jobs[task.phase] = self.phases[-1].job
-                task.receives.append(word.number)
-            tasks[destination].receives.append(arrival)
+    def _add_kernels(
+        self, workload: Workload, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]
+    ) -> None:
+        assert workload.costs
+        facts, first, most = self.phases[-1], self._next_number | ON_DEMAND | OF_KERNEL, 0
+        crossing: Counter[tuple[int, int]] = Counter()
+        for call in reversed(phase.calls):
+            own = tuple(hosts[rank] for rank in call.group)
+            site = self._site(own, workload.costs)
+            key = _shape(call), site, phase.pxn
+            if key not in self._kernels:
+                self._kernels[key] = kernel_for(replace(call, entries={}), site, phase.pxn)
+            kernel = self._kernels[key]
+            for place, rank in enumerate(call.group):
+                tasks[rank].kernel = KernelCall(kernel, place, own, first)
+            volumes, numbers = kernel.survey
+            most = max(most, numbers)
+            for (source, destination), volume in volumes.items():
+                if site.nodes[source] == site.nodes[destination]:
+                    facts.scale_up_bytes += volume.payload
+                else:
+                    facts.bytes += volume.payload
+                    facts.flag_bytes += volume.flags
+                    crossing[own[source], own[destination]] += volume.messages
+        # The first call stands for them all.
+        facts.algorithm, facts.steps, facts.has_costs = kernel.name, kernel.steps, True
+        facts.nccl_algorithm, facts.protocol, facts.channels = kernel.tuning
+        self._next_number += most
+        self._connect(crossing, workload.job)
 
-    def _route(self, source: int, destination: int) -> tuple[int, ...]:
-        if self._rail_forwarding:
-            relay = self._topology.on_rail_of(source, destination)
-            if relay not in (source, destination):
-                return source, relay, destination
-        return source, destination
+    def _site(self, hosts: Sequence[int], costs: Costs) -> Site:
+        topology, numbers = self._topology, dict[int, int]()
+        nodes, rails = zip(*(divmod(host, topology.gpus_per_node) for host in hosts), strict=True)
+        links = (topology.host_link(hosts[0], plane) for plane in range(topology.planes))
+        return Site(
+            tuple(numbers.setdefault(node, len(numbers)) for node in nodes),
+            rails,
+            bytes_per_us(sum(map(topology.rate, links))),
+            bytes_per_us(topology.scale_up_rate),
+            costs,
+        )
 
-    def _carry(self, host: int, send: Send) -> Send:
-        """Choose how it travels, and count it there."""
-        facts = self.phases[-1]
-        if self._topology.share_node(host, send.peer):
-            facts.scale_up_bytes += send.size if host != send.peer else 0
-            return send._replace(inside_node=True)
-        if send.size > MAX_MESSAGE_BYTES:
-            raise SpraylabError(
-                f"{facts.name} has a message of {send.size:,} bytes, and MRC's limit is "
-                f"{MAX_MESSAGE_BYTES:,}; shrink it with --set traffic.scale=FACTOR"
-            )
-        facts.bytes += send.size
-        facts.messages += 1
-        self.programs[host].peers.add(send.peer)
-        self.programs[send.peer].peers.add(host)
-        self.programs[send.peer].incoming.append((host, send.number))
-        return send
+    def _connect(self, crossing: Counter[tuple[int, int]], job: str | None = None) -> None:
+        """With a `job`, the receivers are told only how many messages to expect."""
+        self.phases[-1].messages = crossing.total()
+        for (source, destination), count in crossing.items():
+            self.programs[source].peers.add(destination)
+            self.programs[destination].peers.add(source)
+            if job:
+                self.programs[destination].expected[source, job] += count
+
+
+def _shape(call: Call) -> object:
+    """Equal for calls whose groups do the same."""
+    return call.kind, call.size, call.root, id(call.matrix), call.tuning, call.tokens
 
 
 def _set_signatures(
@@ -186,5 +255,6 @@ def _describe(phase: Phase, name: str, members: int) -> PhaseFacts:
         algorithm=collectives.algorithm_name(call, phase.algorithm),
         ranks=len(call.group),
         size=collectives.array_bytes(call),
-        steps=collectives.steps(call, phase.algorithm),
+        steps=None if phase.has_kernels else collectives.steps(call, phase.algorithm),
+        recorded_us=call.recorded,
     )

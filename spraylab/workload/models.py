@@ -10,6 +10,11 @@ _FP8_HEADER_BYTES = 16
 _MLP_MATRICES = 3
 
 
+def fp8_bytes(hidden_size: int) -> int:
+    """A token as 8-bit numbers, with their scale factors."""
+    return round(hidden_size * (1 + _FP8_SCALE_SHARE))
+
+
 @dataclass(frozen=True)
 class Model:
     """Sizes count elements, not bytes. `attention_parameters` is for one layer."""
@@ -27,6 +32,9 @@ class Model:
     # How many copies of each token are dispatched.
     copies: int = 0
     fp8_dispatch: bool = False
+    # How many experts a token chooses, if not `copies`. They lie in `copies` of so many groups.
+    top_k: int = 0
+    expert_groups: int = 1
 
     def has_experts(self, layer: int) -> bool:
         """Whether this layer, counted from 0, routes its tokens."""
@@ -42,7 +50,7 @@ class Model:
         """The size of one copy of a token on its way to an expert."""
         if not self.fp8_dispatch:
             return self.combine_bytes
-        return round(self.hidden_size * (1 + _FP8_SCALE_SHARE)) + _FP8_HEADER_BYTES
+        return fp8_bytes(self.hidden_size) + _FP8_HEADER_BYTES
 
     def expert_parameters(self, layers: range) -> int:
         """In the routed experts of these layers."""
@@ -73,6 +81,8 @@ PRESETS = {
         dense_layers=3,
         copies=4,
         fp8_dispatch=True,
+        top_k=8,
+        expert_groups=8,
     ),
     "mixtral": Model(
         hidden_size=4096,

@@ -146,6 +146,7 @@ def iteration_workload(job: Iteration) -> Workload:
         changes=[f"the gradient was rounded to {size:,} bytes, whole units"]
         * (size != job.gradient),
         blocks=[range(r * job.degree, (r + 1) * job.degree) for r in range(job.running)],
+        is_step=True,
         samples=(job.running - 1) * job.batch + job.damaged_batch,
         gpus=(job.replicas + (job.policy == "spares")) * job.degree,
     )

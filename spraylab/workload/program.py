@@ -1,13 +1,20 @@
 """One host's share of a job: all that its rank runner is told."""
 
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
+from spraylab.workload.kernels.kernel import Kernel
 from spraylab.workload.work import LocalWork
 
 # A polling receiver watches the first bytes of each block, which it has filled with zeros.
 BLOCK_BYTES: Final = 512
 FLAG_BYTES: Final = 32
+# Set in the number of a message that is made as the job goes. Its buffer lasts only while it comes.
+ON_DEMAND: Final = 1 << 30
+# Set as well in that of a kernel, which is unique only between its two hosts.
+OF_KERNEL: Final = 1 << 29
 
 
 class Send(NamedTuple):
@@ -24,6 +31,21 @@ class Send(NamedTuple):
     # Whether it takes the scale-up link, or else the NIC.
     inside_node: bool = False
     step: LocalWork | None = None
+    # How much of the scale-up link's rate it gets.
+    share: float = 1.0
+    # How much of its size a kernel has added to the payload.
+    flags: int = 0
+
+
+class KernelCall(NamedTuple):
+    """A rank's part in a kernel."""
+
+    kernel: Kernel
+    # Its position in the group, and the host at each position.
+    rank: int
+    hosts: Sequence[int]
+    # Added to the kernel's own numbers for its messages.
+    first_number: int
 
 
 @dataclass(slots=True)
@@ -41,6 +63,13 @@ class Task:
     signature: str = ""
     sends: list[Send] = field(default_factory=list)
     receives: list[int] = field(default_factory=list)
+    # In place of those two: what makes them when given the rank, or a kernel.
+    messages: Callable[[int], tuple[list[Send], list[int]]] | None = None
+    kernel: KernelCall | None = None
+    # For each of `after`, how long after its end `compute` can begin. None at all means 0.
+    lags: Sequence[float] = ()
+    # Whether it is only the computing that follows the rank's last phase.
+    is_ending: bool = False
 
 
 @dataclass
@@ -52,7 +81,9 @@ class RankProgram:
     relays: list[Send] = field(default_factory=list)
     # The sender and number of each message that will come over the fabric.
     incoming: list[tuple[int, int]] = field(default_factory=list)
-    # The size of each of those that it polls for, by number.
+    # How many more will, made on demand, by their sender and job.
+    expected: Counter[tuple[int, str]] = field(default_factory=Counter)
+    # The size of each incoming one that it polls for, by number.
     polled: dict[int, int] = field(default_factory=dict)
     # The hosts that its NIC talks to.
     peers: set[int] = field(default_factory=set)

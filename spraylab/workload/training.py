@@ -4,13 +4,15 @@ Ranks are numbered as Megatron does: tensor index first, then replica, then pipe
 expert group is the same tensor index in `expert` consecutive replicas.
 """
 
+import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
+from spraylab.workload.experts import in_blocks
 from spraylab.workload.job import Phase, Workload
-from spraylab.workload.models import BF16_BYTES, Model
-from spraylab.workload.work import Call, Kind, PhaseEntry, check_messages
+from spraylab.workload.models import BF16_BYTES, Model, fp8_bytes
+from spraylab.workload.work import MAX_JOB_MESSAGES, Call, Kind, PhaseEntry, check_messages
 
 # A backward pass computes about twice as much as a forward one.
 _BACKWARD_COST = 2
@@ -30,6 +32,7 @@ class Training:
     tokens: int
     gradient_bytes: int
     layer_compute: float
+    deepep: bool = False
 
     @property
     def ranks(self) -> int:
@@ -59,14 +62,17 @@ class Training:
         ]
 
 
-def training_step(job: Training) -> Workload:
+def training_step(job: Training, rng: random.Random) -> Workload:
     """Raises ValueError, before building any, if there would be too many phases."""
     layers = job.model.layers
     check_messages(job.microbatches * layers)
     # What the ranks of one pipeline send for a microbatch, at the least, under any algorithm.
     routed = sum(map(job.model.has_experts, range(layers)))
-    sent = 8 * layers * (job.tensor > 1) + 4 * routed * (job.expert - 1) + 2 * (job.pipeline - 1)
-    check_messages(job.microbatches * (job.data * job.tensor * sent + layers))
+    pipelines, sends = job.microbatches * job.data * job.tensor, 2 * (job.pipeline - 1)
+    summing, routing = 4 * layers * (job.tensor > 1), 4 * routed * (job.expert > 1)
+    check_messages(pipelines * (2 * summing + routing * (job.expert - 1) + sends), MAX_JOB_MESSAGES)
+    # Each rank's part in a phase is made ahead, and takes as much memory as a message.
+    check_messages(pipelines * (summing + routing + sends))
     # Tensor groups, ordered so that expert groups come together, and then pipelines.
     groups = [job.tensor_groups(stage) for stage in range(job.pipeline)]
     blocks = [
@@ -75,7 +81,22 @@ def training_step(job: Training) -> Workload:
         for stage in range(job.pipeline)
         for member in range(job.expert)
     ]
-    return Workload(job.ranks, _StepBuilder(job).phases, blocks=blocks)
+    assumed = ["one random choice of experts serves every layer and microbatch"] * job.deepep
+    return Workload(job.ranks, _StepBuilder(job, rng).phases, assumed, blocks=blocks, is_step=True)
+
+
+def _deepep_calls(job: Training, rng: random.Random) -> tuple[Call, Call]:
+    # Imported here because they need NumPy, which is slow to load.
+    from spraylab.workload.deepep import deepep_calls
+    from spraylab.workload.routing import draw_choices
+
+    model, tokens = job.model, max(1, job.tokens // job.tensor) * job.expert
+    top_k = model.top_k or model.copies
+    choices = draw_choices(tokens, model.experts, top_k, rng, model.expert_groups, model.copies)
+    out = fp8_bytes(model.hidden_size) if model.fp8_dispatch else model.combine_bytes
+    batches = [choices[rank :: job.expert] for rank in range(job.expert)]
+    owners = in_blocks(model.experts, job.expert)
+    return deepep_calls("normal", batches, owners, out, model.combine_bytes)
 
 
 def _passes(job: Training, stage: int) -> Iterator[tuple[int, bool]]:
@@ -89,8 +110,9 @@ def _passes(job: Training, stage: int) -> Iterator[tuple[int, bool]]:
 
 
 class _StepBuilder:
-    def __init__(self, job: Training) -> None:
+    def __init__(self, job: Training, rng: random.Random) -> None:
         self._job = job
+        self._deepep = _deepep_calls(job, rng) if job.deepep and job.expert > 1 else None
         self.phases: list[Phase] = []
         self._entries: list[dict[int, PhaseEntry]] = []
         # For each stage: its latest phase, and what it has computed since.
@@ -118,10 +140,10 @@ class _StepBuilder:
             for block, routed in blocks[::way]:
                 where = f"{name} layer {layer}"
                 if routed:
-                    self._exchange(stage, f"{where} dispatch", job.model.dispatch_bytes)
+                    self._exchange(stage, where, is_combine=False)
                 self._compute(stage, job.layer_compute / 2 * (1 if forward else _BACKWARD_COST))
                 if routed:
-                    self._exchange(stage, f"{where} combine", job.model.combine_bytes)
+                    self._exchange(stage, where, is_combine=True)
                 if job.tensor > 1:
                     label, groups = f"{where} {block} all-reduce", job.tensor_groups(stage)
                     self._add(stage, label, "all_reduce", groups, activations)
@@ -132,11 +154,15 @@ class _StepBuilder:
             self._add(stage, f"{name} send to stage {stage + way}", "send", pairs, size)
         return True
 
-    def _exchange(self, stage: int, name: str, copy_bytes: int) -> None:
-        job = self._job
-        size = job.tokens * job.model.copies * copy_bytes // job.tensor
-        if job.expert > 1:
-            self._add(stage, name, "all_to_all", job.replica_groups(stage, job.expert), size)
+    def _exchange(self, stage: int, where: str, is_combine: bool) -> None:
+        job, name = self._job, f"{where} {'combine' if is_combine else 'dispatch'}"
+        groups = job.replica_groups(stage, job.expert)
+        if self._deepep:
+            self._open(stage, name, [replace(self._deepep[is_combine], group=g) for g in groups])
+        else:
+            each = job.model.combine_bytes if is_combine else job.model.dispatch_bytes
+            size = job.tokens * job.model.copies * each // job.tensor
+            self._add(stage, name, "all_to_all", groups, size)
 
     def _sum_gradients(self, stage: int) -> None:
         job, layers = self._job, self._job.layers(stage)

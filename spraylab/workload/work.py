@@ -9,15 +9,21 @@ Kind = Literal[
     "reduce", "gather", "scatter", "barrier",
 ]  # fmt: skip
 
-# Refuses at once what would take hours and all the memory.
+Shape = Literal["ring", "tree"]
+Protocol = Literal["ll", "ll128", "simple"]
+DeepEpMode = Literal["normal", "low-latency"]
+
+# How many messages may be in memory at once, at about a kilobyte each.
 MAX_MESSAGES = 5_000_000
+# How many a job may make as it goes. Each is still a row of the run's tables.
+MAX_JOB_MESSAGES = 100_000_000
 
 
-def check_messages(count: int) -> None:
-    """Raises ValueError if a job of so many messages is too large to run."""
-    if count > MAX_MESSAGES:
+def check_messages(count: int, limit: int = MAX_MESSAGES) -> None:
+    """Raises ValueError if so many messages would not fit in memory."""
+    if count > limit:
         raise ValueError(
-            f"about {count:,} messages, and the limit is {MAX_MESSAGES:,}; use fewer ranks, steps "
+            f"about {count:,} messages, and the limit is {limit:,}; use fewer ranks, steps "
             "or layers, or a smaller traffic.scale"
         )
 
@@ -32,6 +38,8 @@ class LocalWork(NamedTuple):
     polled: bool = False
     # A transfer to this rank, whose bytes the work reads.
     consumes: int | None = None
+    # Whether it is the job's own computing, which `compute_scale` multiplies.
+    is_compute: bool = False
 
 
 class Transfer(NamedTuple):
@@ -60,6 +68,49 @@ class PhaseEntry(NamedTuple):
 
     after: tuple[int, ...] = ()
     compute: float = 0.0
+    # For each of `after`, how long after leaving it `compute` can begin. None at all means 0.
+    lags: tuple[float, ...] = ()
+    # Nor can it begin before this long after the round did.
+    earliest: float = 0.0
+
+    def scaled(self, factor: float) -> "PhaseEntry":
+        """With each of its times multiplied."""
+        lags = tuple(lag * factor for lag in self.lags)
+        return PhaseEntry(self.after, self.compute * factor, lags, self.earliest * factor)
+
+
+class Tuning(NamedTuple):
+    """How NCCL runs a call. What is None is chosen by the call's size."""
+
+    algorithm: Shape | None = None
+    protocol: Protocol | None = None
+    channels: int | None = None
+
+    def over(self, other: "Tuning") -> "Tuning":
+        """With the other's choices where this has none."""
+        return Tuning._make(own or theirs for own, theirs in zip(self, other, strict=True))
+
+
+UNTUNED = Tuning()
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """What makes an `all_to_all` one of DeepEP's dispatches or combines."""
+
+    mode: DeepEpMode
+    is_combine: bool
+    # The bytes in one copy of a token.
+    size: int
+    # For each position in the group, and each token there, the positions that have its experts.
+    targets: Sequence[Sequence[Sequence[int]]]
+    # How many experts each position has.
+    experts: Sequence[int]
+
+    @property
+    def copies(self) -> int:
+        """One for each token and expert."""
+        return sum(len(own) * len(own[0]) for own in self.targets if len(own))
 
 
 @dataclass(frozen=True)
@@ -76,3 +127,7 @@ class Call:
     matrix: Sequence[Sequence[int]] | None = None
     step: int | None = None
     entries: Mapping[int, PhaseEntry] = field(default_factory=dict)
+    tuning: Tuning = UNTUNED
+    # How long it took in its capture, from the first rank's entry to the last one's exit.
+    recorded: float | None = None
+    tokens: Tokens | None = None

@@ -6,6 +6,7 @@ from trace_samples import fields, read_files, read_paths, says, totals, write
 
 from spraylab.base.errors import SpraylabError
 from spraylab.captures import chakra
+from spraylab.captures.traces.waits import ORIGIN, waits_of
 
 
 def varint(number):
@@ -70,7 +71,7 @@ def test_dependencies_pass_through_compute(tmp_path):
     ]
 
 
-def test_compute_that_overlaps_communication_counts_once(tmp_path):
+def test_compute_beside_a_call_hides_it(tmp_path):
     operations = operations_of(
         tmp_path,
         node(1, duration=10),
@@ -79,7 +80,23 @@ def test_compute_that_overlaps_communication_counts_once(tmp_path):
         collective(4, after=[2, 3]),
         collective(5, after=[2, 4]),
     )
-    assert fields(operations, "after", "compute") == [((), 10), ((0,), 20), ((1,), 0)]
+    assert list(map(waits_of, operations)) == [{ORIGIN: 10}, {ORIGIN: 30, 0: 0}, {1: 0}]
+
+
+def test_the_end_waits_for_calls_and_for_the_compute_beside_them(tmp_path):
+    nodes = [
+        collective(1, name="ncclDevKernel_AllReduce_Sum_f32(args)"),
+        node(2, after=[1], duration=5),
+        collective(3, after=[2], name="ncclKernel_AllGather"),
+        node(4, after=[2], duration=40),
+        node(5, after=[3], duration=2),
+    ]
+    trace = read_files(chakra, tmp_path, graph(*nodes))
+    assert waits_of(trace.timelines[0].ends[None]) == {0: 45, 1: 2}
+    assert fields(trace.operations[0], "start", "duration") == [(None, 999)] * 2
+    assert (trace.by_nccl, trace.timed_by_kernels) == (True, True)
+    plain = read_files(chakra, tmp_path, graph(collective(1)))
+    assert (plain.by_nccl, plain.timed_by_kernels) == (False, False)
 
 
 def test_a_long_chain_needs_no_recursion(tmp_path):

@@ -91,7 +91,7 @@ def test_old_schema_names_groups_by_order_and_has_the_root_in_place_of_the_rank(
         )
 
     trace = read_files(execution_trace, tmp_path, of_rank(1, 2**46), of_rank(0, 2**45))
-    (broadcast, exchange), _ = match_calls(trace, trace.ranks, None)
+    broadcast, exchange = match_calls(trace, trace.ranks, None).calls
     assert (broadcast.root, exchange.matrix) == (1, [(8, 16), (8, 16)])
 
 
@@ -148,7 +148,13 @@ def test_real_trace(shared_captures):
     trace = read_paths(execution_trace, shared_captures.glob("pytorch-et/dlrm-8gpu/*"))
     assert totals(trace) == {"all_to_all": (40, 515584), "all_reduce": (24, 19882016)}
     assert trace.details["recorded_names"]["all_to_allv"] == {"count": 32, "bytes": 514048}
-    calls, assumed = match_calls(trace, trace.ranks, None)
+    calls, assumed, *_ = match_calls(trace, trace.ranks, None)
     (matrix,) = [call.matrix for call in calls if call.matrix]
     assert sum(sum(row) - row[rank] for rank, row in enumerate(matrix)) == 94976
     assert (len(calls), assumed) == (8, [])
+
+
+@pytest.mark.parametrize("backend", ["nccl", "gloo"])
+def test_the_backend_shows_whether_nccl_made_the_calls(tmp_path, backend):
+    content = graph(node(3, f"{backend}:all_reduce", [tensor(8)]))
+    assert read_files(execution_trace, tmp_path, content).by_nccl == (backend == "nccl")

@@ -7,6 +7,7 @@ from trace_samples import fields, read_files, read_paths, says, totals, write
 
 from spraylab.base.errors import SpraylabError
 from spraylab.captures import chakra
+from spraylab.captures.matching.calls import match_calls
 from spraylab.captures.model import Operation
 from spraylab.captures.nccl import debug_log
 from spraylab.captures.pytorch import execution_trace, kineto
@@ -196,7 +197,10 @@ def one_step(number, ts, **job):
 
 def test_successive_files_of_a_rank_are_joined(tmp_path):
     trace = read_files(kineto, tmp_path, one_step(9, 90_000), one_step(2, 1000))
-    assert fields(trace.operations[0], "step", "after", "compute") == [(2, (), 30), (9, (0,), 30)]
+    assert fields(trace.operations[0], "step", "after") == [(2, ()), (9, (0,))]
+    # The rest of the first step counts, and the time between the files does not.
+    calls = match_calls(trace, 4, None).calls
+    assert [call.entries[0].compute for call in calls] == [30, 1000]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def match(*of_ranks, ranks=None, steps=None):
     """Each rank makes its calls in order; None stands for a rank without a file."""
     operations = {rank: in_order(ops) for rank, ops in enumerate(of_ranks) if ops is not None}
     trace = Trace(format="test", ranks=ranks, operations=operations)
-    return match_calls(trace, ranks or len(of_ranks), steps)
+    return match_calls(trace, ranks or len(of_ranks), steps)[:2]
 
 
 def send(peer, size=4):
@@ -102,7 +102,7 @@ def in_steps(*steps):
 
 def test_steps():
     calls, _ = match(in_steps(1, 2, 3, 4), ranks=2, steps=[2, 4])
-    assert [(call.step, call.entries[1]) for call in calls] == [(2, ((), 2)), (4, ((0,), 4))]
+    assert [(call.step, call.entries[1][:2]) for call in calls] == [(2, ((), 2)), (4, ((0,), 4))]
     with pytest.raises(ValueError, match="step 7; its steps are 1, 2"):
         match(in_steps(1, 2), ranks=2, steps=[7])
     with pytest.raises(ValueError, match="marks no steps"):

@@ -4,6 +4,7 @@ from trace_samples import fields, read_files, read_paths, says, totals
 
 from spraylab.base.errors import SpraylabError
 from spraylab.captures.nccl import debug_log
+from spraylab.workload.work import Tuning
 
 
 def prefix(process):
@@ -149,3 +150,39 @@ def test_real_log(shared_captures):
     assert totals(trace) == {"all_reduce": (990, 2 * 772716625920)}
     assert [len(operations) for operations in trace.operations.values()] == [495, 495]
     assert (trace.details["started_mid_line"], trace.details["distinct_sizes"]) == (22, 11)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("AllGather: 40 Bytes -> Algo RING proto LL channel{Lo..Hi}={2..5}", ("ring", "ll", 4)),
+        ("AllGather: 160 Bytes -> Algo 1 proto 1 time 9.5", ("ring", "ll128", 24)),
+        ("160 Bytes -> Algo 1 proto 2 time 9.5", ("ring", "simple", 24)),
+        (
+            "AllGather: 40 Bytes -> Algo PAT proto SIMPLE channel{Lo..Hi}={0..0}",
+            (None, "simple", 1),
+        ),
+    ],
+)
+def test_a_tuning_line_is_about_the_call_of_its_size(tmp_path, line, expected):
+    log = prefix(0) + "Channel 00/24 :  0 1 2 3\n" + prefix(0) + "Channel 00/0 : 0[0] -> 1[1]\n"
+    log += init(0, 0, 4) + call(0, "AllGather", 4) + call(0, "AllReduce", 4, count=11)
+    trace = read_files(debug_log, tmp_path, f"{log}{prefix(0)}{line}\n")
+    assert [o.tuning for o in trace.operations[0]] == [expected, Tuning(channels=24)]
+    assert says(trace.assumed, "(PAT)") == ("PAT" in line)
+
+
+def test_the_environment_tunes_the_first_ranks_collectives(tmp_path):
+    def log(process):
+        lines = "NCCL_ALGO set by environment to Tree", "8 coll channels, 0 nvls channels"
+        lines += ("NCCL_PROTO set by environment to LL,Simple;allreduce:LL128",)
+        calls = (call(process, name, 4) for name in ("AllReduce", "AllGather", "Send"))
+        text = "".join(f"{prefix(process)}{line}\n" for line in lines)
+        return text + init(process, process, 4) + "".join(calls)
+
+    trace = read_files(debug_log, tmp_path, *map(log, range(4)))
+    tunings = [Tuning("tree", "ll128", 8), Tuning(channels=8), Tuning()]
+    assert [o.tuning for o in trace.operations[0]] == tunings
+    assert {o.tuning for o in trace.operations[1]} == {Tuning()}
+    assert (trace.by_nccl, trace.gpus_per_node) == (True, 2)
+    assert read_files(debug_log, tmp_path, log(0), log(1)).gpus_per_node is None

@@ -88,7 +88,7 @@ def check(trace):
             assert sum(operation.send_splits or [operation.size]) == operation.size
     ranks, refusal = trace.ranks or 4, None
     try:
-        calls, _ = match_calls(trace, ranks, None)
+        calls, *_ = match_calls(trace, ranks, None)
     except ValueError as error:
         calls, refusal = [], error
     # Not an accident such as min() of nothing.

@@ -86,6 +86,7 @@ SLOW = {"hosts": 4, "hosts_per_leaf": 2, "link_rates": {"p0l0-p0s0": "25Gbps"}}
 ONE_WAY = {"pattern": "send", "source": 0, "destination": 2, "size": "2MB"}
 RING = ["h0 a", "h1 a", "h2 c", "h3 c", "a b", "a b", "b c 50Gbps 3us", "a d", "d c"]
 # Each one's keys, and the figure that shows it at work.
+NODES = {"hosts": 4, "gpus_per_node": 2, "hosts_per_leaf": 2}
 MECHANISMS = {
     "rccc": (
         {"congestion": "rccc"},
@@ -112,6 +113,14 @@ MECHANISMS = {
         | {"congestion": "rccc"},
         lambda run: run.table("events").filter(kind="notice").height,
     ),
+    "nccl": (
+        {"topology": NODES, "traffic": {"pattern": "all-to-all", "size": "800kB", "nccl": {}}},
+        lambda run: run.summary["bytes"]["scale_up"],
+    ),
+    "deepep": (
+        {"topology": NODES, "traffic": {"pattern": "moe", "batch": 12, "deepep": "normal"}},
+        lambda run: run.summary["bytes"]["flags"],
+    ),
     "graph": (
         {"topology": {"links": RING, "switch_latency": "400ns"}, "traffic": ONE_WAY},
         lambda run: run.table("links").filter(port="a-b#2")["dequeued_bytes"].item(),
@@ -126,7 +135,6 @@ def test_a_mechanism_works_as_in_simulation(name, switch, simulate, tmp_path):
     simulation = simulate(**{"topology": SMALL | {"planes": 1}, "traffic": INCAST} | keys)
     run = trusted_run(simulation.scenario, tmp_path, switch)
     assert_intact(run.summary)
-    print(name, switch, [(own.summary["completion_us"], figure(own)) for own in (simulation, run)])
     assert 0 < figure(run) == pytest.approx(figure(simulation), rel=0.3)
     assert_agrees(run, simulation, 0.1)
 

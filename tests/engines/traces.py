@@ -83,6 +83,13 @@ SCENARIOS = {
         "selector": "shorter-queue",
         "switch": {"shared_buffer": "300kB"},
     },
+    "nccl": {
+        "topology": "rails",
+        "traffic": [
+            {"pattern": "all-reduce", "algorithm": "nccl", "sizes": ["4kB", "2MB"]},
+            {"pattern": "all-to-all", "algorithm": "nccl", "size": "64kB"},
+        ],
+    },
     "graph": {"topology": "two-sites", **fault("link-down", "east-west#2", "120us")},
     "roce-ecmp": {
         **ROCE,

@@ -32,14 +32,18 @@ def registered(polled_size=0):
 def test_the_payload_check_tells_intact_from_corrupt_misplaced_and_repeated():
     memory, counters = registered()
     memory.place(5, BASE + 100, packet(SENT, 100, 100))
-    assert (counters.bytes_delivered, memory.filled(3)) == (100, 0)
+    assert (counters.bytes_delivered, memory.filled(0, 3)) == (100, 0)
     start = packet(SENT, 0, 100).body()
     memory.place(5, BASE, packet(BytesPayload(start[:99] + bytes([start[99] ^ 1])), 0, 100))
     memory.place(5, BASE + 200, packet(SENT, 300, 100))
     memory.place(5, BASE + 300, packet(SeededPayload(1, 4, 2, 3), 300, 100))
     memory.place(5, BASE + 100, packet(SENT, 100, 100))
     assert (counters.bytes_corrupt, counters.bytes_placed_twice) == (300, 100)
-    assert (counters.bytes_delivered, counters.bytes_checked, memory.filled(3)) == (100, 400, 400)
+    assert (counters.bytes_delivered, counters.bytes_checked, memory.filled(0, 3)) == (
+        100,
+        400,
+        400,
+    )
     assert not memory.place(6, BASE, packet(SENT, 0, 1))
 
 

@@ -331,8 +331,8 @@ def test_every_chart_saves_as_vectors_and_as_tidy_numbers(bundled):
     report = bundled("default")
     assert [title.split(":")[0] for title in report.titles()] == [
         "Goodput by plane", "The fabric", "switch-down p2s1", "link-down h6-p1l1",
-        "Queues by port and phase", "Queues by port and time", "Queue at the hot port", "Ranks",
-        "Completion times of messages",
+        "Recorded against replayed", "Queues by port and phase", "Queues by port and time",
+        "Queue at the hot port", "Ranks", "Completion times of messages",
     ]  # fmt: skip
     for title in report.titles():
         picture = ElementTree.fromstring(download(report.page, title, "svg"))

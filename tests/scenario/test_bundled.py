@@ -7,7 +7,13 @@ from spraylab.base import bundle
 SMALLER = {
     "production-all-to-all": ["ranks=8", "traffic.size=1MiB"],
     "paper-growing-incast": [f"traffic.{job}.size=1MB" for job in range(15)],
-    "ntp-32": ["traffic.scale=0.1"],
+    "ntp-32": ["traffic.scale=4e-5"],
+    "decode": ["ranks=16"],
+    "deepseek-256": [
+        "traffic.scale=1e-3",
+        "traffic.training={preset: deepseek-v3, layers: 2, dense_layers: 0, data: 32, pipeline: 2,"
+        " expert: 32, deepep: true, tokens: 64}",
+    ],
     "training": ["traffic.training.microbatches=1", "traffic.scale=1e-4"],
 }
 

@@ -212,5 +212,5 @@ def test_a_training_job_that_is_too_large_is_refused_before_it_is_built(
         topology={"hosts": 2048, "hosts_per_leaf": 32},
         traffic={"training": {"preset": "deepseek-v3", **degrees}},
     )
-    with pytest.raises(api.SpraylabError, match="messages, and the limit is 5,000,000"):
+    with pytest.raises(api.SpraylabError, match="messages, and the limit is 100,000,000"):
         api.load_scenario(path)

@@ -11,22 +11,22 @@ OWNERS = [0, 0, 1, 1]
 
 @pytest.mark.parametrize(("once_a_rank", "row"), [(False, [1, 3]), (True, [1, 2])])
 def test_a_token_goes_once_to_each_expert_or_to_each_rank(once_a_rank, row):
-    copies = moe.routed_copies(CHOICES, OWNERS, 2, in_blocks=True, once_a_rank=once_a_rank)
+    copies = moe.routed_copies(moe.deal(CHOICES, 2, in_blocks=True), OWNERS, once_a_rank)
     assert copies == [row, row]
 
 
 def test_tokens_are_dealt_in_blocks_or_in_turn():
     def copies(in_blocks):
         choices = [(0,), (0,), (3,), (3,)]
-        return moe.routed_copies(choices, OWNERS, 2, in_blocks=in_blocks, once_a_rank=False)
+        return moe.routed_copies(moe.deal(choices, 2, in_blocks), OWNERS, once_a_rank=False)
 
     assert (copies(True), copies(False)) == ([[2, 0], [0, 2]], [[1, 1], [1, 1]])
 
 
 def test_a_layer_is_an_uneven_dispatch_and_its_transpose():
-    dispatch, combine = moe.layer_phases(1, [[1, 3], [1, 3]], token_bytes=10)
+    dispatch, combine = moe.layer_phases(1, [[1, 3], [1, 3]], out=10, back=20)
     assert [transfer[:3] for transfer in dispatch.transfers()] == [(0, 1, 30), (1, 0, 10)]
-    assert [transfer[:3] for transfer in combine.transfers()] == [(0, 1, 10), (1, 0, 30)]
+    assert [transfer[:3] for transfer in combine.transfers()] == [(0, 1, 20), (1, 0, 60)]
 
 
 def test_a_load_table_is_shared_evenly_among_senders():

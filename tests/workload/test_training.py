@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 
 import pytest
@@ -13,7 +14,7 @@ WHOLE = 2**62
 
 
 def step(**keys):
-    return training_step(TrainingSpec(**keys).build())
+    return training_step(TrainingSpec(**keys).build(), random.Random(1))
 
 
 def sent_by(workload, rank, word):

@@ -3,31 +3,46 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import zip_longest
+from typing import NamedTuple
 
 from spraylab.base.grouping import grouped
+from spraylab.captures.matching.clocks import Clocks, Records
 from spraylab.captures.matching.collective import MismatchError, collective, is_uneven
+from spraylab.captures.matching.entries import RankEntries
 from spraylab.captures.matching.order import in_execution_order
-from spraylab.captures.model import MAX_RANKS, POINT_TO_POINT, Operation, Trace
-from spraylab.captures.traces.dependencies import DependencyBudget, merge
+from spraylab.captures.model import MAX_RANKS, POINT_TO_POINT, Operation, Timeline, Trace
+from spraylab.captures.traces.dependencies import DependencyBudget
 from spraylab.formats.source import first_few
-from spraylab.workload.work import MAX_MESSAGES, Call, PhaseEntry
+from spraylab.workload.work import MAX_MESSAGES, Call, PhaseEntry, Tuning
 
 # Calls that match by their order: the group's name, its ranks, and whether those are a send's ends.
 _Series = tuple[str, Sequence[int], bool]
 _AT_ONCE = PhaseEntry()
 
 
-def match_calls(
-    trace: Trace, ranks: int, steps: Collection[int] | None
-) -> tuple[list[Call], list[str]]:
-    """The calls, none if no two ranks communicate, and what had to be assumed to make them."""
+class Matched(NamedTuple):
+    """A trace as its ranks ran it together."""
+
+    # None, if no two ranks communicate.
+    calls: list[Call]
+    # What had to be assumed to make them.
+    assumed: list[str]
+    # The computing that some ranks did after their calls.
+    endings: dict[int, PhaseEntry]
+    # From when the first rank began to when the last one ended, if the trace has clocks.
+    recorded: float | None
+
+
+def match_calls(trace: Trace, ranks: int, steps: Collection[int] | None) -> Matched:
+    """Of these `steps`, or of all."""
     if not 1 <= ranks <= MAX_RANKS:
         raise ValueError(f"a job has 1 to {MAX_RANKS} ranks, not {ranks}")
     matcher = _Matcher(trace.operations, ranks)
     matcher.sort_into_series(matcher.choose_steps(steps))
     matcher.make_calls()
-    return matcher.linked_calls(), matcher.assumptions()
+    return matcher.link(trace.timelines)
 
 
 class _Matcher:
@@ -38,6 +53,7 @@ class _Matcher:
         # For each series and recorded rank, the positions of that rank's operations.
         self._series = defaultdict[_Series, defaultdict[int, list[int]]](lambda: defaultdict(list))
         self._calls: list[Call] = []
+        self._records: list[Records] = []
         self._priorities: list[int] = []
         # For each rank, by the position of its operation: the call, and the number of its series.
         self._matched: dict[int, dict[int, tuple[int, int]]] = {rank: {} for rank in operations}
@@ -155,6 +171,7 @@ class _Matcher:
         for rank, position in positions.items():
             self._matched[rank][position] = len(self._calls), series
         self._calls.append(call)
+        self._records.append({rank: self._operations[rank][at] for rank, at in positions.items()})
         self._priorities.append(max(positions.values()))
 
     def _make_collectives(
@@ -209,58 +226,45 @@ class _Matcher:
                 )
             self._add(Call("send", ends, first.size, step=first.step), series, places)
 
-    def linked_calls(self) -> list[Call]:
-        entries: list[dict[int, PhaseEntry]] = [{} for _ in self._calls]
-        for rank in self._operations:
-            for call, _, entry in self._entries(rank, None):
-                entries[call][rank] = entry
+    def link(self, timelines: Mapping[int, Timeline]) -> Matched:
+        steps = self._replayed_steps()
+        clocks = Clocks(timelines, self._records, steps)
         alike = grouped((tuple(models.items()), rank) for rank, models in self._imitated.items())
         passes = [(key, model) for key in alike for model in dict.fromkeys(m for _, m in key)]
         if sum(len(self._operations[model]) for _, model in passes) > MAX_MESSAGES:
             raise ValueError("too many ranks have to be imitated; give more of the ranks' files")
-        for key, model in passes:
-            models = dict(key)
-            for call, series, entry in self._entries(model, models):
-                if models[series] == model:
-                    entries[call].update(dict.fromkeys(alike[key], entry))
-        calls = [
-            replace(call, entries={rank: of_call.get(rank, _AT_ONCE) for rank in call.group})
-            for call, of_call in zip(self._calls, entries, strict=True)
+        entries: list[dict[int, PhaseEntry]] = [{} for _ in self._calls]
+        endings = {}
+        for key, model in [*((None, rank) for rank in self._operations), *passes]:
+            # Who is imitated in each series, if it is not the recorded rank's own turn.
+            models = dict(key or ())
+            matched = {
+                p: own for p, own in self._matched[model].items() if not key or own[1] in models
+            }
+            calls = {position: call for position, (call, _) in matched.items()}
+            found = RankEntries(model, self._operations[model], calls, steps, clocks, self._budget)
+            for call, series in matched.values():
+                if models.get(series, model) == model:
+                    ranks = alike[key] if key else [model]
+                    entries[call].update(dict.fromkeys(ranks, found.by_call[call]))
+            if not key and model in timelines and (ending := found.ending(timelines[model])):
+                endings[model] = ending
+        linked = [
+            replace(
+                call,
+                entries={rank: of_call.get(rank, _AT_ONCE) for rank in call.group},
+                recorded=clocks.span(records),
+                tuning=reduce(Tuning.over, (own.tuning for own in records.values())),
+            )
+            for call, of_call, records in zip(self._calls, entries, self._records, strict=True)
         ]
-        return in_execution_order(calls, self._priorities)
+        ordered, endings = in_execution_order(linked, self._priorities, endings)
+        return Matched(ordered, self.assumptions(), endings, clocks.length)
 
-    def _entries(
-        self, rank: int, only: Collection[int] | None
-    ) -> list[tuple[int, int, PhaseEntry]]:
-        """The rank's calls, in these series or all, each with its series and the rank's entry.
-
-        An operation that is no such call passes on what it waited for, and its compute.
-        """
-        found = []
-        afters: dict[int, tuple[int, ...]] = {}
-        passed_on: list[PhaseEntry] = []
-        waited_for: tuple[int, ...] | None = None
-        inherited = _AT_ONCE
-        for position, operation in enumerate(self._operations[rank]):
-            if operation.after is not waited_for:
-                waited_for = operation.after
-                self._budget.spend(len(waited_for))
-                parents = [passed_on[earlier] for earlier in waited_for]
-                inherited = PhaseEntry(
-                    merge([parent.after for parent in parents], afters.__getitem__, self._budget),
-                    max((parent.compute for parent in parents), default=0.0),
-                )
-            entry = PhaseEntry(inherited.after, inherited.compute + operation.compute)
-            call, series = self._matched[rank].get(position, (None, 0))
-            if call is not None and (only is None or series in only):
-                found.append((call, series, entry))
-                afters[call] = entry.after
-                passed_on.append(PhaseEntry((call,)))
-            elif self._steps is None or operation.step in self._steps:
-                passed_on.append(entry)
-            else:
-                passed_on.append(PhaseEntry(entry.after))
-        return found
+    def _replayed_steps(self) -> Collection[int | None]:
+        if self._steps is not None:
+            return self._steps
+        return {own.step for operations in self._operations.values() for own in operations}
 
     def assumptions(self) -> list[str]:
         assumed = self._assumed + [

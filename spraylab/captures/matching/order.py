@@ -1,6 +1,6 @@
 """Puts matched calls in an order in which they can run, or finds that there is none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from spraylab.captures.traces.dependencies import DependencyBudget
@@ -13,8 +13,13 @@ from spraylab.workload.work import Call, PhaseEntry
 _Stage = tuple[int, bool]
 
 
-def in_execution_order(calls: Sequence[Call], priorities: Sequence[int]) -> list[Call]:
-    """Among calls that are free to start, those of lower priority come first."""
+def in_execution_order(
+    calls: Sequence[Call], priorities: Sequence[int], endings: Mapping[int, PhaseEntry]
+) -> tuple[list[Call], dict[int, PhaseEntry]]:
+    """Among calls that are free to start, those of lower priority come first.
+
+    The `endings` wait for calls too, and come back with their new positions.
+    """
     needs = _needs(calls)
     stages = topological_order(needs, lambda stage: priorities[stage[0]])
     if len(stages) < len(needs):
@@ -29,14 +34,14 @@ def in_execution_order(calls: Sequence[Call], priorities: Sequence[int]) -> list
     def move(entry: PhaseEntry) -> PhaseEntry:
         if id(entry) not in moved:
             if id(entry.after) not in afters:
-                afters[id(entry.after)] = tuple(sorted(new_position[old] for old in entry.after))
-            moved[id(entry)] = PhaseEntry(afters[id(entry.after)], entry.compute)
+                afters[id(entry.after)] = tuple(new_position[old] for old in entry.after)
+            moved[id(entry)] = entry._replace(after=afters[id(entry.after)])
         return moved[id(entry)]
 
     return [
         replace(calls[old], entries={r: move(entry) for r, entry in calls[old].entries.items()})
         for old in order
-    ]
+    ], {rank: move(entry) for rank, entry in endings.items()}
 
 
 def _needs(calls: Sequence[Call]) -> dict[_Stage, set[_Stage]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from spraylab.base.errors import SpraylabError
@@ -37,6 +38,7 @@ class Handle:
     collectives: int = 0
     # Launches that its opCount shows, but that have no line.
     unlogged: int = 0
+    channels: int | None = None
 
     def error(self, message: str) -> SpraylabError:
         """An error that points to the line where this handle first appears."""
@@ -83,6 +85,12 @@ def place(handles: Sequence[Handle]) -> LoggedJob:
             )
         memberships |= {h: Membership(rank_of[h.device], str(number), group) for h in used}
     return LoggedJob(ranks, memberships, assumed, obstacle)
+
+
+def gpus_per_node(hosts: Sequence[str]) -> int | None:
+    """How many ranks each host has, if all have as many, in a row. `hosts` has each rank's."""
+    blocks = [len(list(block)) for _, block in groupby(hosts)]
+    return blocks[0] if len(set(blocks)) == 1 and len(blocks) == len(set(hosts)) else None
 
 
 def _is_one(ends: Sequence[Handle]) -> bool:

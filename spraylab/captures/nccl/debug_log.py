@@ -16,11 +16,27 @@ from spraylab.captures.model import (
     OperationKind,
     Trace,
 )
-from spraylab.captures.nccl.communicators import SETTINGS, Device, Handle, LoggedJob, place
+from spraylab.captures.nccl.communicators import (
+    SETTINGS,
+    Device,
+    Handle,
+    LoggedJob,
+    gpus_per_node,
+    place,
+)
+from spraylab.captures.nccl.tuning import (
+    Choice,
+    TuningLines,
+    channels_in,
+    forced,
+    other_algorithms,
+    variables_in,
+)
 from spraylab.captures.traces.dependencies import IN_ORDER, in_order
 from spraylab.captures.traces.fields import check_count, whole
 from spraylab.captures.traces.left_out import LeftOut, Omission, unknown_call
 from spraylab.formats.source import ContentError, Source
+from spraylab.workload.work import Tuning
 
 _PREFIX = re.compile(r":(\d{1,10}):\d{1,20} \[(-?\d{1,5})\] [NR]CCL INFO ", re.ASCII)
 # Matched backwards from the prefix, since a record can begin in the middle of other output.
@@ -86,14 +102,25 @@ def read(sources: Sequence[Source], hints: Hints) -> Trace:
     job = place(log.clean_handles())
     log.left_out.add(_UNLOGGED, sum(handle.unlogged for handle in job.memberships))
     operations = defaultdict(list)
-    for handle, kind, size, root in log.calls:
+    choices = log.choices(job)
+    for (handle, kind, size, root), choice in zip(log.calls, choices, strict=True):
         rank, name, group = job.memberships[handle]
         peer = group[root] if group and root is not None else root
-        operations[rank].append(Operation(kind, size, name, group, peer))
+        operations[rank].append(Operation(kind, size, name, group, peer, tuning=choice.tuning))
+    hosts = {rank: handle.device.host for handle, (rank, _, _) in job.memberships.items()}
+    in_rank_order = [hosts[rank] for rank in sorted(hosts)]
     return Trace(
         ranks=job.ranks,
         operations={rank: in_order(operations[rank]) for rank in sorted(operations)},
-        assumed=(IN_ORDER, *job.assumed, *log.assumed, *log.left_out.clauses()),
+        by_nccl=True,
+        gpus_per_node=gpus_per_node(in_rank_order) if len(hosts) == job.ranks else None,
+        assumed=(
+            IN_ORDER,
+            *job.assumed,
+            *log.assumed,
+            *other_algorithms(choices),
+            *log.left_out.clauses(),
+        ),
         left_out=log.left_out.totals(),
         obstacle=job.obstacle or _lost_lines(job),
         details={
@@ -122,6 +149,12 @@ def _lost_lines(job: LoggedJob) -> str | None:
     return None
 
 
+def _host(line: str, prefix: re.Match[str]) -> str:
+    before = line[max(0, prefix.start() - _MAX_HOST) : prefix.start()]
+    backwards = _HOST.match(before[::-1])
+    return backwards[0][::-1] if backwards else ""
+
+
 class _Log:
     def __init__(self) -> None:
         self.calls: list[_Logged] = []
@@ -135,6 +168,10 @@ class _Log:
         self._first_identity: dict[Device, str] = {}
         self._callers: set[tuple[str, int]] = set()
         self._digests: dict[bytes, Source] = {}
+        self._tuning_lines = TuningLines()
+        self._variables: dict[str, str] = {}
+        # Of the communicator that each device is creating.
+        self._channels: dict[Device, int] = {}
 
     def add(self, source: Source) -> None:
         digest, calls_before = hashlib.sha256(), len(self.calls)
@@ -162,21 +199,20 @@ class _Log:
             call = _CALL.match(line, prefix.end(), prefix.end() + 1000)
             init = None if call else _INIT.match(line, prefix.end())
             if not (call or init):
+                self._add_tuning(line, prefix)
                 continue
             if _RAY_REPEATS.search(line, prefix.end(), prefix.end() + 1000):
                 raise ContentError(
                     "Ray kept this line in place of many like it, so most calls are missing; run "
                     f"the job again with RAY_DEDUP_LOGS=0, or with {_OWN_FILES}"
                 )
-            before = line[max(0, prefix.start() - _MAX_HOST) : prefix.start()]
-            backwards = _HOST.match(before[::-1])
-            host = backwards[0][::-1] if backwards else ""
+            host = _host(line, prefix)
             if call:
                 marks_read += 2
                 self.counts["operation_lines"] += 1
                 self.counts["started_mid_line"] += len(host) < prefix.start()
                 device = Device(host, int(prefix[2]), int(prefix[1]))
-                self._add_call(self._handle(source, number, device, call), call)
+                self._add_call(self._handle(source, number, device, call), call, device)
             elif init:
                 device = Device(host, int(init["gpu"]), int(prefix[1]))
                 self._add_init(source, number, device, init)
@@ -187,6 +223,33 @@ class _Log:
                     f"give each its own file with {_OWN_FILES}"
                 )
             self.assumed["a record cut off at the end of a log is left out"] = None
+
+    def _add_tuning(self, line: str, prefix: re.Match[str]) -> None:
+        text = line[prefix.start() : prefix.end() + 1000]
+        if " Bytes -> " in text:
+            self._tuning_lines.add_line((_host(line, prefix), int(prefix[1])), line, prefix.end())
+        elif " set by environment " in text:
+            self._variables |= variables_in(text)
+        elif channels := channels_in(text):
+            self._channels[Device(_host(line, prefix), int(prefix[2]), int(prefix[1]))] = channels
+
+    def choices(self, job: LoggedJob) -> list[Choice]:
+        """How NCCL ran each call. Only a communicator's first rank has it, as that logs most."""
+        by_position = sorted(job.memberships, key=lambda handle: -(handle.position or 0))
+        first = set({job.memberships[handle].group_name: handle for handle in by_position}.values())
+        by_kind = {kind: forced(self._variables, kind) for kind in KINDS_BY_NAME.values()}
+        choices = [Choice()] * len(self.calls)
+        for number, (handle, kind, _, _) in enumerate(self.calls):
+            if handle in first and kind not in POINT_TO_POINT:
+                # The communicator's own count has the variables' limits in it.
+                tuning = Tuning(channels=handle.channels).over(by_kind[kind].tuning)
+                choice = self._tuning_lines.choices.get(number)
+                choices[number] = (
+                    choice._replace(tuning=choice.tuning.over(Tuning(channels=tuning.channels)))
+                    if choice
+                    else by_kind[kind]._replace(tuning=tuning)
+                )
+        return choices
 
     def _find(self, device: Device, address: str) -> Handle | None:
         """Other output can be glued to the front of the host's name, here or at its `Init`."""
@@ -227,11 +290,11 @@ class _Log:
         is_first = self._first_identity.setdefault(device, identity) == identity
         if count > 1 and is_first and fields.get("commId", "0x0") != "0x0":
             raise ContentError("this process created this communicator before; the log is repeated")
-        self._register(
-            Handle(
-                source, number, device, init["comm"], size, int(init["rank"]), f"{identity} {count}"
-            )
+        handle = Handle(
+            source, number, device, init["comm"], size, int(init["rank"]), f"{identity} {count}"
         )
+        handle.channels = self._channels.pop(device, None)
+        self._register(handle)
 
     def _handle(self, source: Source, number: int, device: Device, call: re.Match[str]) -> Handle:
         self._callers.add((device.host, device.process))
@@ -248,7 +311,7 @@ class _Log:
         position = int(call["rank"]) if call["rank"] else None
         return self._register(Handle(source, number, device, call["comm"], size, position, None))
 
-    def _add_call(self, handle: Handle, call: re.Match[str]) -> None:
+    def _add_call(self, handle: Handle, call: re.Match[str], caller: Device) -> None:
         # opCount counts launches. Each has one call or more, so it never overtakes a whole log.
         handle.unlogged = max(handle.unlogged, int(call["launches"], 16) - handle.lines)
         handle.lines += 1
@@ -257,9 +320,14 @@ class _Log:
             self.left_out.add(unknown_call(call["name"]))
             return
         width = _ELEMENT_BYTES[whole(int(call["type"]), "datatype", len(_ELEMENT_BYTES) - 1)]
-        size = int(call["count"]) * width * (handle.size if kind in _COUNTED_BY_SHARE else 1)
+        counted = int(call["count"]) * width
+        size = counted * (handle.size if kind in _COUNTED_BY_SHARE else 1)
         root = whole(int(call["root"]), "root", handle.size - 1) if kind in ROOTED else None
         handle.collectives += kind not in POINT_TO_POINT
+        if not handle.position and handle.size > 1 and kind not in POINT_TO_POINT:
+            # Other output may be glued to the front of either name.
+            process = min(handle.device.host, caller.host, key=len), caller.process
+            self._tuning_lines.add_call(process, len(self.calls), kind, counted, handle.size)
         self.calls.append(_Logged(handle, kind, whole(size, "the size in bytes"), root))
         check_count(len(self.calls))
 

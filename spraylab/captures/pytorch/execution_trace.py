@@ -88,6 +88,7 @@ class _Graph:
         self._counts = Counter(nodes=0, waits_left_out=0)
         self._left_out = LeftOut()
         self._assumed: dict[str, None] = {}
+        self._backends: set[str] = set()
 
     def add(self, node: object) -> None:
         self._counts["nodes"] += 1
@@ -103,6 +104,8 @@ class _Graph:
 
     def _add(self, node: dict[str, Any]) -> None:
         name = text(node.get("name"), "`name`")
+        if name.startswith(BACKENDS):
+            self._backends.add(name.partition(":")[0])
         if name == GROUPS_NODE:
             for description in _values(node, "inputs")[:1]:
                 self._groups.describe_in_json(text(description, "the list of process groups"))
@@ -212,6 +215,7 @@ class _Graph:
             counts=self._counts,
             recorded_names=totals_by_name(calls, operations),
             left_out=self._left_out,
+            by_nccl=not self._backends.isdisjoint(("nccl", "rccl")),
         )
 
 

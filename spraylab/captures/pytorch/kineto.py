@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -71,6 +72,7 @@ class _Profile:
         self._devices = devices
         self._rank: int | None = None
         self._base_time = 0.0
+        self._machine: str | None = None
         self.groups = Groups()
         self._processes: dict[str, Process] = {}
         self._skipped = 0
@@ -92,6 +94,8 @@ class _Profile:
     def add_header(self, key: str, value: object) -> None:
         if key == "baseTimeNanoseconds":
             self._base_time = whole(value, f"`{key}`", 2**63) / 1000
+        elif key == "host_name" and isinstance(value, str):
+            self._machine = value
         elif key == "distributedInfo":
             info = present(value, f"`{key}`")
             if "world_size" in info:
@@ -132,6 +136,7 @@ class _Profile:
             _number_merged(files, labels)
         elif self._rank is not None:
             files[0].rank = self._rank
+            files[0].timeline = replace(files[0].timeline, machine=self._machine)
         if self._skipped:
             files[0].counts["damaged_skipped"] = self._skipped
         files[0].assumed += self._assumed

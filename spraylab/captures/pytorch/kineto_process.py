@@ -8,7 +8,7 @@ from itertools import pairwise
 from sys import intern
 from typing import Any, Literal
 
-from spraylab.captures.model import POINT_TO_POINT, ROOTED
+from spraylab.captures.model import ROOTED
 from spraylab.captures.pytorch.events import (
     BACKENDS,
     RECORD,
@@ -24,11 +24,13 @@ from spraylab.captures.pytorch.kineto_kernels import (
     KERNEL_NAME,
     Kernels,
     args_of,
-    device_of,
+    correlation_of,
     event_id,
+    stream_of,
 )
+from spraylab.captures.pytorch.kineto_streams import Activity, Launch, Sync
+from spraylab.captures.pytorch.kineto_timing import Timing
 from spraylab.captures.pytorch.operations import OperationBuilder, totals_by_name
-from spraylab.captures.traces.dependencies import Span, by_time
 from spraylab.captures.traces.fields import check_count, microseconds, present, text, whole
 from spraylab.captures.traces.left_out import UNCLAIMED_KERNEL, UNNAMED_CALL, LeftOut, bypassing
 from spraylab.captures.traces.rank_files import RankFile
@@ -65,13 +67,13 @@ class Process:
         self._first_time = math.inf
         self._groups = groups
         self.kernels = Kernels()
+        self._activity = Activity()
         self._events: list[Event] = []
         self.steps: list[tuple[float, float, int]] = []
         self._own_steps: Counter[int] = Counter()
         self._unnamed: list[dict[str, Any]] = []
         self._threads: dict[str, int] = {}
         self._waits = 0
-        self._assumed: dict[str, None] = {}
 
     @property
     def has_calls(self) -> bool:
@@ -82,6 +84,7 @@ class Process:
         """Takes over what a GPU, or another process with no calls, adds to the same rank."""
         self._first_time = min(self._first_time, other._first_time)
         self.kernels.absorb(other.kernels)
+        self._activity.absorb(other._activity)
         self.steps += other.steps
         self._waits += other._waits
         self.left_out.update(other.left_out)
@@ -95,19 +98,27 @@ class Process:
         if isinstance(start, (int, float)) and 0 <= start < self._first_time:
             self._first_time = microseconds(start, "`ts`")
         if category in _LAUNCH_CATEGORIES:
-            if "Launch" in name:
-                time = microseconds(start, "`ts`")
-                self.kernels.add_launch(self._thread(raw), time, args_of(raw))
+            self._add_runtime_call(name, raw)
         elif category in GPU_CATEGORIES:
             if KERNEL_NAME.match(name):
-                self.kernels.add(_period(raw), args_of(raw), device_of(raw))
+                self.kernels.add(_period(raw), raw)
             else:
+                self._activity.add(*_period(raw), stream_of(raw), correlation_of(raw))
                 self.left_out.add(bypassing(name, True))
         elif name.startswith(_HOST_NAMES) and text(category, "`cat`") not in _ECHO_CATEGORIES:
             self._add_host_event(name, raw)
             check_count(len(self._events) + len(self.steps) + len(self._unnamed))
         elif category in ("cpu_op", "Operator"):
             self.left_out.add(bypassing(name, False))
+
+    def _add_runtime_call(self, name: str, raw: dict[str, Any]) -> None:
+        is_launch, blocks = "Launch" in name or "Memcpy" in name, "Synchronize" in name
+        if is_launch or blocks or "StreamWaitEvent" in name:
+            launch = Launch(*_period({"dur": 0} | raw), self._thread(raw))
+            if is_launch:
+                self.kernels.add_launch(launch, args_of(raw))
+            else:
+                self._activity.syncs.append(Sync(launch, blocks, "Stream" not in name))
 
     def _add_host_event(self, name: str, raw: dict[str, Any]) -> None:
         args = present(args_of(raw), "`args`")
@@ -167,21 +178,24 @@ class Process:
         _nest(self._events)
         calls = calls_among(self._events, self.left_out)
         self.steps.sort()
-        steps = [self._step_at(call.issued) for call in calls]
         builder = OperationBuilder(self._groups)
-        operations = [
-            builder.operation(call, number) for call, (number, _) in zip(calls, steps, strict=True)
-        ]
-        spans = self._spans(calls, [origin for _, origin in steps])
+        operations = [builder.operation(call, self._step_at(call.issued)) for call in calls]
+        timing = Timing(calls, self.kernels, self._activity, self.steps, self._first_time)
+        self.left_out.add(UNCLAIMED_KERNEL, self.kernels.unclaimed)
+        operations, timeline = timing.apply(operations)
         starts = [step[0] for step in self.steps[-1:]] + [e.start for e in self._events[-1:]]
         return RankFile(
             source=source,
-            operations=by_time(operations, spans),
+            operations=operations,
+            timeline=timeline,
+            base=base,
+            by_nccl=any(not call.on_gloo for call in calls),
+            timed_by_kernels=timing.by_kernels,
             rank=min(builder.own_ranks) if len(builder.own_ranks) == 1 else None,
             ranks=builder.world_size,
             period=(base + self._first_time, base + max(starts)) if starts else None,
             steps={step[2] for step in self.steps},
-            assumed=[*builder.assumed, *self._assumed],
+            assumed=[*builder.assumed, *timing.assumed],
             counts=Counter(kernels=len(self.kernels), waits_left_out=self._waits),
             recorded_names=totals_by_name(calls, operations),
             left_out=self.left_out,
@@ -208,33 +222,10 @@ class Process:
             if earlier[:2] == later[:2] and later[2] + 1 < earlier[3] <= later[3]:
                 raise SharedProcessError("calls that overlap on one thread")
 
-    def _step_at(self, time: float) -> tuple[int | None, float]:
-        """The step's number and its start, or else the start of the trace."""
+    def _step_at(self, time: float) -> int | None:
         position = bisect_right(self.steps, (time, math.inf, 0)) - 1
-        if position >= 0 and time <= self.steps[position][1]:
-            return self.steps[position][2], self.steps[position][0]
-        return None, self._first_time
-
-    def _spans(self, calls: Sequence[Event], origins: Sequence[float]) -> list[Span]:
-        spans: list[Span] = []
-        in_batch = False
-        for call, period, origin in zip(calls, self.kernels.periods(calls), origins, strict=True):
-            start, end = period or (call.start, call.end)
-            # Queueing a send ends at once, which must not make the rest of its batch wait for it.
-            queued = not period and not call.on_gloo and call.kind in POINT_TO_POINT
-            spans.append(Span(spans[-1].start if queued and in_batch else start, end, origin))
-            in_batch = queued
-            if period:
-                clause = "calls are timed by their GPU kernels"
-            elif call.on_gloo:
-                clause = "Gloo calls are timed on the host"
-            else:
-                clause = (
-                    "calls with no GPU kernel in the trace are timed by when the host queued them"
-                )
-            self._assumed[clause] = None
-        self.left_out.add(UNCLAIMED_KERNEL, self.kernels.unclaimed)
-        return spans
+        is_within = position >= 0 and time <= self.steps[position][1]
+        return self.steps[position][2] if is_within else None
 
 
 def _check_positions(events: Sequence[Event]) -> None:

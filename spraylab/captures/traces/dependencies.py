@@ -76,8 +76,16 @@ def by_time(operations: Sequence[Operation], spans: Sequence[Span]) -> list[Oper
             )
             candidates = [c for c in candidates if c in needed or spans[c].end > horizon]
         candidates.append(position)
-        timed.append(replace(operation, after=after, compute=compute))
+        earliest = 0.0 if after else span.origin
+        timed.append(replace(operation, after=after, compute=compute, earliest=earliest))
     return timed
+
+
+def unawaited(operations: Sequence[Operation], positions: Sequence[int]) -> tuple[int, ...]:
+    """Those of some operations for which no other of them waits."""
+    afters = {id(operations[n].after): operations[n].after for n in positions}
+    awaited = set[int]().union(*afters.values())
+    return tuple(position for position in positions if position not in awaited)
 
 
 def _last_to_end(candidates: list[int], spans: Sequence[Span], time: float) -> tuple[int, ...]:

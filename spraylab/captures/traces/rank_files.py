@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 from spraylab.base.grouping import grouped
-from spraylab.captures.model import MAX_RANKS, Operation, Trace
+from spraylab.captures.model import MAX_RANKS, Operation, Timeline, Trace
 from spraylab.captures.traces.fields import check_count
+from spraylab.captures.traces.joining import join
 from spraylab.captures.traces.left_out import LeftOut
 from spraylab.formats.source import Source, name_shape, some_names
 
@@ -35,6 +36,12 @@ class RankFile:
     left_out: LeftOut = field(default_factory=LeftOut)
     # Whether it is only one rank's part of its file.
     merged: bool = False
+    # Its times, and those of the operations, count from `base`.
+    timeline: Timeline = field(default_factory=Timeline)
+    base: float = 0.0
+    # As in `Trace`.
+    by_nccl: bool = False
+    timed_by_kernels: bool = False
 
 
 def read_all(files: Iterable[RankFile]) -> list[RankFile]:
@@ -113,9 +120,18 @@ def assemble(files: Sequence[RankFile], details: Mapping[str, Any], if_empty: st
     if ranks is None and len(by_rank) > 1:
         ranks = max([*by_rank, *_named_ranks(files)]) + 1
         assumed.append("the job has no rank above the highest that its files name")
+    base, joined = min(file.base for file in files), {}
+    for rank, own in sorted(by_rank.items()):
+        own.sort(key=lambda file: (file.period or (0, 0), min(file.steps, default=0)))
+        for earlier, later in pairwise(own):
+            _check_successive(rank, earlier, later)
+        joined[rank] = join((file.operations, file.timeline, file.base - base) for file in own)
     return Trace(
         ranks=ranks,
-        operations={rank: _joined(rank, by_rank[rank]) for rank in sorted(by_rank)},
+        operations={rank: operations for rank, (operations, _) in joined.items()},
+        timelines={rank: timeline for rank, (_, timeline) in joined.items()},
+        by_nccl=any(file.by_nccl for file in files),
+        timed_by_kernels=any(file.timed_by_kernels for file in files),
         assumed=tuple(dict.fromkeys([*assumed, *left_out.clauses()])),
         left_out=left_out.totals(),
         details={**details, **counts},
@@ -155,28 +171,6 @@ def _rank_by_name(file: RankFile, alone: bool) -> int:
         raise file.source.error("neither it nor its name gives its rank; put rank<N> in the name")
     file.assumed.append("the rank is not recorded, and is taken to be 0")
     return 0
-
-
-def _joined(rank: int, files: list[RankFile]) -> list[Operation]:
-    files.sort(key=lambda file: (file.period or (0, 0), min(file.steps, default=0)))
-    for earlier, later in pairwise(files):
-        _check_successive(rank, earlier, later)
-    joined = list(files[0].operations)
-    last = _unawaited(joined, 0)
-    for file in files[1:]:
-        offset = len(joined)
-        shifted: dict[int, tuple[int, ...]] = {}
-        for operation in file.operations:
-            if id(operation.after) not in shifted:
-                shifted[id(operation.after)] = tuple(offset + p for p in operation.after) or last
-            joined.append(replace(operation, after=shifted[id(operation.after)]))
-        last = _unawaited(file.operations, offset) or last
-    return joined
-
-
-def _unawaited(operations: Sequence[Operation], offset: int) -> tuple[int, ...]:
-    awaited = set[int]().union(*{id(o.after): o.after for o in operations}.values())
-    return tuple(offset + p for p in range(len(operations)) if p not in awaited)
 
 
 def _check_successive(rank: int, earlier: RankFile, later: RankFile) -> None:

@@ -129,14 +129,16 @@ def _set_queues_once(thrift_port: int, queue: int, packets_per_second: Mapping[i
     with closing(TBufferedTransport(socket)) as transport:
         transport.open()
         protocol = TMultiplexedProtocol(TBinaryProtocol(transport), "simple_switch")
-        client = TClient(_service(), protocol)
+        client = TClient(load_thrift(), protocol)
         client.set_all_egress_queue_depths(_QUEUE_DEPTH)
         for port, rate in packets_per_second.items():
             client.set_egress_priority_queue_rate(port, queue, rate)
 
 
 @cache
-def _service() -> Any:
-    import thriftpy2
+def load_thrift() -> Any:
+    """The switch's service. Call it before any thread does: two that import Thrift can deadlock."""
+    import thriftpy2.protocol
+    import thriftpy2.transport
 
     return thriftpy2.load_fp(io.StringIO(_THRIFT_IDL), "bmv2_queues_thrift").SimpleSwitch

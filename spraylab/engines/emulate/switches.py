@@ -127,6 +127,7 @@ class Bmv2Switches:
         self._network = network
         self._logs = logs
         self._binary = bmv2.find_bmv2()
+        bmv2.load_thrift()
         self._processes: dict[Node, Child] = {}
         self._dying: dict[Node, Child] = {}
         # Thrift's number for it, which matters only once a rate is limited.

@@ -12,6 +12,7 @@ from spraylab.report.html.failover import failover_charts
 from spraylab.report.html.page import Page
 from spraylab.report.html.queues import queue_charts
 from spraylab.report.html.ranks import ranks_chart
+from spraylab.report.html.replay import replay_chart
 from spraylab.report.story import FAILOVER, story
 from spraylab.report.text import Listing
 from spraylab.runs.folder import Run
@@ -44,6 +45,7 @@ def write_run(run: Run, path: Path) -> None:
         page.tables(*tables)
     if not sentences.needs_diagnosis(summary):
         _add_diagnosis(page, summary)
+    _add_replay(page, run)
     page.heading("Queues")
     queues = list(queue_charts(run))
     page.charts(*queues)
@@ -57,6 +59,15 @@ def write_run(run: Run, path: Path) -> None:
     page.tables(_provenance(run))
     page.source(SCENARIO, (run.path / SCENARIO).read_text(encoding="utf-8"))
     page.write(path)
+
+
+def _add_replay(page: Page, run: Run) -> None:
+    steps, tables = list(sentences.step_times(run.summary)), list(listings.recorded(run))
+    if steps or tables:
+        page.heading("Against the recording" if tables else "The step")
+        page.paragraphs(steps)
+        page.charts(replay_chart(run))
+        page.tables(*tables)
 
 
 def _add_diagnosis(page: Page, summary: sentences.Summary) -> None:

@@ -11,6 +11,7 @@ from spraylab.scenario.traffic import (
     ntp,
     permutation,
     poisson,
+    routed,
     training,
 )
 from spraylab.scenario.traffic.item import TrafficItem
@@ -26,6 +27,7 @@ TrafficItem.register(
     collectives.AllGather,
     collectives.ReduceScatter,
     collectives.Broadcast,
+    routed.DrawnMoe,
     capture.Replay,
     training.TrainingJob,
     ntp.NtpJob,

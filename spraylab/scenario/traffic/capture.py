@@ -1,5 +1,6 @@
 """Replays a capture. Which keys apply shows only once the file has been read."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,12 +18,9 @@ from spraylab.scenario.traffic.moe import (
     MoeKeys,
     RoutingKeys,
     only_replayed,
-    replay_dispatch,
-    replay_moe,
+    replay_experts,
 )
-from spraylab.workload.collectives import UNCHUNKED, message_count
 from spraylab.workload.job import Phase, Workload
-from spraylab.workload.work import check_messages
 
 
 class TraceKeys(Foldable, Reducing):
@@ -89,6 +87,15 @@ class Replay(RoutingKeys, TraceKeys):
         capture = self.read()
         return capture.ranks or self.world_size if isinstance(capture, Trace | Flows) else None
 
+    def own_node_size(self) -> int | None:
+        capture = self.read()
+        return (
+            capture.gpus_per_node if isinstance(capture, Trace) and capture.is_benchmark else None
+        )
+
+    def has_all_reduces(self) -> bool:
+        return isinstance(self.read(), Trace)
+
     def has_own_shape(self) -> bool:
         return isinstance(self.read(), Trace | Flows)
 
@@ -104,12 +111,7 @@ class Replay(RoutingKeys, TraceKeys):
             plain = Workload(capture.ranks, [Phase("flows", flows=capture.transfers)])
         else:
             assert isinstance(capture, Routing | ExpertLoad)
-            placement = self.expert_placement or setting.expert_placement
-            setting = replace(setting, expert_placement=placement)
-            if self.dispatch and isinstance(capture, Routing):
-                plain = replay_dispatch(self, capture, setting)
-            else:
-                plain = replay_moe(self, capture, setting)
+            plain = replay_experts(self, capture, setting)
         return replace(plain, assumed=[*capture.assumed, *plain.assumed])
 
 
@@ -136,20 +138,26 @@ def _replay_trace(spec: TraceKeys, trace: Trace, available: int) -> Workload:
     if trace.ranks and spec.world_size not in (None, trace.ranks):
         raise ValueError(f"the capture says that it has {trace.ranks} ranks, not {spec.world_size}")
     ranks = trace.ranks or spec.world_size or max(available, max(trace.operations) + 1)
-    calls, assumed = match_calls(trace, ranks, spec.steps)
+    calls, assumed, endings, recorded = match_calls(trace, ranks, spec.steps)
     if not calls:
         raise ValueError("nothing in it passes from one rank to another")
     if trace.ranks is None:
         assumed.insert(0, f"the job had {ranks} ranks, which 'world_size' can change")
-    check_messages(sum(message_count(call, spec.algorithm or "ring", UNCHUNKED) for call in calls))
+    # NCCL has no use for these two keys.
+    is_nccl = trace.by_nccl and not (spec.chunk or (spec.fold or ranks) < ranks)
     seen: Counter[tuple[str, int | None]] = Counter()
     phases = []
     for call in calls:
         seen[call.kind, call.step] += 1
         name = f"{call.kind.replace('_', '-')} {seen[call.kind, call.step]}"
         step = "" if call.step is None else f"step {call.step} "
-        phases.append(Phase(step + name, [call], entries=call.entries))
+        phases.append(Phase(step + name, [call], (), call.entries, "nccl" if is_nccl else "ring"))
     changes = [only_replayed("step", spec.steps)] if spec.steps else []
-    result = Workload(ranks, phases, assumed, changes)
+    result = Workload(ranks, phases, assumed, changes, endings=endings, recorded=recorded)
+    result = replace(result, is_step=not trace.is_benchmark, is_launched=trace.timed_by_kernels)
+    if trace.is_benchmark:
+        # So long that no row should end just as the next one begins.
+        longest = max(call.recorded or 1.0 for call in calls)
+        result = replace(result, align=10.0 ** math.ceil(math.log10(10 * longest)))
     result.idle_time()  # refuses ranks that would wait for each other for ever
     return result

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from typing_extensions import Self
 
 from spraylab.scenario.fields import Buffer, Index, Word
-from spraylab.scenario.traffic.item import Chunked, Reducing, Setting
+from spraylab.scenario.traffic.item import Calling, Chunked, Reducing, Setting
 from spraylab.scenario.traffic.pattern import Pattern
 from spraylab.workload import work
 from spraylab.workload.collectives import Algorithm
@@ -45,8 +45,9 @@ class AllReduce(Reducing, _AmongAll):
 
     @model_validator(mode="after")
     def _one_key_for_algorithms(self) -> Self:
-        if self.algorithm and self.algorithms:
-            raise ValueError("give only one of 'algorithm' and 'algorithms'")
+        if self.algorithms and (self.algorithm or self.nccl):
+            other = "algorithm" if self.algorithm else "nccl"
+            raise ValueError(f"give only one of '{other}' and 'algorithms'")
         return self
 
     def _phases(self, size: int, suffix: str, setting: Setting) -> Iterator[Phase]:
@@ -57,7 +58,7 @@ class AllReduce(Reducing, _AmongAll):
             yield replace(phase, algorithm=algorithm)
 
 
-class AllToAll(_AmongAll):
+class AllToAll(Calling, _AmongAll):
     """Every rank sends an equal share of its buffer to every rank."""
 
     NAME, CALL = "all-to-all", "all_to_all"
@@ -96,7 +97,7 @@ class Broadcast(Chunked, Pattern):
         return Phase(name, [Call("broadcast", range(setting.ranks), size, source)])
 
 
-class Send(Pattern):
+class Send(Calling, Pattern):
     """One rank sends one message to another."""
 
     NAME = "send"

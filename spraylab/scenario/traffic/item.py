@@ -11,10 +11,12 @@ from pydantic import Field
 
 from spraylab.base import bundle
 from spraylab.fabric.topology import Node, Topology
-from spraylab.scenario.fields import Buffer, Count, Factor, Int, Interval, Time, Word
+from spraylab.scenario.fields import Buffer, Count, Factor, Int, Interval, Section, Time, Word
 from spraylab.scenario.kind import Kind
 from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
-from spraylab.workload.job import MAIN_JOB, Workload
+from spraylab.workload.job import MAIN_JOB, Phase, Workload
+from spraylab.workload.kernels.tuning import MOST_CHANNELS
+from spraylab.workload.work import Protocol, Shape, Tuning
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ class TrafficItem(Kind):
         """How many ranks it has of itself; None if it takes as many as the scenario has."""
         return None
 
+    def own_node_size(self) -> int | None:
+        """How many GPUs a node must have for it to mean anything, if it says."""
+        return None
+
     def hosts_needed(self) -> int | None:
         """How many hosts those ranks take."""
         return self.own_ranks()
@@ -132,11 +138,12 @@ class TrafficItem(Kind):
         return replace(
             plain,
             phases=[phase.scaled(scale, time_scale) for phase in plain.phases],
+            endings={rank: own.scaled(time_scale) for rank, own in plain.endings.items()},
             changes=changes,
             start=self.start,
             repeat=self.repeat,
             compute=self.compute,
-            align=self.align or 0.0,
+            align=self.align or plain.align,
             job=self.job or MAIN_JOB,
         )
 
@@ -167,6 +174,8 @@ class Foldable(Timed):
         whole = super().workload(setting)
         if not self.fold or self.fold >= whole.ranks:
             return whole
+        if any(phase.has_kernels for phase in whole.phases):
+            raise ValueError("NCCL and DeepEP need a GPU for each rank, so they cannot be folded")
         change = (
             f"{whole.ranks} ranks were folded onto {self.fold} hosts; ranks that share one "
             "exchange data in no time"
@@ -174,13 +183,59 @@ class Foldable(Timed):
         return replace(whole, fold=self.fold, changes=[*whole.changes, change])
 
 
-class Chunked(TrafficItem):
+class NcclSpec(Section):
+    """What NCCL's environment variables would force. By default it chooses by each call's size,
+    unless its log shows what it chose."""
+
+    algorithm: Annotated[Shape, Word] | None = None
+    """How an AllReduce is carried out, as with `NCCL_ALGO`."""
+    protocol: Annotated[Protocol, Word] | None = None
+    """How a receiver learns that data is there, as with `NCCL_PROTO`."""
+    channels: Annotated[Count, Field(le=MOST_CHANNELS)] | None = None
+    """The most channels to use. By default there are enough to fill the group's NICs."""
+    pxn: bool = True
+    """Whether a send to another rail goes through the sender's neighbour on that rail."""
+
+
+class Calling(TrafficItem):
+    """Traffic that is calls of a collective library."""
+
+    algorithm: Annotated[Algorithm, Word] | None = None
+    """With `nccl`, every call runs as NCCL would run it. The others are for an AllReduce, and use
+    one channel. The default is `nccl` for a capture that NCCL made, and otherwise `ring`."""
+    nccl: NcclSpec | None = None
+    """Overrides NCCL's choice of `algorithm`, `protocol`, `channels` or `pxn`. It implies
+    `algorithm: nccl`."""
+
+    def has_all_reduces(self) -> bool:
+        """Whether any algorithm applies but `nccl`."""
+        return False
+
+    def workload(self, setting: Setting) -> Workload:
+        if self.algorithm not in (None, "nccl"):
+            self.only_with({"nccl": False}, f"the algorithm {self.algorithm}")
+            if not self.has_all_reduces():
+                raise ValueError(f"'algorithm' does not apply to {self.NAME}, unless it is nccl")
+        whole = super().workload(setting)
+        return replace(whole, phases=[self._with_algorithm(phase) for phase in whole.phases])
+
+    def _with_algorithm(self, phase: Phase) -> Phase:
+        if not self.nccl:
+            return replace(phase, algorithm=self.algorithm or phase.algorithm)
+        forced = Tuning(self.nccl.algorithm, self.nccl.protocol, self.nccl.channels)
+        calls = [replace(call, tuning=forced.over(call.tuning)) for call in phase.calls]
+        return replace(phase, calls=calls, algorithm="nccl", pxn=self.nccl.pxn)
+
+
+class Chunked(Calling):
     """Traffic with collectives that pass data on, piece by piece."""
 
     chunk: Annotated[Buffer, Field(ge=1)] | None = None
-    """The largest piece that a collective passes on as one message, by default `128KiB`."""
+    """The largest piece that a collective passes on as one message, by default `128KiB`. NCCL has
+    its own sizes."""
 
     def workload(self, setting: Setting) -> Workload:
+        self.only_with({"chunk": self.algorithm != "nccl" and not self.nccl}, "the algorithm nccl")
         whole, chunk = super().workload(setting), self.chunk or DEFAULT_CHUNK
         return replace(whole, phases=[replace(phase, chunk=chunk) for phase in whole.phases])
 
@@ -188,10 +243,5 @@ class Chunked(TrafficItem):
 class Reducing(Chunked):
     """Traffic with AllReduces."""
 
-    algorithm: Annotated[Algorithm, Word] | None = None
-    """How an AllReduce is carried out, by default as a `ring`."""
-
-    def workload(self, setting: Setting) -> Workload:
-        whole = super().workload(setting)
-        phases = [replace(p, algorithm=self.algorithm or p.algorithm) for p in whole.phases]
-        return replace(whole, phases=phases)
+    def has_all_reduces(self) -> bool:
+        return True

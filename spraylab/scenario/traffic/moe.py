@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
@@ -9,13 +10,13 @@ from typing_extensions import Self
 
 from spraylab.captures.model import ExpertLoad, Routing
 from spraylab.scenario.fields import Count, Degree, Int, Numbers, Section, Share, Time, Width, Word
-from spraylab.scenario.traffic.item import Setting, Timed
+from spraylab.scenario.traffic.item import Calling, Setting, Timed
 from spraylab.workload import experts, moe
-from spraylab.workload.dispatch import Dispatch, Flag, Kernel
-from spraylab.workload.job import Workload
-from spraylab.workload.models import BF16_BYTES
+from spraylab.workload.dispatch import Dispatch, DispatchKernel, Flag
+from spraylab.workload.job import Phase, Workload
+from spraylab.workload.models import BF16_BYTES, fp8_bytes
 from spraylab.workload.program import BLOCK_BYTES
-from spraylab.workload.work import check_messages
+from spraylab.workload.work import MAX_JOB_MESSAGES, DeepEpMode, PhaseEntry, check_messages
 
 _TOKENS_FOR_SHARES = 4096
 _EXPERTS_ARE = {
@@ -30,6 +31,8 @@ class DispatchSpec(Section):
 
     batch: Count = 32
     """The tokens on each rank."""
+    combine: bool = False
+    """Whether the experts' results are sent back too, with the same techniques."""
     overlap: bool = False
     """Whether some cores count tokens while the rest send, with no second barrier."""
     flag: Annotated[Flag, Word] = "separate"
@@ -55,12 +58,12 @@ class DispatchSpec(Section):
     barrier_cost: Time = 3.0
     """The time that a barrier takes."""
 
-    def build(self) -> Kernel:
-        """All but the batch, which is the traffic's and not the kernel's."""
-        return Kernel(**{key: value for key, value in self if key != "batch"})
+    def build(self) -> DispatchKernel:
+        """All but the keys that are the traffic's and not the kernel's."""
+        return DispatchKernel(**{k: value for k, value in self if k not in ("batch", "combine")})
 
 
-class MoeKeys(Timed):
+class MoeKeys(Timed, Calling):
     """The keys of any MoE capture."""
 
     layers: Numbers | None = None
@@ -73,6 +76,14 @@ class MoeKeys(Timed):
     element_bytes: Annotated[Count, Field(le=8)] | None = None
     """For MoE, the bytes in one element, by default 2. A token's size is this times
     `hidden_size`."""
+    fp8_dispatch: bool | None = None
+    """For MoE, whether a token goes to its experts as 8-bit numbers, with their scale factors. By
+    default it does only under `deepep`."""
+    layer_compute: Time = 0.0
+    """For MoE, each rank's computing in one layer: half before the dispatch, and half after it."""
+    model_layers: Count | None = None
+    """For MoE, how many such layers the model has. The summary then gives the time for one
+    generated token, as `token_us`."""
     top_k: Degree | None = None
     """For MoE, how many experts a token chooses, where the data does not show it."""
     expert_placement: Annotated[Literal["blocks", "random", "balanced"], Word] | None = None
@@ -95,13 +106,28 @@ class RoutingKeys(MoeKeys):
     """For routing, the leading share of the tokens that a `balanced` placement learns from. They
     are not replayed."""
     dispatch: DispatchSpec | None = None
-    """For routing, replays only the dispatch, token by token, as a kernel with these settings sends
+    """For routing, replays the dispatch token by token, as a kernel with these settings sends
     it."""
+    deepep: Annotated[DeepEpMode, Word] | None = None
+    """For routing, sends tokens as the library DeepEP does, in its `normal` mode for training or
+    its `low-latency` mode for decoding."""
 
     @model_validator(mode="after")
     def _suit_the_dispatch(self) -> Self:
-        keys = ("tokens", "token_placement", "copies", "fit", "scale")
+        keys = (
+            "tokens",
+            "token_placement",
+            "copies",
+            "fit",
+            "scale",
+            "deepep",
+            "algorithm",
+            "nccl",
+        )
         self.only_with(dict.fromkeys(keys, not self.dispatch), "a dispatch")
+        self.only_with(dict.fromkeys(("copies", "algorithm", "nccl"), not self.deepep), "deepep")
+        is_one_way = bool(self.dispatch and not self.dispatch.combine)
+        self.only_with({"model_layers": not is_one_way}, "a dispatch without its combine")
         return self
 
     def draws_from_seed(self) -> bool:
@@ -131,33 +157,56 @@ def only_replayed(noun: str, numbers: Collection[int]) -> str:
     return f"only {noun}{plural} {listed} {verb} replayed"
 
 
-def replay_moe(spec: RoutingKeys, capture: Routing | ExpertLoad, setting: Setting) -> Workload:
-    """A dispatch and a combine AllToAll for each layer."""
-    ranks, layers = setting.ranks, _layers(spec, capture)
-    element_bytes = spec.element_bytes or BF16_BYTES
-    hidden_size = _hidden_size(spec, capture)
-    check_messages(2 * ranks * (ranks - 1) * len(layers))
-    assumed = [
-        f"a token is {hidden_size} elements of {element_bytes} bytes, each way",
-        f"experts are {_EXPERTS_ARE[setting.expert_placement]}",
-    ]
+def replay_experts(spec: RoutingKeys, capture: Routing | ExpertLoad, setting: Setting) -> Workload:
+    """For each layer, a dispatch and usually a combine."""
+    setting = replace(setting, expert_placement=spec.expert_placement or setting.expert_placement)
+    layers = _layers(spec, capture)
+    assumed = [f"experts are {_EXPERTS_ARE[setting.expert_placement]}"]
     changes = [only_replayed("layer", layers)] if spec.layers else []
     if setting.expert_placement == "balanced" and not spec.fit:
         assumed.append("that spread was fitted on the very load replayed, which flatters it")
-    if isinstance(capture, Routing):
-        matrices = _routed(spec, capture, layers, setting, assumed, changes)
-    else:
+    hidden_size, width = _hidden_size(spec, capture), spec.element_bytes or BF16_BYTES
+    is_fp8 = bool(spec.deepep) if spec.fp8_dispatch is None else spec.fp8_dispatch
+    sizes = fp8_bytes(hidden_size) if is_fp8 else hidden_size * width, hidden_size * width
+    ways = " on its way back, and of 1 byte on its way out" if is_fp8 else ", each way"
+    assumed.insert(0, f"a token is {hidden_size} elements of {width} bytes{ways}")
+    # Each pair's count is held for all the layers, though their messages need not be.
+    check_messages(2 * setting.ranks * (setting.ranks - 1) * len(layers), MAX_JOB_MESSAGES)
+    if not isinstance(capture, Routing):
         matrices = _spread(spec, capture, layers, setting, assumed)
-    phases = [
-        phase
-        for layer, copies in zip(layers, matrices, strict=True)
-        for phase in moe.layer_phases(layer, copies, hidden_size * element_bytes)
-    ]
-    return Workload(ranks, phases, assumed, changes)
+        phases = [moe.layer_phases(n, own, *sizes) for n, own in zip(layers, matrices, strict=True)]
+    elif spec.dispatch:
+        phases = _dispatches(spec, capture, setting, sizes, assumed, changes)
+    else:
+        phases = _routed(spec, capture, setting, sizes, assumed, changes)
+    return Workload(
+        setting.ranks,
+        _with_compute(phases, spec.layer_compute, setting.ranks),
+        assumed,
+        changes,
+        is_step=bool(spec.layer_compute or spec.model_layers),
+        rounds_a_token=spec.model_layers and spec.model_layers / len(layers),
+    )
 
 
-def replay_dispatch(spec: RoutingKeys, routing: Routing, setting: Setting) -> Workload:
-    """One dispatch for each layer, token by token, and no combine."""
+def _with_compute(layers: Sequence[Sequence[Phase]], compute: float, ranks: int) -> list[Phase]:
+    phases: list[Phase] = []
+    for layer in layers:
+        for phase in layer:
+            entry = PhaseEntry((len(phases) - 1,) if phases else (), compute / len(layer))
+            entries = dict.fromkeys(range(ranks), entry) if compute else {}
+            phases.append(replace(phase, entries=entries))
+    return phases
+
+
+def _dispatches(
+    spec: RoutingKeys,
+    routing: Routing,
+    setting: Setting,
+    sizes: tuple[int, int],
+    assumed: list[str],
+    changes: list[str],
+) -> list[list[Phase]]:
     assert spec.dispatch
     ranks, batch, layers = setting.ranks, spec.dispatch.batch, _layers(spec, routing)
     if ranks * batch > routing.tokens:
@@ -165,22 +214,24 @@ def replay_dispatch(spec: RoutingKeys, routing: Routing, setting: Setting) -> Wo
             f"{ranks} ranks need {ranks * batch} tokens for a batch of {batch}, and the capture "
             f"has {routing.tokens}"
         )
-    check_messages(len(layers) * ranks * (3 * batch * routing.top_k + 2 * ranks))
-    token_bytes = _hidden_size(spec, routing) * (spec.element_bytes or BF16_BYTES)
-    phases = []
+    ways = ["dispatch", "combine"][: 1 + spec.dispatch.combine]
+    check_messages(len(ways) * len(layers) * ranks * (3 * batch * routing.top_k + 2 * ranks))
+    kernel, phases = spec.dispatch.build(), []
     for layer in layers:
         choices = routing.layers[layer][: ranks * batch]
         owners = _owners(setting, layer, moe.expert_loads(choices, routing.experts))
-        batches = [choices[rank::ranks] for rank in range(ranks)]
-        dispatch = Dispatch(spec.dispatch.build(), batches, owners, token_bytes, setting.hops)
-        phases.append(dispatch.phase(f"layer {layer} dispatch"))
-    assumed = [
-        f"a token is {token_bytes} bytes",
-        f"experts are {_EXPERTS_ARE[setting.expert_placement]}",
-        "the kernel's costs are inputs, not measurements",
-    ]
-    changes = [f"only the dispatch of the first {ranks * batch} tokens was replayed"]
-    return Workload(ranks, phases, assumed, changes)
+        batches = moe.deal(choices, ranks, in_blocks=False)
+        made = (
+            Dispatch(kernel, batches, owners, size, setting.hops, is_combine=way == "combine")
+            for way, size in zip(ways, sizes, strict=False)
+        )
+        phases.append([own.phase(f"layer {layer} {w}") for w, own in zip(ways, made, strict=True)])
+    assumed.append("the kernel's costs are inputs, not measurements")
+    verb = "were" if spec.dispatch.combine else "was"
+    changes.append(
+        f"only the {' and '.join(ways)} of the first {ranks * batch} tokens {verb} replayed"
+    )
+    return phases
 
 
 def _layers(spec: RoutingKeys, capture: Routing | ExpertLoad) -> Sequence[int]:
@@ -207,11 +258,11 @@ def _hidden_size(spec: RoutingKeys, capture: Routing | ExpertLoad) -> int:
 def _routed(
     spec: RoutingKeys,
     routing: Routing,
-    layers: Sequence[int],
     setting: Setting,
+    sizes: tuple[int, int],
     assumed: list[str],
     changes: list[str],
-) -> list[moe.Matrix]:
+) -> list[list[Phase]]:
     first = max(1, round(routing.tokens * spec.fit)) if spec.fit else 0
     end = first + spec.tokens if spec.tokens else routing.tokens
     if end > routing.tokens or first == end:
@@ -224,19 +275,20 @@ def _routed(
     if first and setting.expert_placement == "balanced":
         assumed.append(f"that spread was fitted on the first {first} tokens")
     in_blocks, once = spec.token_placement == "blocks", spec.copies == "per-rank"
-    assumed.append(
-        f"tokens are dealt to ranks {'in consecutive blocks' if in_blocks else 'in turn'}, and "
-        f"sent once to each {'rank that has any ' if once else ''}of their experts"
-    )
-    matrices, ranks = [], setting.ranks
-    for layer in layers:
+    order = "in consecutive blocks" if in_blocks else "in turn"
+    sent = f", and sent once to each {'rank that has any ' * once}of their experts"
+    assumed.append(f"tokens are dealt to ranks {order}{'' if spec.deepep else sent}")
+    phases = []
+    for layer in _layers(spec, routing):
         choices = routing.layers[layer]
-        owners = _owners(setting, layer, moe.expert_loads(choices[: first or end], routing.experts))
-        replayed = choices[first:end]
-        matrices.append(
-            moe.routed_copies(replayed, owners, ranks, in_blocks=in_blocks, once_a_rank=once)
-        )
-    return matrices
+        fitted = choices[: first or end] if setting.expert_placement == "balanced" else []
+        owners = _owners(setting, layer, moe.expert_loads(fitted, routing.experts))
+        batches = moe.deal(choices[first:end], setting.ranks, in_blocks)
+        if spec.deepep:
+            phases.append(moe.deepep_phases(layer, spec.deepep, batches, owners, *sizes))
+        else:
+            phases.append(moe.layer_phases(layer, moe.routed_copies(batches, owners, once), *sizes))
+    return phases
 
 
 def _spread(

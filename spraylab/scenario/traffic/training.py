@@ -56,6 +56,13 @@ class TrainingSpec(Section):
     """How many copies of a token are dispatched."""
     fp8_dispatch: bool | None = None
     """Whether dispatched tokens travel as 8-bit numbers, with their scale factors."""
+    deepep: bool = False
+    """Whether tokens go to random experts as DeepEP's normal mode sends them. Otherwise a dispatch
+    is an even AllToAll."""
+    top_k: Degree | None = None
+    """With `deepep`, how many experts a token chooses, if that is not `copies`."""
+    expert_groups: Degree | None = None
+    """With `deepep`, how many groups the experts fall into. A token uses at most `copies`."""
 
     def build(self) -> Training:
         """The job, with the preset's shape wherever no key replaces it."""
@@ -73,6 +80,7 @@ class TrainingSpec(Section):
 
     @model_validator(mode="after")
     def _divides(self) -> "TrainingSpec":
+        self.only_with(dict.fromkeys(("top_k", "expert_groups"), self.deepep), "an even AllToAll")
         job = self.build()
         if job.ranks < 2:
             raise ValueError("one rank sends nothing; raise 'data', 'tensor' or 'pipeline'")
@@ -94,8 +102,11 @@ class TrainingJob(Foldable, Reducing):
     training: TrainingSpec
     """The model and its parallelism."""
 
+    def draws_from_seed(self) -> bool:
+        return self.training.deepep
+
     def own_ranks(self) -> int:
         return self.training.build().ranks
 
     def plan(self, setting: Setting) -> Workload:
-        return training_step(self.training.build())
+        return training_step(self.training.build(), setting.new_rng())

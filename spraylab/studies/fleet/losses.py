@@ -74,3 +74,16 @@ def fleet_losses(
             losses["spares"].append(1 - running * fleet.domains_per_replica / provisioned)
         rows += [(share, name, *mean_and_interval(own)) for name, own in losses.items()]
     return pl.DataFrame(rows, schema=["failed", "policy", "loss", "loss_ci95"], orient="row")
+
+
+def with_restarts(
+    losses: pl.DataFrame, gpus: int, stop_minutes: Mapping[str, float], repair_days: float
+) -> pl.DataFrame:
+    """Adds the loss when each failure also stops the whole job, for each policy's minutes."""
+    # GPUs fail as fast as they come back. One that fails during a stop causes no other.
+    failures_a_minute = pl.col("failed") * gpus / (repair_days * 24 * 60)
+    running = 1 / (1 + failures_a_minute * pl.col("policy").replace_strict(dict(stop_minutes)))
+    return losses.with_columns(
+        loss_with_restarts=1 - (1 - pl.col("loss")) * running,
+        loss_with_restarts_ci95=pl.col("loss_ci95") * running,
+    )

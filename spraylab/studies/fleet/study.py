@@ -1,15 +1,14 @@
 """Simulates one iteration under each policy for a lost GPU, and scales those times to a fleet."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from math import inf
 
 import polars as pl
 
 from spraylab.base.errors import SpraylabError
 from spraylab.engines.progress import OnProgress, Progress, ignore_progress
-from spraylab.engines.running import run_experiment, simulator
+from spraylab.engines.running import simulated_summary
 from spraylab.experiment.experiment import Experiment
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic.ntp import IterationSpec, NtpJob
@@ -36,9 +35,20 @@ def study_fleet(
     gpus: int = defaults.GPUS,
     domains_per_replica: int = defaults.DOMAINS_PER_REPLICA,
     spares: int = defaults.SPARES,
+    restart_minutes: float = defaults.RESTART_MINUTES,
+    reconfigure_minutes: float = defaults.RECONFIGURE_MINUTES,
+    repair_days: float = defaults.REPAIR_DAYS,
     on_progress: OnProgress = ignore_progress,
 ) -> FleetStudy:
-    """`degrees` are the reduced ones on offer; by default, the scenario's."""
+    """`degrees` are the reduced ones on offer; by default, the scenario's.
+
+    A failure stops the whole job for `restart_minutes` under `drop` and `spares`, and otherwise for
+    `reconfigure_minutes`. Its GPU is away for `repair_days`.
+    """
+    if not (0 <= restart_minutes < inf and 0 <= reconfigure_minutes < inf):
+        raise SpraylabError("a restart or a reconfiguration must take 0 minutes or more")
+    if not repair_days > 0:
+        raise SpraylabError("a repair must take more than 0 days")
     if not isinstance(iteration := scenario.traffic[0], NtpJob):
         raise SpraylabError("the scenario's first traffic must be 'ntp', as in the scenario ntp-32")
     spec = iteration.ntp
@@ -68,7 +78,7 @@ def study_fleet(
     rate = pl.col("samples_per_gpu_s")
     iterations = pl.DataFrame(rows).with_columns(loss=(rate.first() - rate) / rate.first())
     # Imported here because it needs NumPy, which is slow to load.
-    from spraylab.studies.fleet.losses import Fleet, Reduced, fleet_losses
+    from spraylab.studies.fleet.losses import Fleet, Reduced, fleet_losses, with_restarts
 
     options: dict[str, dict[int, Reduced]] = {"ntp": {}, "boost": {}}
     for own, time in zip(specs, iterations["iteration_us"], strict=True):
@@ -76,16 +86,16 @@ def study_fleet(
             slower = time / iterations["iteration_us"][0]
             options[job.policy][job.reduced] = Reduced(slower, job.damaged_batch / job.batch)
     fleet = Fleet(gpus // replica, domains_per_replica, spec.degree, spares)
-    return FleetStudy(iterations, fleet_losses(fleet, options, failed, scenario.seed))
+    stops = dict.fromkeys(options, reconfigure_minutes) | {"drop": restart_minutes}
+    stops["spares"] = restart_minutes
+    losses = fleet_losses(fleet, options, failed, scenario.seed)
+    return FleetStudy(iterations, with_restarts(losses, gpus, stops, repair_days))
 
 
 def _iterate(scenario: Scenario, spec: IterationSpec) -> dict[str, object]:
     first, *others = scenario.traffic
     traffic = [first.model_copy(update={"ntp": spec}), *others]
-    experiment = Experiment(scenario.model_copy(update={"traffic": traffic}))
-    with tempfile.TemporaryDirectory(prefix="spraylab-") as folder:
-        engine = simulator(experiment, ignore_progress)
-        summary = run_experiment(experiment, Path(folder), "", engine, lambda: False).summary
+    summary = simulated_summary(Experiment(scenario.model_copy(update={"traffic": traffic})))
     if not summary["completed"]:
         raise SpraylabError(f"the {spec.policy} iteration did not finish: {summary['stopped']}")
     job, own = spec.build(), summary["traffic"][0]

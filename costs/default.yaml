@@ -1,0 +1,2 @@
+# Every key at its default. Naming this also makes algorithms other than NCCL's pay them.
+{}
