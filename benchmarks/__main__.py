@@ -13,6 +13,7 @@ from benchmarks import (
     agreement,
     clusters,
     diagnosis,
+    diagnosis_scale,
     incast,
     machine,
     placement,
@@ -34,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "recovery": recovery.run,
     "placement": placement.run,
     "diagnosis": diagnosis.run,
+    "diagnosis-scale": diagnosis_scale.run,
 }
 
 

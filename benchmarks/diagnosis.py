@@ -1,130 +1,116 @@
-"""How often `diagnose` is right, over runs with a random workload, fault, culprit and severity."""
+"""How often `diagnose` is right, on random scenarios with and without a fault."""
 
 import json
-import random
 import tempfile
-from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from benchmarks import ccl_d
+from benchmarks.diagnosis_cases import FAULTS, Fault, Keys, draw_fault, draw_scenario
 from benchmarks.results import Options, Result, Table, progress
 from spraylab import api
 
 # The rules were tuned on seeds below this one, and on no others.
-FIRST_SEED = 30_000
-RUNS = 360
-# One run in four is healthy.
-TRUTHS = (
-    *["healthy"] * 3, "not-entered", "inconsistent", "hardware", "computation-slow",
-    "communication-slow", "mixed-slow", "lossy link", "lossy link", "dead switch",
-)  # fmt: skip
-_KINDS = {
-    "not-entered": ["rank-absent"],
-    "inconsistent": ["rank-mismatch"],
-    "hardware": ["nic-stall"],
-    "computation-slow": ["rank-slow"],
-    "communication-slow": ["nic-slow"],
-    "mixed-slow": ["rank-slow", "nic-slow"],
-}
+FIRST_SEED = 200_000
+RUNS = 1000
+# A fault counts if it hung the job, or made it this many times as long.
+MATTERS = 1.2
+
+Trial = dict[str, Any]
 
 
-class Case(NamedTuple):
-    """A scenario, with the class of its fault and the `ranks` or `links` that are to blame."""
-
-    truth: str
-    scenario: dict[str, Any]
-    ranks: list[int]
-    links: list[str]
+def simulate(scenario: Keys, out: Path) -> api.Run:
+    """Into a new folder."""
+    path = out.with_suffix(".yaml")
+    path.write_text(json.dumps(scenario))
+    return api.simulate(path, out, report=False)
 
 
-def _traffic(rng: random.Random) -> dict[str, Any]:
-    rounds = {"compute": f"{rng.randint(20, 80)}us", "repeat": rng.randint(4, 6)}
-    size = f"{rng.randint(200, 600)}kB"
-    training = {"preset": "mixtral", "data": 4, "tensor": 2, "expert": 2, "layers": 2}
-    workloads: list[dict[str, Any]] = [
-        *(
-            {"pattern": "all-reduce", "algorithm": name, "size": size, **rounds}
-            for name in ("ring", "tree", "halving-doubling")
-        ),
-        {"pattern": "all-to-all", "size": size, **rounds},
-        # Real routing, whose hot experts draw an incast.
-        {"capture": "granite-moe.json.gz", "layers": rng.randint(1, 20), "tokens": 160, **rounds},
-        {
-            "training": training | {"layer_compute": "4ms"},
-            "scale": 0.0005,
-            "compute_scale": 0.01,
-            "repeat": 2,
-        },
-    ]
-    return rng.choice(workloads)
-
-
-def draw_case(seed: int) -> Case:
-    """The same seed always gives the same case, and successive seeds go through `TRUTHS`."""
-    rng, truth = random.Random(seed), TRUTHS[seed % len(TRUTHS)]
-    planes, traffic = rng.choice([1, 2, 4]), _traffic(rng)
-    hosts = rng.sample(range(8), 8)
-    start = {"at": f"{rng.randint(0, 100)}us"}
-    ranks = [rng.randrange(8) for _ in _KINDS.get(truth, ())]
-    faults: list[dict[str, object]] = [
-        {"kind": kind, "target": f"h{hosts[rank]}", **start}
-        | ({"factor": round(rng.uniform(2, 8), 1)} if kind.endswith("slow") else {})
-        for kind, rank in zip(_KINDS.get(truth, ()), ranks, strict=True)
-    ]
-    plane, host = f"p{rng.randrange(planes)}", rng.randrange(8)
-    leaf, spine, links = f"{plane}l{host // 2}", f"{plane}s{rng.randrange(2)}", []
-    if truth == "lossy link":
-        links = [rng.choice([f"h{host}-{leaf}", f"{leaf}-{spine}"])]
-        faults = [{"kind": "link-loss", "target": links[0], "rate": 0.05, **start}]
-    elif truth == "dead switch":
-        links, faults = [spine], [{"kind": "switch-down", "target": spine, **start}]
-    scenario = {
-        "topology": {"planes": planes, "hosts": 8, "hosts_per_leaf": 2},
-        "placement": [f"h{host}" for host in hosts],
-        "traffic": traffic,
-        "faults": faults,
-        "seed": seed,
+def score(fault: Fault, verdict: str, hosts: Sequence[int], links: Sequence[str]) -> Trial:
+    """A faulty link's own ends, and a faulty switch's or host's own links, are not innocent."""
+    parts = {*fault.links, *(f"h{host}" for host in fault.hosts)}
+    near = parts.union(*(link.split("-") for link in fault.links))
+    named = [*links, *(f"h{host}" for host in hosts)]
+    is_same = (list(hosts), list(links)) == (fault.hosts, fault.links)
+    return {
+        "verdict": verdict,
+        "named": named,
+        "exact": is_same and verdict in FAULTS[fault.name],
+        "innocent": any(own not in near and parts.isdisjoint(own.split("-")) for own in named),
     }
-    return Case(truth, scenario, sorted(set(ranks)), links)
 
 
-def try_case(seed: int) -> dict[str, Any]:
-    """Its diagnosis, with whether that was exactly `right`, or had the link `among` others."""
-    case = draw_case(seed)
+def judge(seed: int, healthy: api.Run, faulty: api.Run) -> Trial:
+    """What both sets of rules make of a scenario's two runs."""
+    before, after = healthy.summary, faulty.summary
+    fault = draw_fault(seed, healthy.settings.topology, before["completion_us"])
+    calm, found = api.diagnose(healthy), api.diagnose(faulty)
+    return {
+        "seed": seed,
+        "fault": fault.name,
+        "knows_paths": healthy.settings.forwarding == "srv6",
+        "matters": not after["completed"]
+        or after["completion_us"] >= MATTERS * before["completion_us"],
+        "healthy_verdict": calm["verdict"],
+        "false_alarm": bool(calm["ranks"] or calm["links"]),
+        "ccl_d_false_alarm": bool(ccl_d.diagnose(healthy, healthy)[1]),
+        "ours": score(fault, found["verdict"], found["hosts"], found["links"]),
+        "ccl_d": score(fault, *ccl_d.diagnose(faulty, healthy), []),
+    }
+
+
+def both_runs(seed: int, folder: Path) -> tuple[api.Run, api.Run]:
+    """A seed's scenario without its fault, and with it."""
+    scenario = draw_scenario(seed)
+    healthy = simulate(scenario, folder / "healthy")
+    time = healthy.summary["completion_us"]
+    faults = draw_fault(seed, healthy.settings.topology, time).keys
+    # A NIC tries a dead peer for far longer than any of these jobs takes.
+    limit = f"{20 * time + 200 * healthy.settings.nic.base_rtt:.0f}us"
+    return healthy, simulate(scenario | {"faults": faults, "time_limit": limit}, folder / "faulty")
+
+
+def try_case(seed: int) -> Trial:
+    """Simulates and judges one."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "case.yaml")
-        path.write_text(json.dumps(case.scenario))
-        found = api.diagnose(api.simulate(path, Path(folder, "run"), report=False))
-    verdict = "communication-slow" if case.links else case.truth
-    right = (found["verdict"], found["ranks"], found["links"]) == (verdict, case.ranks, case.links)
-    among = bool(case.links) and case.links[0] in found["links"]
-    return {"seed": seed, "truth": case.truth, "right": right, "among": among, **found}
+        return judge(seed, *both_runs(seed, Path(folder)))
+
+
+def tabulate(trials: Sequence[Trial]) -> Result:
+    """A row for each class of fault, over the runs in which it mattered."""
+    counted = [trial for trial in trials if trial["matters"]]
+    classes = {name: [t for t in counted if t["fault"] == name] for name in FAULTS}
+    classes |= {"All under SRv6": [t for t in counted if t["knows_paths"]], "All": counted}
+    columns = [(rules, key) for rules in ("ours", "ccl_d") for key in ("exact", "innocent")]
+    rows = [
+        [name, str(len(own)), *(str(sum(t[rules][key] for t in own)) for rules, key in columns)]
+        for name, own in classes.items()
+    ]
+    rest = [trial for trial in trials if not trial["matters"]]
+    notes = [
+        f"Seeds {trials[0]['seed']} to {trials[-1]['seed']}. Without a fault, "
+        f"{sum(t['false_alarm'] for t in trials)} blamed someone, and "
+        f"{sum(t['healthy_verdict'] == 'undetermined' for t in trials)} were undetermined. "
+        f"CCL-D's rules blamed someone in {sum(t['ccl_d_false_alarm'] for t in trials)}.",
+        f"Of {len(rest)} faults that did not matter, {sum(t['ours']['innocent'] for t in rest)} "
+        "got an innocent blamed.",
+    ]
+    notes += [
+        f"Seed {t['seed']} blamed an innocent: {'no fault' if t['false_alarm'] else t['fault']}"
+        for t in trials
+        if t["false_alarm"] or t["ours"]["innocent"]
+    ]
+    headings = ["Fault", "Runs", "Exact", "Innocent blamed", "CCL-D exact", "CCL-D innocent"]
+    return Result(notes, [Table("Faults that mattered", headings, rows)], {"trials": trials})
 
 
 def run(options: Options, first: int = FIRST_SEED) -> Result:
-    """A confusion matrix over the seeds from `first` on, with a note for each miss."""
-    seeds = range(first, first + (3 * len(TRUTHS) if options.quick else RUNS))
-    progress(f"{len(seeds)} runs")
+    """Over the seeds from `first` on."""
+    seeds = range(first, first + (2 * len(FAULTS) if options.quick else RUNS))
+    progress(f"{len(seeds)} scenarios")
     # Only verdicts are counted, so the runs may share the machine.
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        trials = list(pool.map(try_case, seeds))
-    counts = Counter((trial["truth"], trial["verdict"]) for trial in trials)
-    verdicts = [*dict.fromkeys(TRUTHS[:-3]), "undetermined"]
-    rows = []
-    for truth in dict.fromkeys(TRUTHS):
-        own = [trial for trial in trials if trial["truth"] == truth]
-        exact = f"{sum(trial['right'] for trial in own)} of {len(own)}"
-        rows.append([truth, *(str(counts[truth, verdict] or "") for verdict in verdicts), exact])
-    notes = [
-        f"Seeds {seeds[0]} to {seeds[-1]}. Exact means the class and the culprits, and no others."
-    ]
-    notes += [
-        f"Missed, seed {t['seed']}, {t['truth']}: {t['verdict']}, {t['ranks']}, {t['links']}"
-        + " (it is among them)" * t["among"]
-        for t in trials
-        if not t["right"]
-    ]
-    table = Table("Verdicts", ["Truth", *verdicts, "Exact"], rows)
-    return Result(notes, [table], {"trials": trials})
+        return tabulate(list(pool.map(try_case, seeds)))

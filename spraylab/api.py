@@ -22,7 +22,7 @@ from typing import Any
 
 import polars as pl
 
-from spraylab.analysis.diagnosis import verdict
+from spraylab.analysis.diagnosis import captured, verdict
 from spraylab.base.errors import SpraylabError
 from spraylab.base.run_files import DEFAULT_PARENT, MANIFEST
 from spraylab.engines.emulate.bmv2 import SwitchChoice
@@ -190,9 +190,12 @@ def diagnose(run: Run | str | Path) -> dict[str, Any]:
         found = api.diagnose(api.simulate("hung-rank"))
         print(found["verdict"], found["ranks"])  # not-entered [5]
 
-    `run` is open, or is a folder. The `verdict` names the class of trouble, or is `healthy`.
-    `ranks`, `hosts` and `links` name the culprits, and `evidence` gives the reasons in sentences.
+    `run` is open, or is a folder: a run's, or one of a real job's flight-recorder dumps or profiler
+    traces. The `verdict` names the class of trouble, or is `healthy`. `ranks`, `hosts` and `links`
+    name the culprits, and `evidence` gives the reasons in sentences.
     """
+    if captured.is_real_job(_folder(run)):
+        return asdict(captured.diagnose(_folder(run)))
     with reading(_folder(run)):
         return asdict(verdict.diagnose(Run(_folder(run))))
 

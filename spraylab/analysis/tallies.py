@@ -6,11 +6,7 @@ A partial log stores them. From a full one they are worked out here.
 import polars as pl
 
 from spraylab.analysis.columns import CONNECTION, ROUTE
-from spraylab.analysis.transmissions import among, sender_groups
-from spraylab.base.time import PS_PER_US, picoseconds
-from spraylab.nic.config import NicConfig
 from spraylab.runs.folder import Run
-from spraylab.runs.packet_log import tallies
 
 
 def connections(run: Run) -> list[tuple[int, int]]:
@@ -45,45 +41,6 @@ def routes(run: Run) -> pl.DataFrame:
         .group_by(ROUTE)
         .agg(pl.col(list(counts)).sum(), pl.col("^.*_us$").max())
         .collect(engine="streaming")
-    )
-
-
-def paces(run: Run) -> pl.DataFrame:
-    """For each NIC port and rate, in how many `windows` its fastest data frames left at it."""
-    if run.packet_log == "partial":
-        return run.table("paces")
-    return pl.concat(_paces(run, hosts, run.settings.nic) for hosts in sender_groups(run))
-
-
-def _paces(run: Run, hosts: range, nic: NicConfig) -> pl.DataFrame:
-    port, time, rate = ["host", "plane"], pl.col("ps"), pl.col("rate")
-    is_sent = pl.col("event") == "sent"
-    waited = time - pl.when(~is_sent).then(time).forward_fill().over("host")
-    # A NIC sends as soon as feedback opens its window, or a slot later if its selector passes.
-    on_arrival = waited.is_in([0, picoseconds(nic.slot)]).fill_null(False)
-    return (
-        run.kept_packets()
-        .filter(among("host", hosts))
-        .with_columns(ps=(pl.col("time_us") * PS_PER_US + 0.5).cast(pl.Int64))
-        .with_columns(prompted=on_arrival | (pl.col("kind") == "probe"))
-        .filter(is_sent)
-        .with_columns(pl.col("prompted").shift(-1).over(port), gap=time.shift(-1).over(port) - time)
-        # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.
-        .filter(pl.col("kind") == "data", ~pl.col("congested"), pl.col("gap") > 0)
-        .select(
-            *port,
-            "prompted",
-            window=time // picoseconds(tallies.PACE_WINDOW_RTTS * nic.base_rtt),
-            rate=(pl.col("bytes") * tallies.PACE_UNITS + pl.col("gap") // 2) // pl.col("gap"),
-        )
-        # A paced port spaces its frames exactly alike. So may one that waits for a window, but its
-        # next frame is then prompted by an arrival, or is a probe sent on a timer.
-        .group_by(*port, "window", "rate")
-        .agg(alike=(~pl.col("prompted")).sum())
-        .filter(rate == rate.max().over(*port, "window"), pl.col("alike") >= tallies.LEAST_ALIKE)
-        .group_by(*port, gbps=rate / 10)
-        .agg(windows=pl.len().cast(pl.Int64))
-        .collect()
     )
 
 

@@ -65,8 +65,9 @@ def _about_faults(run: Run, summary: Summary, losses: pl.DataFrame) -> Iterator[
 
 def _about_rank_fault(run: Run, fault: FaultReport, completed: bool) -> Iterator[str]:
     host = find_host(run.settings.topology, fault.target)
+    ahead = run.scenario.noise.build().clock_ahead(run.scenario.seed, host)
     later = run.table("probes").filter(
-        pl.col("entered_us") >= fault.at_us, pl.col("counter") > 0, host=host
+        pl.col("entered_us") >= fault.at_us + ahead, pl.col("counter") > 0, host=host
     )
     if completed and later.is_empty():
         yield f"{fault.kind} {fault.target} tested nothing: no rank there entered a later phase"

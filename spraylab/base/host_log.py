@@ -22,6 +22,31 @@ class PortCounters:
     # Frames that the kernel would not send, because their interface had just gone down.
     frames_refused: int = 0
     bytes_sent: int = 0
+    # How long it had a frame that it was allowed to send, and had not finished sending.
+    busy_ps: int = 0
+
+
+class PathCounters:
+    """The round-trip times that one path's acknowledgements gave, in microseconds."""
+
+    def __init__(self) -> None:
+        self.answers = self.marked = 0
+        self.least_us = self.total_us = 0.0
+        # For how long some packet is known to have been waiting on it.
+        self.waited_us = 0.0
+        self._answered_us = self._last_us = 0.0
+
+    def count(self, rtt: float, marked: bool, now: float) -> None:
+        """An acknowledgement has come."""
+        if rtt < self.least_us or not self.answers:
+            self.least_us = rtt
+        self.answers += 1
+        self.marked += marked
+        self.total_us += rtt
+        # One long time may be a stale timestamp's, so it takes two in a row to show a queue.
+        wait = max(0.0, min(rtt, self._last_us) - self.least_us)
+        self.waited_us += min(wait, now - self._answered_us)
+        self._answered_us, self._last_us = now, rtt
 
 
 class HostCounters:
@@ -29,6 +54,8 @@ class HostCounters:
 
     def __init__(self, ports: int) -> None:
         self.ports = [PortCounters() for _ in range(ports)]
+        # By peer and EV, for those that have been answered.
+        self.paths: dict[tuple[int, int], PathCounters] = {}
         self.data_sent = self.data_resent = self.data_received = self.trims_received = 0
         # RoCE's packets that arrived out of order, and MRC's that the NIC had no room for.
         self.data_discarded = 0
@@ -52,8 +79,15 @@ class HostCounters:
     def as_dict(self) -> dict[str, Any]:
         """Plain data, for the spool."""
         plain: dict[str, Any] = {name: getattr(self, name) for name in _TOTALS}
-        for name in ("frames_sent", "frames_received", "frames_refused"):
+        for name in ("frames_sent", "frames_received", "frames_refused", "bytes_sent", "busy_ps"):
             plain[name] = [getattr(port, name) for port in self.ports]
+        path: PathCounters
+        plain["paths"] = rows = list[float]()
+        for key, path in self.paths.items():
+            rows += key
+            rows += (path.answers, path.marked)
+            # Whole nanoseconds are far quicker to store than floats.
+            rows += (int(path.least_us * 1e3), int(path.total_us * 1e3), int(path.waited_us * 1e3))
         plain["reordering"] = {depth: n for depth, n in enumerate(self._reordering) if n}
         plain["garbage"] = self.garbage
         plain["open_probes"] = {key: asdict(probe) for key, probe in self.open_probes.items()}

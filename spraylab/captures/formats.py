@@ -47,6 +47,7 @@ FORMATS = {
     "roce-pcap": Format("flows.pcap", in_parts=True),
     "spraylab-moe-routing": Format("moe.routing"),
     "pytorch-profiler": Format("pytorch.kineto", in_parts=True),
+    "flight-recorder": Format("pytorch.flight_recorder", in_parts=True),
     "pytorch-et": Format("pytorch.execution_trace", in_parts=True),
     "expert-load": Format("moe.expert_load"),
     "hd-moe-routing": Format("moe.hd_moe"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from spraylab.workload.work import UNTUNED, Kind, PhaseEntry, Transfer, Tuning
 
@@ -72,6 +72,8 @@ class Operation:
     start: float | None = None
     duration: float | None = None
     tuning: Tuning = UNTUNED
+    # The group's own number for a collective, where ranks recorded different stretches of the job.
+    sequence: int | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,32 @@ class Timeline:
     pauses: Sequence[tuple[float, float]] = ()
     # The machine whose clock that is, if it is named.
     machine: str | None = None
+
+
+class Recorded(NamedTuple):
+    """A call in a flight recorder. `kind` may be one that cannot be replayed."""
+
+    kind: str
+    size: int
+    group: str
+    sequence: int
+    peer: int | None
+    has_finished: bool
+    # Gloo shows a call that timed out just as it does one that ended.
+    on_gloo: bool
+
+
+@dataclass(frozen=True)
+class Dumps:
+    """Where each rank had got to when its flight recorder was read."""
+
+    # For each rank that left a dump, in the order of issue.
+    calls: Mapping[int, Sequence[Recorded]]
+    members: Mapping[str, tuple[int, ...]]
+    # The groups that may have members beyond those that called them.
+    guessed: frozenset[str]
+    # By rank and group, the number of its last collective, even if the dump no longer holds it.
+    queued: Mapping[tuple[int, str], int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +135,7 @@ class Trace(Capture):
     is_benchmark: bool = False
     # How many consecutive ranks shared each machine, if the capture shows that.
     gpus_per_node: int | None = None
+    dumps: Dumps | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

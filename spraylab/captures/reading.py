@@ -242,7 +242,10 @@ def _unknown(source: Source) -> SpraylabError:
     if not source.head.strip():
         return source.error("the file is empty")
     if _PICKLE.match(source.head):
-        return source.error("a pickle, which is never loaded: it can run code; save it as JSON")
+        return source.error(
+            "a pickle, which is never loaded unless it is a flight recorder's, since it can run "
+            "code; save it as JSON"
+        )
     if _ARCHIVE.match(source.head):
         return source.error("an archive or a workbook; unpack it, or save it as CSV")
     if _ARRAY.match(source.head):

@@ -136,7 +136,8 @@ def report(
 
 @app.command()
 def diagnose(
-    run: Annotated[Path, typer.Argument(help="A run's folder.")], as_json: AsJson = False
+    run: Annotated[Path, typer.Argument(help="A run's folder, or a real job's dumps or traces.")],
+    as_json: AsJson = False,
 ) -> None:
     """Say why a job hung or was slow, and which rank or link is to blame."""
     from spraylab import api

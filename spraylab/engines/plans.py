@@ -33,6 +33,7 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
                 for plane in range(experiment.topology.planes)
             ],
             seed=scenario.seed,
+            noise=scenario.noise.build(),
             timings={
                 peer: experiment.settings.nic_between(host, peer)
                 for peer in (() if experiment.topology.is_even else experiment.peers_of(host))

@@ -10,6 +10,7 @@ from spraylab.fabric.topology import Topology
 from spraylab.nic.config import NicConfig, PeerSetup, Policies
 from spraylab.wire.frames import PSN_MASK
 from spraylab.wire.framing import Encoding
+from spraylab.workload.noise import QUIET, Noise
 from spraylab.workload.program import RankProgram
 
 _FIRST_QP = 0x100
@@ -38,6 +39,7 @@ class HostPlan:
     seed: int
     # Where links differ: for each peer, `nic` with the times of the paths between the two.
     timings: Mapping[int, NicConfig] = field(default_factory=dict)
+    noise: Noise = QUIET
 
 
 def evs_to(plan: HostPlan, peer: int) -> list[int]:

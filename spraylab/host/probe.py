@@ -14,8 +14,10 @@ class CollectiveProbe:
     is a task's in the program, and times are in microseconds.
     """
 
-    def __init__(self, log: HostLog) -> None:
+    def __init__(self, log: HostLog, ahead: float = 0.0) -> None:
+        """Its instants are on the host's own clock, which is so far `ahead` of the fabric's."""
         self._log = log
+        self._ahead = ahead
         self._open = log.counters.open_probes
         self._counters: Counter[tuple[str, int]] = Counter()
         self._numbers: dict[int, int] = {}
@@ -28,6 +30,7 @@ class CollectiveProbe:
         """Calls are numbered in program order, since those that overlap may begin in any."""
         if not task.communicator:
             return
+        now += self._ahead
         key = task.communicator, task.rank
         if key not in self._counters:
             # Counter 0 says that the rank belongs to the communicator.
@@ -41,6 +44,7 @@ class CollectiveProbe:
         if not task.communicator:
             self._computed[task.rank] = gap
         else:
+            now += self._ahead
             self._open[position] = ProbeRecord(
                 task.rank, task.communicator, self._numbers.pop(position), signature, now, now, gap
             )
@@ -57,7 +61,7 @@ class CollectiveProbe:
             record.sends += 1
             record.bytes_sent += size
             record.sending_us += now - self._busy_since.pop(position)
-            record.progress_us = now
+            record.progress_us = now + self._ahead
             if record.sends < record.sends_posted:
                 self._busy_since[position] = now
 
@@ -66,10 +70,10 @@ class CollectiveProbe:
         if record := self._open.get(position):
             record.receives += 1
             record.bytes_received += size
-            record.progress_us = now
+            record.progress_us = now + self._ahead
 
     def leave(self, position: int, now: float) -> None:
         """The task has ended, so its record moves to the log."""
         if record := self._open.pop(position, None):
-            record.duration_us = now - record.entered_us
+            record.duration_us = now + self._ahead - record.entered_us
             self._log.probes.append(record)

@@ -47,7 +47,8 @@ class Rank:
         self._log = log
         self.link = ScaleUpLink(plan.host, plan.topology)
         self._waits = WaitList()
-        self._probe = CollectiveProbe(log)
+        self._probe = CollectiveProbe(log, plan.noise.clock_ahead(plan.seed, plan.host))
+        self._jitter = plan.noise.stretches(plan.seed, plan.host)
         self._threads = Threads(self._waits, self._send, self._count_size)
         # When each task ended.
         self._ended: dict[int, int] = {}
@@ -138,7 +139,7 @@ class Rank:
         slowdown, ready = self.condition.slowdown, self._now
         for earlier, lag in zip(task.after, task.lags, strict=False):
             ready = max(ready, self._ended[earlier] + picoseconds(lag * slowdown))
-        gap = picoseconds(task.compute * slowdown)
+        gap = picoseconds(task.compute and task.compute * slowdown * next(self._jitter))
         start = max(ready, picoseconds(task.not_before)) + gap
         gap += ready - self._now
         if align := picoseconds(task.align):

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Final, NamedTuple, SupportsFloat
 
-from spraylab.base.host_log import HostLog
+from spraylab.base.host_log import HostLog, PathCounters
 from spraylab.base.primitives.int_map import IntMap
 from spraylab.base.records import Event
 from spraylab.nic.config import NicConfig
@@ -29,8 +29,8 @@ class Path:
     """
 
     __slots__ = (
-        "answered_id", "answers", "denied", "ev", "newest_delivered", "newest_heard", "newest_sent",
-        "plane", "probe_id", "probing", "retired", "route", "spare", "suspected",
+        "answered_id", "answers", "counters", "denied", "ev", "newest_delivered", "newest_heard",
+        "newest_sent", "plane", "probe_id", "probing", "retired", "route", "spare", "suspected",
     )  # fmt: skip
 
     def __init__(self, route: Route) -> None:
@@ -42,6 +42,7 @@ class Path:
         self.newest_sent = self.newest_delivered = self.newest_heard = -1
         self.probe_id = self.answered_id = 0
         self.answers = 0
+        self.counters: PathCounters | None = None
 
     def __repr__(self) -> str:
         return f"Path(ev={self.ev:#x}, plane={self.plane})"
@@ -191,6 +192,14 @@ class Paths:
         """Number a new probe of this path, so that a gap in the answers shows."""
         path.probe_id = (path.probe_id + 1) % PATH_PROBE_IDS
         return path.probe_id
+
+    def count_rtt(self, path: Path, rtt: float, marked: bool, now: float) -> None:
+        """For diagnosis. Queue pairs that share a path share its counters."""
+        counters: PathCounters | None = path.counters
+        if counters is None:
+            counters = self._log.counters.paths.setdefault((self.peer, path.ev), PathCounters())
+            path.counters = counters
+        counters.count(rtt, marked, now)
 
     def count_answer(self, path: Path, probe_id: int) -> int:
         """How many probes in a row the path has now answered; 0 if this answer is stale."""

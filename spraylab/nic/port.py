@@ -57,6 +57,7 @@ class Port:
         frame.time = self.retry_at = self.free_at = now + wire_time(frame.length, self.rate)
         self.counters.frames_sent += 1
         self.counters.bytes_sent += frame.length
+        self.counters.busy_ps += self.free_at - now
         if self.is_captured:
             self._log.capture(frame.to_bytes(), now, self.plane, True)
         return frame

@@ -29,11 +29,11 @@ _VERDICTS = {
         "A rank (one process of the job) never joined a call that others wait in."
     ),
     Verdict.INCONSISTENT: "The ranks (processes) of one group made different collective calls.",
-    Verdict.HARDWARE: "A NIC, link or switch stopped carrying the job's traffic.",
+    Verdict.HARDWARE: "A GPU, NIC, link or switch stopped doing its part.",
     Verdict.COMPUTATION_SLOW: (
         "A rank (one process of the job) computed more slowly than the others."
     ),
-    Verdict.COMMUNICATION_SLOW: "A NIC sent slowly, or part of the fabric lost traffic.",
+    Verdict.COMMUNICATION_SLOW: "A NIC sent slowly, or part of the fabric was slow or lossy.",
     Verdict.MIXED_SLOW: (
         "A rank computed slowly, and a NIC or part of the fabric was also slow or lossy."
     ),
@@ -177,9 +177,9 @@ def crossovers(summary: Summary) -> Iterator[str]:
 def diagnosis(found: Summary) -> Iterator[str]:
     """The verdict with its meaning, and then each piece of evidence."""
     ranks, links = found["ranks"], found["links"]
-    blamed = [
-        f"rank{'s' * (len(ranks) > 1)} {some(ranks)} on {some([f'h{n}' for n in found['hosts']])}"
-    ] * bool(ranks)
+    # A real job's files name no hosts.
+    hosts = f" on {some([f'h{n}' for n in found['hosts']])}" if found["hosts"] else ""
+    blamed = [f"rank{'s' * (len(ranks) > 1)} {some(ranks)}{hosts}"] * bool(ranks)
     blamed += [some(links)] * bool(links)
     meaning = _VERDICTS.get(found["verdict"], "")
     yield f"Diagnosis: {'; '.join([found['verdict'], *blamed])}. {meaning}".strip()

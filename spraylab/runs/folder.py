@@ -31,7 +31,7 @@ from spraylab.runs.packet_log import tallies
 from spraylab.runs.packet_log.auto import AutoLog
 from spraylab.runs.pcap import write_captures
 from spraylab.runs.spool import Spool
-from spraylab.runs.tables import TABLES, write_table, write_tables
+from spraylab.runs.tables import COUNTER_TABLES, TABLES, write_table, write_tables
 from spraylab.scenario import stored
 from spraylab.scenario.faults.outage import Outage
 from spraylab.scenario.schema import Scenario
@@ -208,6 +208,11 @@ class Run:
         with reading(self.path):
             return self._scan(name).collect()
 
+    @property
+    def has_counters(self) -> bool:
+        """Whether it has the tables `nic_ports` and `paths`."""
+        return any((self.path / f"{name}.parquet").exists() for name in COUNTER_TABLES)
+
     def kept_packets(self) -> pl.LazyFrame:
         """`packets`, with no warning, for queries that allow for a partial log."""
         # An earlier release knew fewer kinds, and tables of two runs must still concatenate.
@@ -215,9 +220,14 @@ class Run:
         return self._checked_table("packets").cast({pl.Int32: pl.Int64}).with_columns(kinds)
 
     def _scan(self, name: str) -> pl.LazyFrame:
+        # A partial log had this table before NICs had counters.
+        if name == "paces" and self.packet_log == "partial" and not self.has_counters:
+            return self._checked_table(name)
         if name in tallies.COLUMNS and self.packet_log != "partial":
             raise SpraylabError(f"only a run with a partial packet log has the table {name!r}")
-        if name not in (*TABLES, *tallies.COLUMNS):
+        if name in COUNTER_TABLES and not self.has_counters:
+            raise SpraylabError(f"{self.path} is of an earlier release, which had no {name!r}")
+        if name not in (*TABLES, *COUNTER_TABLES, *tallies.COLUMNS):
             raise SpraylabError(f"no table {name!r}; {suggest(name, TABLES)}")
         if name != "packets":
             return self._checked_table(name)

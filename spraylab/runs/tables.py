@@ -11,7 +11,7 @@ import polars as pl
 
 from spraylab.base import records
 from spraylab.base.records import Event
-from spraylab.base.time import PS_PER_US
+from spraylab.base.time import PS_PER_US, microseconds
 from spraylab.fabric.topology import Topology, link_name
 from spraylab.formats.units import GBPS_PER_BYTE_US
 from spraylab.runs.packed import unpack
@@ -41,6 +41,8 @@ TABLES = (
     "reordering",
     "losses",
 )
+# What NICs count for diagnosis. Runs of format 1 lack them.
+COUNTER_TABLES = ("nic_ports", "paths")
 
 # How much of the spool is converted at once, so that a long run needs no more than a short one.
 _BATCH_BYTES = 1 << 23
@@ -96,6 +98,8 @@ def write_tables(
         "links": _links(chunks[ChunkKind.TOTALS], counters, topology),
         "reordering": _reordering(counters),
         "hosts": _hosts(counters),
+        "nic_ports": _nic_ports(counters),
+        "paths": _paths(counters),
     }
     for name, table in tables.items():
         write_table(folder / f"{name}.parquet", table)
@@ -260,6 +264,33 @@ def _links(chunks: Sequence[Chunk], hosts: _Counters, topology: Topology) -> pl.
             )
     both = [_table(chunks, _TOTAL_SCHEMA).drop("host"), pl.DataFrame(rows, schema=_TOTAL_SCHEMA)]
     return pl.concat(both).with_columns(pl.col("rebooted").fill_null(0) > 0).sort("port")
+
+
+def _nic_ports(hosts: _Counters) -> pl.DataFrame:
+    rows = [
+        (host, plane, size, microseconds(busy))
+        for host, counters in hosts.items()
+        for plane, (size, busy) in enumerate(
+            zip(counters["bytes_sent"], counters["busy_ps"], strict=True)
+        )
+    ]
+    schema = dict.fromkeys(("host", "plane", "bytes_sent"), pl.Int64) | {"busy_us": pl.Float64}
+    return pl.DataFrame(rows, schema=pl.Schema(schema), orient="row")
+
+
+def _paths(hosts: _Counters) -> pl.DataFrame:
+    names = ("destination", "ev", "answers", "marked", "least", "total", "waited")
+    values = list(chain.from_iterable(counters["paths"] for counters in hosts.values()))
+    columns = {name: values[at :: len(names)] for at, name in enumerate(names)}
+    sources = [h for h, own in hosts.items() for _ in range(len(own["paths"]) // len(names))]
+    table = pl.DataFrame({"source": sources} | columns, dict.fromkeys(("source", *names), pl.Int64))
+    return table.select(
+        "source",
+        *names[:4],
+        least_rtt_us=pl.col("least") / 1e3,
+        mean_rtt_us=pl.col("total") / pl.col("answers") / 1e3,
+        waited_us=pl.col("waited") / 1e3,
+    )
 
 
 def _reordering(hosts: _Counters) -> pl.DataFrame:

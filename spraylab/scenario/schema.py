@@ -35,6 +35,7 @@ from spraylab.scenario.fields import (
 )
 from spraylab.scenario.json_schema import AsWritten
 from spraylab.scenario.kind import WithOwnKeys
+from spraylab.scenario.noise import NoiseSpec
 from spraylab.scenario.overrides import listed
 from spraylab.scenario.topology import TopologySpec
 from spraylab.scenario.traffic.item import TrafficItem
@@ -243,6 +244,8 @@ class Scenario(Section):
     """What hosts add to each call: keys, the name of a bundled set such as `none`, or a file from
     `spraylab calibrate`. Without this key, NCCL and DeepEP pay the default costs, and other
     algorithms none."""
+    noise: NoiseSpec = NoiseSpec()
+    """Random delays in computing, and clocks that differ."""
     transport: Annotated[str, one_of(TRANSPORTS), Word] = "mrc"
     """The protocol that the NICs speak."""
     selector: Named | None = None

@@ -1,10 +1,15 @@
 """Rank faults, and what the analyser makes of them."""
 
+from itertools import islice
+from statistics import fmean
+
 import pytest
 import yaml
 
-from benchmarks.diagnosis import TRUTHS, try_case
+from benchmarks.diagnosis import try_case
+from benchmarks.diagnosis_cases import FAULTS
 from spraylab import api
+from spraylab.workload.noise import Noise
 
 FABRIC = {"planes": 2, "hosts": 6, "hosts_per_leaf": 2}
 ROUNDS = {"pattern": "all-reduce", "size": "300kB", "compute": "30us", "repeat": 3}
@@ -16,10 +21,13 @@ def found(run):
     return diagnosis["verdict"], diagnosis["ranks"], diagnosis["links"]
 
 
-@pytest.mark.parametrize("seed", [*range(len(TRUTHS)), 28])
-def test_each_class_on_a_random_workload(seed):
+@pytest.mark.parametrize("seed", range(3 * len(FAULTS)))
+def test_a_random_scenario_blames_no_innocent_with_its_fault_or_without(seed):
     trial = try_case(seed)
-    assert trial["right"], trial
+    assert not trial["false_alarm"], trial
+    assert not trial["ours"]["innocent"], trial
+    if trial["matters"] and trial["fault"] in ("rank-absent", "nic-stall", "rank-slow", "nic-slow"):
+        assert trial["ours"]["exact"], trial
 
 
 def test_the_analyser_needs_neither_the_faults_nor_the_switches_counters(simulate):
@@ -31,7 +39,7 @@ def test_the_analyser_needs_neither_the_faults_nor_the_switches_counters(simulat
     before = run.summary["diagnosis"]
     assert found(run) == ("mixed-slow", [4], ["p1l1-p1s0"])
     for path in run.path.glob("*.parquet"):
-        if path.stem not in ("probes", "packets", "events"):
+        if path.stem not in ("probes", "packets", "events", "flows", "nic_ports", "paths"):
             path.unlink()
     (run.path / "summary.json").unlink()
     scenario = yaml.safe_load((run.path / "scenario.yaml").read_text())
@@ -123,7 +131,7 @@ def test_a_hot_experts_incast_blames_nobody(simulate):
         ),
         (
             {"faults": [{"kind": "nic-slow", "target": "h1", "factor": 4}], "packet_log": False},
-            ("undetermined", [], []),
+            ("communication-slow", [1], []),
         ),
     ],
 )
@@ -203,3 +211,162 @@ def test_senders_clocked_by_a_long_incast_are_not_slow(simulate):
     incast = {"pattern": "incast", "size": "1MB"}
     run = simulate(topology={"hosts": 49}, traffic=incast, switch={"last_hop_ecn": True})
     assert found(run) == ("healthy", [], [])
+
+
+RAILS = {
+    "planes": 2,
+    "hosts": 8,
+    "hosts_per_leaf": 2,
+    "gpus_per_node": 2,
+    "cabling": "rail-aligned",
+}
+STAGES = {
+    "preset": "mixtral",
+    "layers": 6,
+    "layer_compute": "2ms",
+    "pipeline": 4,
+    "microbatches": 4,
+}
+LARGE = {"pattern": "all-reduce", "size": "2MB"}
+NOISE = {"jitter": "10%", "tail": 2, "clock_offset": "5ms"}
+
+
+def fault(kind, target, **keys):
+    return {"kind": kind, "target": target, **keys}
+
+
+def training(**keys):
+    return {"training": STAGES | keys, "scale": 2e-5, "compute_scale": 0.05}
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        (
+            {"topology": {"hosts": 2}, "traffic": {"pattern": "send", "size": "4kB", "repeat": 20}},
+            ("healthy", [], []),
+        ),
+        ({"traffic": training(data=1), "topology": {"hosts": 4}}, ("healthy", [], [])),
+        (
+            {"traffic": training(data=1), "faults": [fault("rank-slow", "h2", factor=6)]},
+            ("computation-slow", [2], []),
+        ),
+        (
+            {
+                "topology": RAILS,
+                "traffic": training(data=2),
+                "faults": [fault("rank-slow", "h3", factor=2)],
+            },
+            ("computation-slow", [3], []),
+        ),
+        (
+            {
+                "topology": RAILS,
+                "rail_forwarding": True,
+                "faults": [fault("nic-stall", "h2", at="60us")],
+            },
+            ("hardware", [2], []),
+        ),
+        (
+            {
+                "topology": FABRIC | {"planes": 4},
+                "traffic": ROUNDS | {"size": "6kB"},
+                "faults": [fault("nic-slow", "h1", factor=4)],
+            },
+            ("communication-slow", [1], []),
+        ),
+        (
+            {"traffic": LARGE, "faults": [fault("link-slow", "p1l1-p1s0", factor=8, at="50us")]},
+            ("communication-slow", [], ["p1l1-p1s0"]),
+        ),
+        (
+            {
+                "transport": "roce",
+                "forwarding": "ecmp",
+                "topology": FABRIC | {"planes": 1, "spines": 1},
+                "faults": [fault("link-slow", "p0l0-p0s0", factor=10)],
+            },
+            ("undetermined", [], []),
+        ),
+        (
+            {"faults": [fault("rank-absent", "h1"), fault("rank-mismatch", "h4")]},
+            ("inconsistent", [1, 4], []),
+        ),
+        (
+            {"topology": {"hosts": 2}, "faults": [fault("rank-mismatch", "h1")]},
+            ("inconsistent", [], []),
+        ),
+        (
+            {
+                "noise": NOISE,
+                "traffic": ROUNDS | {"repeat": 8},
+                "faults": [fault("rank-slow", host, factor=4) for host in ("h1", "h4")],
+            },
+            ("computation-slow", [1, 4], []),
+        ),
+        (
+            {"noise": NOISE, "faults": [fault("nic-stall", "h1", at="60us")]},
+            ("hardware", [1], []),
+        ),
+        (
+            {
+                "topology": {"hosts": 16, "hosts_per_leaf": 4},
+                "traffic": {"pattern": "incast", "size": "100kB"},
+                "switch": {"buffer": "4MB"},
+            },
+            ("healthy", [], []),
+        ),
+        (
+            {
+                "topology": FABRIC | {"planes": 1, "link_rates": {"h0-p0l0": "5Gbps"}},
+                "traffic": {"pattern": "all-to-all", "size": "600kB"},
+            },
+            ("healthy", [], []),
+        ),
+        (
+            {"traffic": [{"pattern": "send", "size": "10kB", "compute": "90us"}, ROUNDS]},
+            ("healthy", [], []),
+        ),
+    ],
+    ids=[
+        "one frame a round", "uneven stages", "a slow stage", "a slow pipeline rank",
+        "a stalled relay", "a slow NIC that uses few ports", "a slow uplink",
+        "a slow uplink under ECMP", "two causes", "a tie", "two slow in noise", "a stall in noise",
+        "a deep last hop", "a link known to be slow", "work that only some do",
+    ],
+)  # fmt: skip
+def test_it_names_what_the_evidence_shows_and_no_more(simulate, keys, expected):
+    assert found(simulate(**{"topology": FABRIC, "traffic": ROUNDS} | keys)) == expected
+
+
+def test_under_ecmp_a_dead_spine_is_placed_in_its_plane(simulate):
+    faults = [fault("switch-down", "p1s0")]
+    run = simulate(topology=FABRIC, traffic=ROUNDS, forwarding="ecmp", faults=faults)
+    assert found(run) == ("undetermined", [], [])
+    assert "through the spines of plane 1 were lost" in run.summary["diagnosis"]["evidence"][0]
+
+
+def test_jitter_has_its_mean_and_its_tail():
+    draws = list(islice(Noise(jitter=0.1, tail=3).stretches(1, 0), 200_000))
+    assert min(draws) >= 1
+    assert fmean(draws) == pytest.approx(1.1, abs=0.002)
+    assert fmean(own > 1.8 for own in draws) == pytest.approx(5**-3, rel=0.1)
+
+
+def test_jitter_delays_ranks_and_clocks_shift_only_the_probes(simulate):
+    quiet = simulate(topology=FABRIC, traffic=ROUNDS)
+    times, ended = quiet.table("probes")["entered_us"], quiet.summary["completion_us"]
+    shifted = simulate(topology=FABRIC, traffic=ROUNDS, noise={"clock_offset": "1ms"})
+    ahead = (shifted.table("probes")["entered_us"] - times).round(3)
+    assert (shifted.summary["completion_us"], ahead.n_unique()) == (ended, 6)
+    assert 100 < ahead.abs().max() <= 1000
+    gaps = simulate(topology=FABRIC, traffic=ROUNDS, noise=NOISE).table("probes")["gap_us"]
+    assert gaps.filter(gaps > 30).n_unique() == 18
+
+
+def test_a_nics_counters_hold_its_sending_time_and_its_paths_delays(simulate):
+    run = simulate(topology={"hosts": 2}, traffic={"pattern": "send", "size": "400kB"})
+    port, [path] = run.table("nic_ports").row(0, named=True), run.table("paths").rows(named=True)
+    assert port["busy_us"] == pytest.approx(port["bytes_sent"] / 12_500, rel=1e-4)
+    assert (path["source"], path["destination"], path["marked"]) == (0, 1, 0)
+    assert path["mean_rtt_us"] == pytest.approx(run.settings.nic.base_rtt, abs=0.3)

@@ -79,7 +79,6 @@ def test_figures_are_those_of_the_full_log(both, name):
     full, partial = both(CASES[name])
     assert figures(partial) == figures(full)
     assert_same_rows(tallies.routes(partial), tallies.routes(full))
-    assert_same_rows(tallies.paces(partial), tallies.paces(full))
     assert_frame_equal(partial.table("losses"), full.table("losses"))
     kept, everything = partial.kept_packets().collect(), full.table("packets")
     assert kept.height < everything.height

@@ -1,13 +1,10 @@
-"""Why a job stopped making progress. Each rule finds nothing unless its own evidence is there."""
-
-from collections import Counter
+"""Whether a run hung, and whether a NIC or the fabric did it."""
 
 import polars as pl
 
-from spraylab.analysis.columns import RANK
+from spraylab.analysis.columns import CONNECTION
 from spraylab.analysis.diagnosis.network import lossy_parts
-from spraylab.analysis.diagnosis.records import ROUND, Evidence, Finding, Records, ranks_on
-from spraylab.base.summary import Laggard
+from spraylab.analysis.diagnosis.records import Evidence, Finding, Records, ranks_on
 from spraylab.fabric.addresses import split_ev
 from spraylab.fabric.topology import hops, link_name
 from spraylab.runs.facts import StopCause
@@ -28,40 +25,8 @@ def has_hung(records: Records) -> bool:
     if not records.stop_cause:
         return False
     placed = records.routes.select(pl.max("placed_us")).item()
-    moved = max(records.probes.select(pl.max("progress_us")).item() or 0.0, placed or 0.0)
-    return (
-        is_final(records) or records.ended_us - moved > _QUIET_RTTS * records.settings.nic.base_rtt
-    )
-
-
-def inconsistent(records: Records) -> Finding:
-    """The ranks outside a round's majority. In a tie, the call that the job makes more wins."""
-    calls, finding = records.calls, Finding()
-    disputed = calls.filter(pl.col("signature").n_unique().over(ROUND) > 1).sort("entered_us")
-    overall = Counter(calls["signature"])
-    suspects: list[set[tuple[int, int]]] = []
-    for (_, counter), own in disputed.group_by(ROUND, maintain_order=True):
-        votes = Counter(own["signature"])
-        first, second, *_ = sorted(((n, overall[s], s) for s, n in votes.items()), reverse=True)
-        odd = own if first[:2] == second[:2] else own.filter(pl.col("signature") != first[2])
-        suspects.append(set(odd.select(RANK).iter_rows()))
-        tally = ", ".join(f"{n} called {signature}" for signature, n in votes.most_common())
-        finding.evidence.append(f"in collective {counter} of one group, {tally}")
-    if suspects:
-        finding.culprits = sorted(set.intersection(*suspects) or set.union(*suspects))
-    return finding
-
-
-def not_entered(records: Records) -> Finding:
-    """Ranks whose counter lags their group's, and that are not themselves stuck in a collective."""
-    probes = records.probes
-    reached = probes.group_by("communicator", *RANK).agg(counter=pl.len() - 1)
-    reached = reached.with_columns(lead=pl.max("counter").over("communicator"))
-    lagging = reached.filter(pl.col("counter") < pl.col("lead"))
-    lagging = lagging.join(records.open_calls, RANK, how="anti")
-    lagging = lagging.sort(*RANK, "communicator").unique(RANK, keep="first", maintain_order=True)
-    rows = lagging.select("rank", "counter", "lead").iter_rows()
-    return Finding([Laggard(*row) for row in rows], lagging.select(RANK).rows())
+    quiet = min([records.ended_us - (placed or 0.0), *records.probes["idle_us"].bottom_k(1)])
+    return is_final(records) or quiet > _QUIET_RTTS * records.settings.nic.base_rtt
 
 
 def lost_port(records: Records) -> Finding:
@@ -82,6 +47,9 @@ def lost_port(records: Records) -> Finding:
 
 def stalled(records: Records) -> Finding:
     """A NIC that logs nothing, though it has writes to make or its peers keep trying."""
+    # With every write acknowledged, the hardware has done all that it was asked.
+    if records.writing.is_empty():
+        return Finding()
     routes, patience = records.routes, _SILENT_RTTS * records.settings.nic.base_rtt
     logged = [
         routes.select(host="source", time="sent_us"),
@@ -90,16 +58,21 @@ def stalled(records: Records) -> Finding:
     heard = dict(pl.concat(logged).drop_nulls().group_by("host").max().iter_rows())
     tried = routes.group_by("destination").agg(pl.max("data_sent_us")).drop_nulls()
     ignoring = {h for h, t in tried.iter_rows() if t > heard.get(h, 0.0) + patience}
-    owing = records.calls.filter(pl.col("sends") < pl.col("sends_posted"))
     # A working NIC with a write outstanding would have timed out, and said so.
     timeouts = records.events.filter(kind="loss").group_by("host").agg(pl.max("time_us"))
     last_timeout = dict(timeouts.iter_rows())
     deadlocked = records.stop_cause is StopCause.DEADLOCK
+    # RoCE says nothing until its timer runs out, which may be for longer than the run went on.
+    longest = patience + 2 * records.settings.nic.timeout * (not records.is_mrc)
+    # One whose last frames were lost is waiting for an answer, and is not at fault.
+    lost = routes.filter(pl.col("sent_us") > pl.col("arrived_us").fill_null(-1.0))
+    unanswered = set(lost["source"])
     not_sending = {
         host
-        for host, since in owing.select("host", "progress_us").iter_rows()
-        if last_timeout.get(host, -1.0) < since
-        and (deadlocked or records.ended_us - heard.get(host, 0.0) > patience)
+        for host, since in records.writing.iter_rows()
+        if host not in unanswered
+        and last_timeout.get(host, -1.0) < since
+        and (deadlocked or records.ended_us - heard.get(host, 0.0) > longest)
     }
     if not heard and not not_sending:
         return Finding()
@@ -121,12 +94,22 @@ def stalled(records: Records) -> Finding:
 
 
 def _could_be_cut_off(records: Records, host: int, since: float) -> bool:
-    """Whether all that was sent to it since then may have met one fault between the leaves."""
+    """Whether all that was sent to it since then may have met one fault, at its leaf or beyond."""
+    topology = records.settings.topology
     sent = records.routes.filter(pl.col("sent_us") > since, destination=host)
     routes = sent.select("source", "ev").rows()
+    planes = {split_ev(ev)[0] for _, ev in routes}
+    if len(planes) != 1:
+        return False
+    [plane] = planes
+    later = since + _SILENT_RTTS * records.settings.nic.base_rtt
+    arrivals = records.routes.filter(pl.col("arrived_us") > later, pl.col("ev") // 2**16 == plane)
+    leaves = {topology.leaf_of(own, plane) for end in CONNECTION for own in arrivals[end].unique()}
+    if topology.leaf_of(host, plane) not in leaves:
+        return True
     if not records.knows_paths:
-        return len(routes) == 1 and records.settings.topology.path_links(routes[0][0], host) > 2
-    paths = (records.settings.topology.path(h, host, *split_ev(ev)) for h, ev in routes)
+        return all(topology.path_links(source, host) > 2 for source, _ in routes)
+    paths = (topology.path(source, host, *split_ev(ev)) for source, ev in routes)
     # In a graph, two leaves may be joined directly.
     middles = [{*map(str, path[2:-2]), *map(link_name, hops(path[1:-1]))} for path in paths]
     return bool(set.intersection(*middles))

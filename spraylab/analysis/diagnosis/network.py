@@ -15,6 +15,8 @@ _CONVINCING = 6.0
 _TIED = 1.0
 _MOST_CAUSES = 8
 _ROUTES_UNDER_ECMP = 6
+# Where switches choose paths, this and a plane stand for all that lies between its leaves.
+_UNSEEN = "the spines of plane "
 
 
 class _Route(NamedTuple):
@@ -48,7 +50,9 @@ def lossy_parts(records: Records) -> Finding:
                 finding.evidence.append(FrameLoss(all_lost, all_sent))
             break
         tied = sorted(part for part in gains if gains[part] > gains[best] - _TIED)
-        finding.links += _simplest(tied)
+        # Several suspects would mean naming an innocent one.
+        if len(named := _simplest(tied)) == 1 and not any(p.startswith(_UNSEEN) for p in tied):
+            finding.links += named
         others = all_lost - lost[best], all_sent - sent[best]
         finding.evidence.append(FrameLoss(lost[best], sent[best], tied[:_MOST_CAUSES], *others))
         routes = [route for route in routes if best not in route.parts]
@@ -58,8 +62,10 @@ def lossy_parts(records: Records) -> Finding:
 def _is_sure(records: Records, routes: list[_Route], part: str) -> bool:
     """If switches choose paths, a fault between leaves falls on some host's link by chance."""
     losing = [route for route in routes if route.lost]
-    return records.knows_paths or (
-        len(losing) >= _ROUTES_UNDER_ECMP and all(part in route.parts for route in losing)
+    return (
+        records.knows_paths
+        or part.startswith(_UNSEEN)
+        or (len(losing) >= _ROUTES_UNDER_ECMP and all(part in route.parts for route in losing))
     )
 
 
@@ -93,7 +99,8 @@ def _routes(records: Records) -> list[_Route]:
 def _parts_between(switches: Switches, knows_paths: bool) -> frozenset[str]:
     """A path's switches and the links between them; or its leaves, if the rest is unknown."""
     if not knows_paths:
-        return frozenset(map(str, (switches[0], switches[-1])))
+        unseen = [f"{_UNSEEN}{switches[0].plane}"] * (len(switches) > 1)
+        return frozenset([*map(str, (switches[0], switches[-1])), *unseen])
     links = (link_name(lower_first(hop)) for hop in hops(switches))
     return frozenset([*map(str, switches), *links])
 

@@ -1,7 +1,7 @@
 """Joins the ranks' separate records into the calls that they made together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import zip_longest
@@ -43,6 +43,14 @@ def match_calls(trace: Trace, ranks: int, steps: Collection[int] | None) -> Matc
     matcher.sort_into_series(matcher.choose_steps(steps))
     matcher.make_calls()
     return matcher.link(trace.timelines)
+
+
+def timed_calls(trace: Trace) -> Iterator[tuple[Call, Records, dict[int, float]]]:
+    """Each call, its ranks' records, and when those that have a clock entered it."""
+    matcher = _Matcher(trace.operations, trace.ranks or max(trace.operations) + 1)
+    matcher.sort_into_series(matcher.choose_steps(None))
+    matcher.make_calls()
+    return matcher.entry_times(trace.timelines)
 
 
 class _Matcher:
@@ -183,6 +191,7 @@ class _Matcher:
                 f"rank {min(stranger)} records a call of a group that it is not in "
                 f"(ranks {first_few(group)})"
             )
+        positions = self._in_common(group, positions)
         counts = [len(positions.get(rank, ())) for rank in group if rank in self._operations]
         if cut := max(counts) - min(counts):
             self._guesses[
@@ -202,6 +211,26 @@ class _Matcher:
                     f": {cause}; the files may be of different jobs or steps, or may not record "
                     "which group each call was on"
                 ) from None
+
+    def _in_common(
+        self, group: Sequence[int], positions: Mapping[int, list[int]]
+    ) -> Mapping[int, list[int]]:
+        """Where calls are numbered, those whose numbers all recorded members have."""
+        numbers = {
+            rank: [self._operations[rank][at].sequence for at in positions.get(rank, ())]
+            for rank in group
+            if rank in self._operations
+        }
+        sets = list(map(set, numbers.values()))
+        if any(None in own for own in sets):
+            return positions
+        common = set.intersection(*sets)
+        if cut := len(set.union(*sets) - common):
+            self._guesses["calls that only some of their ranks recorded are left out"] += cut
+        return {
+            rank: [at for at, number in zip(own, numbers[rank], strict=True) if number in common]
+            for rank, own in positions.items()
+        }
 
     def _make_sends(
         self, series: int, ends: Sequence[int], positions: Mapping[int, list[int]]
@@ -225,6 +254,14 @@ class _Matcher:
                     "the files may be of different jobs or steps"
                 )
             self._add(Call("send", ends, first.size, step=first.step), series, places)
+
+    def entry_times(
+        self, timelines: Mapping[int, Timeline]
+    ) -> Iterator[tuple[Call, Records, dict[int, float]]]:
+        clocks = Clocks(timelines, self._records, self._replayed_steps())
+        for call, records in zip(self._calls, self._records, strict=True):
+            starts = ((rank, own.start) for rank, own in records.items())
+            yield call, records, {r: clocks.elapsed(r, at) for r, at in starts if at is not None}
 
     def link(self, timelines: Mapping[int, Timeline]) -> Matched:
         steps = self._replayed_steps()

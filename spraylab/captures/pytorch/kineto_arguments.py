@@ -22,7 +22,7 @@ _ELEMENT_BYTES = {name: size for size, names in _TYPES.items() for name in names
 def read_record(event: Event, args: dict[str, Any], groups: Groups) -> None:
     """Fills in the sizes, splits, peer and group of a `record_param_comms` event."""
     if event.kind != "barrier":
-        width = _element_bytes(args.get("dtype"))
+        width = element_bytes(args.get("dtype"))
         event.size = _bytes(args.get("In msg nelems"), width, "`In msg nelems`")
         if "Out msg nelems" in args:
             event.output_size = _bytes(args["Out msg nelems"], width, "`Out msg nelems`")
@@ -65,8 +65,8 @@ def read_annotation(event: Event, args: dict[str, Any]) -> None:
         raise wrong(types, "`Input type`", "one type for each input")
     if not shapes or event.kind == "barrier":
         return
-    counts = [_elements(shape) for shape in shapes]
-    sizes = [count * _element_bytes(name) for count, name in zip(counts, types, strict=True)]
+    counts = [elements(shape) for shape in shapes]
+    sizes = [count * element_bytes(name) for count, name in zip(counts, types, strict=True)]
     event.elements, event.size = sum(counts), whole(sum(sizes), f"the size of {event.name}")
     if event.kind == "all_to_all" and len(sizes) > 1:
         event.send_rows = sizes
@@ -81,17 +81,18 @@ def read_operator(event: Event, args: dict[str, Any]) -> None:
     # Older traces leave the shapes in a list of tensors out.
     if at < min(len(shapes), len(types)) and shapes[at]:
         tensors = listed(shapes[at], "`Input Dims`") if types[at] == "TensorList" else [shapes[at]]
-        event.elements = sum(map(_elements, tensors))
+        event.elements = sum(map(elements, tensors))
     at = PEER_ARGUMENT.get(event.name, len(values))
     if at < len(values) and values[at] != "":
         event.position = whole(values[at], f"the rank in {event.name}", MAX_RANKS - 1)
     if event.name == SPLIT_OPERATOR and len(values) > 4 and shapes and types:
-        event.output_size = _bytes(_elements(shapes[0]), _element_bytes(types[0]), "an output")
+        event.output_size = _bytes(elements(shapes[0]), element_bytes(types[0]), "an output")
         event.receive_rows = numbers(values[3], "a list of splits")
         event.send_rows = numbers(values[4], "a list of splits")
 
 
-def _element_bytes(name: object) -> int:
+def element_bytes(name: object) -> int:
+    """For a type as PyTorch or C++ names it."""
     bare = text(name, "an element type").lower().replace("c10::", "")
     if bare.startswith(("float8", "float4")):
         return 1
@@ -100,11 +101,12 @@ def _element_bytes(name: object) -> int:
     return _ELEMENT_BYTES[bare]
 
 
-def _bytes(elements: object, width: int, what: str) -> int:
-    return whole(whole(elements, what) * width, f"{what}, in bytes,")
+def _bytes(count: object, width: int, what: str) -> int:
+    return whole(whole(count, what) * width, f"{what}, in bytes,")
 
 
-def _elements(shape: object) -> int:
+def elements(shape: object) -> int:
+    """How many a tensor of this shape has."""
     count = 1
     for length in listed(shape, "a tensor's shape"):
         count = whole(count * whole(length, "a tensor's length"), "a tensor's size")

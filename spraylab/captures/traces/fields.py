@@ -49,7 +49,8 @@ def microseconds(value: Any, what: str) -> float:
 
 def label(value: object, what: str) -> str:
     """A name that may be written as a number."""
-    return str(value) if type(value) is int else text(value, what)
+    number = _as_number(value) if type(value) is float else value
+    return str(number) if type(number) is int else text(value, what)
 
 
 def numbers(value: object, what: str) -> list[int] | None:

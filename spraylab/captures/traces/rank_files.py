@@ -64,7 +64,7 @@ def _without_other_processes(files: list[RankFile]) -> list[RankFile]:
     ranks = active[0].ranks or MAX_RANKS
     kept, others = [], []
     for file in files:
-        named = name_shape(file.source.path) in shapes and _rank_in_name(file) in range(ranks)
+        named = name_shape(file.source.path) in shapes and rank_in_name(file.source) in range(ranks)
         if file.operations or file.left_out or file.rank is not None or named:
             kept.append(file)
         else:
@@ -155,15 +155,16 @@ def _world_size(files: Sequence[RankFile]) -> int | None:
     return stated[0].ranks if stated else None
 
 
-def _rank_in_name(file: RankFile) -> int | None:
-    name = file.source.name
+def rank_in_name(source: Source) -> int | None:
+    """The number after "rank" or "worker", or else the last one."""
+    name = source.name
     numbers = _LABELLED_RANK.findall(name) or re.findall("[0-9]+", name)
     # Larger numbers are timestamps.
     return next((int(number) for number in reversed(numbers) if int(number) < MAX_RANKS), None)
 
 
 def _rank_by_name(file: RankFile, alone: bool) -> int:
-    rank = _rank_in_name(file)
+    rank = rank_in_name(file.source)
     if rank is not None and not (alone and rank >= (file.ranks or MAX_RANKS)):
         file.assumed.append("ranks are taken from the file names")
         return rank

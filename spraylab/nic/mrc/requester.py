@@ -228,6 +228,9 @@ class Requester:
         if sack.answers_probe:
             self._on_probe_answered(sack, path, now_us)
         else:
+            # A SACK with no news may echo an old timestamp.
+            if packets:
+                self._paths.count_rtt(path, rtt, sack.mark != mrc.MARK_NONE, now_us)
             self._tell_congestion(sack, units, rtt, now_us)
         report = self._report
         report.path, report.rtt, report.newest_delivered = path, rtt, board.newest_delivered

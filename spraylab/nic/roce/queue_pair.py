@@ -43,7 +43,7 @@ class QueuePair(DataSource):
         )
         assert nic.policies.congestion
         self._congestion: RateController = nic.policies.congestion.make(RateController, line)
-        self.requester = Requester(setup, nic, selector, self._congestion, on_done)
+        self.requester = Requester(setup, nic, self.paths, selector, self._congestion, on_done)
         self.responder = Responder(setup, nic, self.paths, self._selector)
         self.failure: Failure | None = None
         self._ready = False

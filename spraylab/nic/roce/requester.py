@@ -8,7 +8,7 @@ from spraylab.base.time import NEVER, microseconds, wire_time
 from spraylab.nic.config import PeerSetup
 from spraylab.nic.congestion import RateController
 from spraylab.nic.connection import Services
-from spraylab.nic.paths import Path
+from spraylab.nic.paths import Path, Paths
 from spraylab.nic.roce.pacing import checked_rate
 from spraylab.nic.selector import Selector
 from spraylab.nic.verbs import Message, Write
@@ -37,6 +37,7 @@ class Requester:
         self,
         setup: PeerSetup,
         nic: Services,
+        paths: Paths,
         selector: Selector,
         congestion: RateController,
         on_done: Callable[[int], None],
@@ -47,6 +48,7 @@ class Requester:
         self._log = nic.log
         self._peer: int = setup.peer
         self._remote_qp: int = setup.remote_qp
+        self._paths = paths
         self._selector = selector
         self._congestion = congestion
         self._line_rate: float = nic.ports[setup.routes[0].plane].rate
@@ -158,6 +160,8 @@ class Requester:
             size += sent.size
             self._selector.on_delivered(sent.path, now_us)
         rtt: float | None = None if sent.is_resend else microseconds(now - sent.time)
+        if rtt is not None:
+            self._paths.count_rtt(sent.path, rtt, False, now_us)
         self._selector.on_ack(sent.path, rtt, False, packets, now_us)
         self._congestion.on_packets_acked(size=size, rtt=rtt, now=now_us)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import polars as pl
 
 from spraylab.base.records import FRAME_RECORD, Event
-from spraylab.base.time import picoseconds
 from spraylab.experiment.defaults import Settings
 from spraylab.runs.packed import record_of, unpack
 from spraylab.runs.packet_log import tallies
@@ -87,8 +86,6 @@ def _rules(settings: Settings, faults: Sequence[Fault]) -> tallies.Rules:
         planes=settings.topology.planes,
         overhead=lambda source, destination: framing.overhead(links(source, destination)),
         edges=sorted(edges),
-        pace_window_ps=picoseconds(tallies.PACE_WINDOW_RTTS * nic.base_rtt),
-        slot_ps=picoseconds(nic.slot),
         least_bin=tallies.FRAMES_A_BIN * nic.slot,
         memory=memory if expects_loss else nic.base_rtt,
         patience=2 * nic.timeout,

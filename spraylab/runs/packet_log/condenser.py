@@ -11,9 +11,8 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 from operator import attrgetter
 
-from spraylab.base.records import DATA, DUPLICATE, PLACED, PORT_STATUS, PROBE, TRIMMED_LAST_HOP
-from spraylab.base.time import picoseconds
-from spraylab.runs.packet_log.rates import Pace, Timeline
+from spraylab.base.records import DATA, DUPLICATE, PLACED, PORT_STATUS, TRIMMED_LAST_HOP
+from spraylab.runs.packet_log.rates import Timeline
 from spraylab.runs.packet_log.routes import (
     Connection,
     PacketCopies,
@@ -30,7 +29,6 @@ class Condenser:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._slot_ps: int = rules.slot_ps
         self._row = PacketRow()
         self._now = 0.0
         # Each call's packets, with the time that it had reached.
@@ -39,9 +37,6 @@ class Condenser:
         self._marks: list[float] = []
         self._edges: list[float] = [0.0, *rules.edges, math.inf]
         self._table = RouteTable(rules.overhead)
-        self._paces: dict[int, list[Pace]] = {}
-        # When each host last logged an arrival.
-        self._heard: dict[int, float] = {}
         self._placements: list[tuple[float, ...]] = []
         self._timeline = Timeline(rules.planes, rules.least_bin)
 
@@ -77,46 +72,24 @@ class Condenser:
         """The rows of each table in `tallies.COLUMNS`, once it has finished."""
         for connection in self._table.connections.values():
             self._close_span(connection)
-        paces: list[tuple[float, ...]] = []
-        for host, ports in self._paces.items():
-            for plane in range(len(ports)):
-                pace: Pace = ports[plane]
-                pace.close_window()
-                for top, windows in pace.windows.items():
-                    paces.append((host, plane, top / 10, windows))
         return {
             "routes": list(map(attrgetter(*COLUMNS["routes"]), self._table.routes)),
-            "paces": paces,
             "placements": self._placements,
             "timeline": self._timeline.tally(),
         }
 
     def _read_sent(self, host: int, rows: bytearray, packets: list[Transmission]) -> None:
-        if host not in self._paces:
-            self._paces[host], self._heard[host] = [], -1.0
-            for _ in range(self._rules.planes):
-                self._paces[host].append(Pace(self._rules.pace_window_ps))
-        paces: list[Pace] = self._paces[host]
-        heard: float = self._heard[host]
         row = self._row
         for number in range(len(rows) // row.size):
             at = number * row.size
             if not row.is_sent(rows, at):
-                heard = row.time_of(rows, at)
                 continue
             row.read(rows, at)
             self._now = max(self._now, row.time_us)
             route = self._table.find(host, row.peer, row.ev)
             route.sent += 1
             route.sent_us = row.time_us
-            is_data: bool = row.kind == DATA
-            # Feedback leaves when it is due, and a NIC knows when it is holding its own rate down.
-            pace: Pace = paces[row.plane]
-            size: int = row.bytes if is_data and not row.congested else 0
-            now_ps = picoseconds(row.time_us)
-            waited = now_ps - picoseconds(heard)
-            pace.send(now_ps, size, waited == 0 or waited == self._slot_ps or row.kind == PROBE)
-            if is_data:
+            if row.kind == DATA:
                 route.data_sent += 1
                 route.data_sent_us = row.time_us
                 packet: Transmission = Transmission()
@@ -128,7 +101,6 @@ class Condenser:
                     self._await(packet)
             elif row.kind == PORT_STATUS:
                 self._keep(host, rows, at)
-        self._heard[host] = heard
 
     def _read_arrived(self, host: int, rows: bytearray) -> None:
         row = self._row

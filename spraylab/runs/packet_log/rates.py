@@ -1,49 +1,10 @@
-"""The condenser's totals over time: how fast each port sends, and what each plane delivers."""
+"""The condenser's totals over time of what each plane delivers."""
 
-from collections import Counter
 from typing import Final
 
 from spraylab.base.primitives.native import set_word, word
-from spraylab.runs.packet_log.tallies import LEAST_ALIKE, PACE_UNITS
 
 _BINS: Final = 1024
-
-
-class Pace:
-    """One NIC port's rows of `paces`. A frame's rate is its size over the time until the next."""
-
-    def __init__(self, window_ps: int) -> None:
-        # How many windows had each top rate.
-        self.windows: Counter[int] = Counter()
-        self._window_ps = window_ps
-        self._window_end = 0
-        self._top = self._alike = 0
-        self._sent_ps = self._size = 0
-
-    def send(self, now_ps: int, size: int, prompted: bool) -> None:
-        """`size` is 0 for a frame whose rate says nothing of the port's speed.
-
-        A frame is `prompted` if it waited for something other than the port.
-        """
-        gap = now_ps - self._sent_ps
-        if self._size and gap > 0:
-            if self._sent_ps >= self._window_end:
-                self.close_window()
-                self._window_end = (self._sent_ps // self._window_ps + 1) * self._window_ps
-            rate = (self._size * PACE_UNITS + (gap >> 1)) // gap
-            if rate > self._top:
-                self._top = rate
-                self._alike = 0
-            if rate == self._top and not prompted:
-                self._alike += 1
-        self._sent_ps = now_ps
-        self._size = size
-
-    def close_window(self) -> None:
-        """Count the current window, if enough of its frames left at its top rate."""
-        if self._alike >= LEAST_ALIKE:
-            self.windows[self._top] += 1
-        self._top = self._alike = 0
 
 
 class Timeline:

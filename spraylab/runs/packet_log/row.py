@@ -29,10 +29,6 @@ class PacketRow:
         """Whether the row at this byte is of a frame that was sent, without reading the rest."""
         return load_little(rows, at + 8, 1) == SENT
 
-    def time_of(self, rows: bytearray, at: int) -> float:
-        """The time of the row at this byte, without reading the rest."""
-        return load_double(rows, at)
-
     def identity(self) -> int:
         """What tells a data packet's transmission from the others on its route."""
         return self.timestamp << 32 | self.psn

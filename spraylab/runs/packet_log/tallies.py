@@ -14,19 +14,12 @@ COLUMNS: Final = {
         **dict.fromkeys(("data_sent", "data_arrived", "trimmed_last_hop"), "q"),
         **dict.fromkeys(("sent_us", "arrived_us", "data_sent_us", "placed_us"), "d"),
     },
-    # In how many windows a port's fastest data frames left at each rate, evenly spaced.
-    "paces": {"host": "q", "plane": "q", "gbps": "d", "windows": "q"},
     # Each connection's payload, from `time_us` until a fault next began or ended.
     "placements": {"source": "q", "destination": "q", "time_us": "d", "payload": "q"},
     # Each plane's payload, in equal bins of time.
     "timeline": {"plane": "q", "start_us": "d", "end_us": "d", "payload": "q"},
 }
 
-PACE_WINDOW_RTTS: Final = 4
-# With fewer frames at its top rate in a window, a port may never have had two to send in a row.
-LEAST_ALIKE: Final = 3
-# Bytes a picosecond, in the tenths of a Gb/s to which a pace is rounded.
-PACE_UNITS: Final = 80_000
 # A bin of fewer frames would show only where their edges fell.
 FRAMES_A_BIN: Final = 12
 
@@ -39,8 +32,6 @@ class Rules(NamedTuple):
     overhead: Callable[[int, int], int]
     # The instants at which a fault begins or ends, in order.
     edges: Sequence[float]
-    pace_window_ps: int
-    slot_ps: int
     least_bin: float
     # How long a placed packet is remembered, in case it is sent again.
     memory: float
