@@ -4,8 +4,8 @@ Run it after changing a key, a docstring or a registration that `spraylab/scenar
 """
 
 import json
-from copy import deepcopy
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
