@@ -93,7 +93,8 @@ MECHANISMS = {
         lambda run: run.table("packets").filter(kind="control").height,
     ),
     "csig": (
-        {"congestion": "csig"},
+        # With three senders, 2% more link delay moves even a simulation's end by a third.
+        {"congestion": "csig", "traffic": INCAST | {"senders": 2}},
         lambda run: run.table("packets").filter(event="trimmed_last_hop").height,
     ),
     "shorter-queue": (
@@ -136,8 +137,7 @@ def test_a_mechanism_works_as_in_simulation(name, switch, simulate, tmp_path):
     run = trusted_run(simulation.scenario, tmp_path, switch)
     assert_intact(run.summary)
     assert 0 < figure(run) == pytest.approx(figure(simulation), rel=0.3)
-    # In simulation too, 2% more link delay moves the end of this incast under csig by a third.
-    assert_agrees(run, simulation, 0.35 if name == "csig" else 0.1)
+    assert_agrees(run, simulation, 0.1)
 
 
 def test_every_byte_is_checked_even_if_the_scenario_wants_no_payload(simulate, tmp_path):
