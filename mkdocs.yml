@@ -34,6 +34,8 @@ nav:
       - how-to/topologies.md
       - how-to/faults.md
       - how-to/captures.md
+      - how-to/applications.md
+      - how-to/launch.md
       - how-to/calibrate.md
       - how-to/roce.md
       - how-to/reports.md
@@ -47,6 +49,7 @@ nav:
       - reference/scenarios.md
       - reference/scenario-keys.md
       - reference/workloads.md
+      - reference/live.md
       - reference/libraries.md
       - reference/captures.md
       - reference/baselines.md

@@ -27,18 +27,20 @@ from spraylab.base.errors import SpraylabError
 from spraylab.base.run_files import DEFAULT_PARENT, MANIFEST
 from spraylab.engines.emulate.bmv2 import SwitchChoice
 from spraylab.engines.interrupts import catch_interrupts
+from spraylab.engines.output import with_output
 from spraylab.engines.progress import OnProgress, Progress, ignore_progress
 from spraylab.engines.running import Engine, run_experiment, simulator
 from spraylab.experiment.cost import estimate, long_wait
 from spraylab.experiment.experiment import Experiment
 from spraylab.experiment.inspection import inspect_capture
-from spraylab.experiment.loading import load_experiment, load_scenario
+from spraylab.experiment.loading import load_experiment, load_launch, load_scenario
 from spraylab.fabric.design import Design, describe
 from spraylab.report.html.run import write_run
 from spraylab.runs.damage import reading
 from spraylab.runs.folder import REPORT, Run
 from spraylab.scenario.reading import read_topology
 from spraylab.scenario.schema import Scenario
+from spraylab.scenario.traffic.live import Launch
 from spraylab.studies.calibration.study import Calibration, calibrate
 from spraylab.studies.fleet.study import FleetStudy, study_fleet
 from spraylab.studies.sweep.folder import Sweep
@@ -47,8 +49,8 @@ from spraylab.studies.sweep.grid import Grid, load_sweep
 __all__ = [
     "Calibration", "Design", "FleetStudy", "Grid", "Progress", "Run", "RunInterrupted", "Scenario",
     "SpraylabError", "Sweep", "SweepInterrupted", "calibrate", "describe_topology", "diagnose",
-    "emulate", "inspect_capture", "load_scenario", "load_sweep", "open_run", "open_sweep",
-    "simulate", "study_fleet", "sweep", "sweep_ratios", "write_report",
+    "emulate", "inspect_capture", "load_launch", "load_scenario", "load_sweep", "open_run",
+    "open_sweep", "simulate", "study_fleet", "sweep", "sweep_ratios", "write_report",
 ]  # fmt: skip
 
 # The commands pass the experiment that loading has already resolved.
@@ -97,7 +99,9 @@ def simulate(
     seconds = estimate(experiment.job.workloads, experiment.settings).simulate_s
     if not experiment.scenario.time_limit and (note := long_wait("This may take", seconds)):
         on_progress(Progress("starting", note=note))
-    return _run(experiment, out, "simulate", simulator(experiment, on_progress), report)
+    return _run(
+        experiment, out, "simulate", simulator(experiment, on_progress), report, on_progress
+    )
 
 
 def emulate(
@@ -128,7 +132,7 @@ def emulate(
 
     experiment = _experiment(scenario, on_progress)
     launcher = Launcher(experiment, switch, dilation, on_progress)
-    return _run(experiment, out, launcher.facts.engine, launcher.run, report)
+    return _run(experiment, out, launcher.facts.engine, launcher.run, report, on_progress)
 
 
 def sweep(
@@ -277,8 +281,15 @@ def _experiment(given: _Runnable, on_progress: OnProgress) -> Experiment:
 
 
 def _run(
-    experiment: Experiment, out: str | Path | None, label: str, engine: Engine, report: bool
+    experiment: Experiment,
+    out: str | Path | None,
+    label: str,
+    engine: Engine,
+    report: bool,
+    on_progress: OnProgress,
 ) -> Run:
+    if any(isinstance(item, Launch) for item in experiment.scenario.traffic):
+        engine = with_output(engine, on_progress)
     with catch_interrupts() as interrupted:
         folder = None if out is None else Path(out)
         run = run_experiment(experiment, folder, label, engine, interrupted)

@@ -7,6 +7,7 @@ file:
 - `congestion: FILE.py`, with a `WindowController` for MRC or a `RateController` for RoCE, decides
   how fast to send. For MRC the file may also have a `Receiver`.
 - `controller: FILE.py`, with a `ControllerApp`, fills the switches' tables.
+- `traffic: {app: FILE.py}`, with an `Application`, decides what each rank sends.
 
 Further arguments of its `__init__` become scenario keys. Annotate one as `Microseconds`, `Bytes` or
 `BitsPerSecond` to have it written with a unit. With this file as `sticky.py`, a scenario can say
@@ -25,6 +26,9 @@ Further arguments of its `__init__` become scenario keys. Annotate one as `Micro
 
 The files in `plugins/` and `controller/` are longer examples.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from spraylab.base.entries import (
     CloneSession,
@@ -45,6 +49,7 @@ from spraylab.control.routes import Routes, changes
 from spraylab.control.segments import srv6_entries
 from spraylab.fabric.addresses import sid_prefix
 from spraylab.fabric.topology import Link, Node, Role, link_to, lower_first
+from spraylab.host.live.application import Application
 from spraylab.nic.borrowed_nscc import Nscc
 from spraylab.nic.congestion import Line, RateController, WindowController
 from spraylab.nic.flight import Flight, SentProbe
@@ -55,11 +60,23 @@ from spraylab.nic.receiver import Downlink, Receiver, Sender
 from spraylab.nic.selector import Selector
 from spraylab.wire.tag import Tag
 
+if TYPE_CHECKING:
+    from spraylab.host.live.rank_api import LiveRank, Message
+else:
+
+    def __getattr__(name: str) -> object:
+        """These two need asyncio, which is slow to load."""
+        if name not in ("LiveRank", "Message"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("spraylab.host.live.rank_api"), name)
+
+
 __all__ = [
-    "BitsPerSecond", "Bytes", "CloneSession", "ControllerApp", "Digest", "Downlink", "Entry",
-    "Fabric", "Flight", "Line", "Link", "LossDetector", "MeterEntry", "MeterRates", "Microseconds",
-    "MulticastGroup", "Node", "Nscc", "Path", "Paths", "Prefix", "QueuePolicy", "RateController",
-    "Receiver", "Role", "Routes", "SackReport", "Selector", "Sender", "SentProbe", "TableEntry",
-    "Tag", "Ternary", "Transmission", "Update", "WindowController", "changes", "link_to",
-    "lower_first", "queue_entries", "sid_prefix", "srv6_entries",
+    "Application", "BitsPerSecond", "Bytes", "CloneSession", "ControllerApp", "Digest", "Downlink",
+    "Entry", "Fabric", "Flight", "Line", "Link", "LiveRank", "LossDetector", "Message",
+    "MeterEntry", "MeterRates", "Microseconds", "MulticastGroup", "Node", "Nscc", "Path", "Paths",
+    "Prefix", "QueuePolicy", "RateController", "Receiver", "Role", "Routes", "SackReport",
+    "Selector", "Sender", "SentProbe", "TableEntry", "Tag", "Ternary", "Transmission", "Update",
+    "WindowController", "changes", "link_to", "lower_first", "queue_entries", "sid_prefix",
+    "srv6_entries",
 ]  # fmt: skip

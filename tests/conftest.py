@@ -2,6 +2,7 @@ import itertools
 import os
 import shutil
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,10 @@ def pytest_runtest_setup(item):
         pytest.skip("there is no C compiler")
     if item.get_closest_marker("p4c") and not shutil.which(COMPILER):
         pytest.skip(f"{COMPILER} is not on PATH")
+    # CI installs PyTorch, so there its absence is a failure.
+    is_optional = not os.environ.get("SPRAYLAB_REQUIRE_RECORDERS")
+    if item.get_closest_marker("torch") and is_optional and not find_spec("torch"):
+        pytest.skip("needs the launch extra")
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ EVERY_PAGE = [*PAGES, ROOT / "traffic" / "README.md", *sorted(ROOT.glob("labs/**
 # These need another machine, a display, a tool or minutes, or have a test of their own.
 NOT_RUN = re.compile(
     r"^(make|pip|dask|wireshark|p4c|\.)|--scheduler|mine\.json|tests/|^spraylab emulate"
+    r"|-- train\.py +#"
 )
 # The labs' starters fail, and the hang does not finish.
 EXITS_WITH_1 = re.compile("lab check|hung-rank|kind: switch-down, target: p0s0, at: 20us")
@@ -96,7 +97,11 @@ def unfounded_figures(page, printed):
     return set(FIGURE.findall(prose)) - set(re.findall(r"\d[\d,.]*\d|\d", " ".join(printed)))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.torch] * (page.name == "launch.md")) for page in PAGES],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_a_page(page, tmp_path):
     text = page.read_text(encoding="utf-8")
     shutil.copytree(ROOT / "traffic" / "ddp-8-ranks", tmp_path / "traces")

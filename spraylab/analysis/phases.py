@@ -11,6 +11,8 @@ from spraylab.experiment.defaults import Settings
 from spraylab.runs.folder import Run
 from spraylab.workload.collectives import bus_factor
 
+_ONLY_FACTS = ("members", "has_costs", "is_live")
+
 
 def phase_reports(run: Run) -> list[PhaseReport]:
     """One for each phase that was planned. One that no rank entered has no times."""
@@ -22,7 +24,7 @@ def phase_reports(run: Run) -> list[PhaseReport]:
     reports = []
     for index, phase in enumerate(run.facts["phases"]):
         own = by_phase.get((index,), flows.clear())
-        facts = {key: value for key, value in phase.items() if key not in ("members", "has_costs")}
+        facts = {key: value for key, value in phase.items() if key not in _ONLY_FACTS}
         report = PhaseReport(**facts, flow_completion_us=completion_times(own))
         reports.append(report)
         if (members := ranks.get((index,))) is None:
@@ -32,9 +34,14 @@ def phase_reports(run: Run) -> list[PhaseReport]:
         entered = min(members["start_us"])
         is_from_entry = phase.get("has_costs") or report.recorded_us is not None
         report.start_us = entered if is_from_entry else min(posted or [entered])
-        if members["end_us"].count() == phase["members"]:
-            report.replayed_us = max(members["end_us"]) - entered
-            _add_end(report, max(members["end_us"]), own, run.settings)
+        ends = [members["end_us"]]
+        if phase.get("is_live") and not report.operation:
+            # A rank may leave a phase that it has marked while its sends still travel.
+            ends += [own["acknowledged_us"]]
+            ends += [copies[index,]["delivered_us"]] if (index,) in copies else []
+        if len(members) == phase["members"] and not (last := pl.concat(ends)).null_count():
+            report.replayed_us = max(last) - entered
+            _add_end(report, max(last), own, run.settings)
         if index in hottest:
             report.hot_port, report.peak_queue = hottest[index]
             trunk = topology.trunk(topology.port_link(report.hot_port))

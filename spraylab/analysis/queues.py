@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 import polars as pl
 
@@ -11,6 +12,9 @@ from spraylab.runs.folder import Run
 
 # The weighted sum of some `queue_samples`.
 TOTAL = (pl.col("queue_bytes") * pl.col("weight")).sum().alias("total")
+_USES = pl.Schema({"trunk": pl.Int64, "phase": pl.Int64, "until": pl.Float64})
+# The numbers of the trunks between two hosts.
+_TrunksOf = Callable[[int, int], list[int]]
 
 
 def widest_interval(run: Run) -> float:
@@ -40,29 +44,18 @@ def queue_samples(run: Run) -> pl.DataFrame:
 def queues_by_phase(run: Run) -> pl.DataFrame:
     """For each `phase` and `port`: the weighted `total` of its samples, their `weight` and `peak`.
 
-    Ranks change phase at different times. A queue belongs to the oldest phase using it.
+    Ranks change phase at different times, so a queue is given to one of those that use it.
     """
     topology = run.settings.topology
     numbers: dict[Trunk, int] = {}
-    last_use: dict[tuple[int, int], float] = defaultdict(float)
-    ends = (
-        run.scan("flows")
-        .group_by("phase", "source", "destination")
-        .agg(pl.col("delivered_us").fill_null(math.inf).max())
-    )
-    for phase, source, destination, delivered in ends.collect().iter_rows():
-        for trunk in topology.trunks_touched(source, destination):
-            key = numbers.setdefault(trunk, len(numbers)), phase
-            last_use[key] = max(last_use[key], delivered)
-    uses = pl.DataFrame(
-        [(*key, until) for key, until in sorted(last_use.items())],
-        schema={"trunk": pl.Int64, "phase": pl.Int64, "until": pl.Float64},
-        orient="row",
-    )
-    # A phase that ends under the cover of an older one never owns the queue.
-    uses = uses.filter(
-        pl.col("until") > pl.col("until").cum_max().shift(fill_value=-1).over("trunk")
-    )
+
+    @cache
+    def trunks_of(source: int, destination: int) -> list[int]:
+        touched = topology.trunks_touched(source, destination)
+        return [numbers.setdefault(trunk, len(numbers)) for trunk in touched]
+
+    is_live = any(item.get("is_live") for item in run.facts["traffic"])
+    uses = (_busiest_phases if is_live else _oldest_phases)(run, trunks_of)
     queued = queue_samples(run)
     ports = queued["port"].unique()
     trunks = [numbers.get(topology.trunk(topology.port_link(port))) for port in ports]
@@ -80,6 +73,51 @@ def queues_by_phase(run: Run) -> pl.DataFrame:
         .drop_nulls("phase")
         .group_by("phase", "port")
         .agg(pl.sum("weight"), TOTAL, peak=pl.max("queue_bytes"))
+    )
+
+
+def _oldest_phases(run: Run, trunks_of: _TrunksOf) -> pl.DataFrame:
+    """Which `phase` owns each `trunk`, `until` when: the oldest with a message yet to cross."""
+    last_use: dict[tuple[int, int], float] = defaultdict(float)
+    ends = (
+        run.scan("flows")
+        .group_by("phase", "source", "destination")
+        .agg(pl.col("delivered_us").fill_null(math.inf).max())
+    )
+    for phase, source, destination, delivered in ends.collect().iter_rows():
+        for trunk in trunks_of(source, destination):
+            last_use[trunk, phase] = max(last_use[trunk, phase], delivered)
+    rows = [(*key, until) for key, until in sorted(last_use.items())]
+    # A phase that ends under the cover of an older one never owns the queue.
+    return pl.DataFrame(rows, _USES, orient="row").filter(
+        pl.col("until") > pl.col("until").cum_max().shift(fill_value=-1).over("trunk")
+    )
+
+
+def _busiest_phases(run: Run, trunks_of: _TrunksOf) -> pl.DataFrame:
+    """The same for live phases, which have no order: the one with the most bytes under way."""
+    flows = run.table("flows").filter(pl.col("bytes") > 0)
+    ends = "phase", "source", "destination"
+    changes = pl.concat(
+        [
+            flows.select(*ends, "bytes", time="posted_us"),
+            flows.select(*ends, -pl.col("bytes"), time=pl.col("delivered_us").fill_null(math.inf)),
+        ]
+    )
+    loads: dict[int, dict[int, int]] = defaultdict(dict)
+    owners: dict[int, int | None] = {}
+    rows = []
+    for phase, *pair, size, time in changes.sort("time", maintain_order=True).iter_rows():
+        for trunk in trunks_of(*pair):
+            own = loads[trunk]
+            own[phase] = own.get(phase, 0) + size
+            if not own[phase]:
+                del own[phase]
+            if (owner := max(own, key=own.__getitem__, default=None)) != owners.get(trunk):
+                rows.append((trunk, owners.get(trunk), time))
+                owners[trunk] = owner
+    return pl.DataFrame(rows, _USES, orient="row").unique(
+        ["trunk", "until"], keep="first", maintain_order=True
     )
 
 

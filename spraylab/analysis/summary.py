@@ -17,6 +17,7 @@ from spraylab.analysis.losses import lost_packets
 from spraylab.analysis.phases import completion_times, phase_reports
 from spraylab.analysis.queues import widest_interval
 from spraylab.analysis.statistics import spread_of_counts
+from spraylab.analysis.values import value_reports
 from spraylab.analysis.warnings import run_warnings
 from spraylab.base.summary import Bytes, JobReport, Packets, Pauses, Summary, TrafficReport
 from spraylab.fabric.topology import host_name
@@ -86,15 +87,16 @@ def analyse(run: Run) -> tuple[dict[str, Any], pl.DataFrame]:
         traffic=_traffic(run, jobs),
         jobs=jobs,
         phases=phases,
+        values=value_reports(run),
         crossovers=crossovers(phases),
         dispatch=dispatch_report(run),
         diagnosis=diagnose(run),
         expectations=[],
     )
     # Checked as it will be written, so that the file never contradicts its own verdicts.
-    summary.expectations = expectations.evaluate(run.scenario.expect, _rounded(asdict(summary)))
+    summary.expectations = expectations.evaluate(run.scenario.expect, _as_written(summary))
     summary.warnings += run_warnings(run, summary, losses)
-    return _rounded(asdict(summary)), losses.drop("repaired")
+    return _as_written(summary), losses.drop("repaired")
 
 
 def _traffic(run: Run, jobs: list[JobReport]) -> list[TrafficReport]:
@@ -133,6 +135,12 @@ def _unfinished(run: Run) -> list[str]:
     flows = run.scan("flows").filter(pl.col("acknowledged_us").is_null()).collect()
     pairs = flows.select(CONNECTION).unique().sort(CONNECTION)
     return [f"{host_name(source)}>{host_name(peer)}" for source, peer in pairs.iter_rows()]
+
+
+def _as_written(summary: Summary) -> dict[str, Any]:
+    """An application's values may be of any size, so they keep their digits."""
+    plain = asdict(summary)
+    return {key: item if key == "values" else _rounded(item) for key, item in plain.items()}
 
 
 def _rounded(value: Any) -> Any:

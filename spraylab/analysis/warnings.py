@@ -11,11 +11,13 @@ from spraylab.experiment.defaults import fill
 from spraylab.experiment.idle_keys import idle_keys
 from spraylab.experiment.outages import LinkRates
 from spraylab.fabric.names import find_host
+from spraylab.formats.source import first_few
 from spraylab.runs.facts import RATE_TOLERANCE
 from spraylab.runs.folder import Run
 from spraylab.scenario.expectations import unchecked
 from spraylab.scenario.faults.fault import Fault
 from spraylab.scenario.faults.hosts import RankSlow
+from spraylab.scenario.traffic.live import App, Launch
 
 _WASTED_SLOTS = 0.03
 _PFC_LIMITS = {
@@ -33,6 +35,8 @@ def run_warnings(run: Run, summary: Summary, losses: pl.DataFrame) -> list[str]:
         found += [
             f"the job {job.name} failed: {job.failure}" for job in summary.jobs if job.failure
         ]
+    if not summary.stopped:
+        found += _about_live_traffic(run, summary)
     if summary.engine != "simulate" and run.scenario.payload is False:
         found.append("payload had no effect: it needs simulate")
     for key in unchecked(run.scenario.expect, asdict(summary)):
@@ -46,13 +50,27 @@ def run_warnings(run: Run, summary: Summary, losses: pl.DataFrame) -> list[str]:
     return found
 
 
+def _about_live_traffic(run: Run, summary: Summary) -> Iterator[str]:
+    called = {phase.job for phase in summary.phases if phase.operation}
+    for spec, item in zip(run.scenario.traffic, summary.traffic, strict=True):
+        if isinstance(spec, Launch) and item.job not in called:
+            yield f"{item.name} made no torch.distributed call, so it sent nothing"
+    for index, phase in enumerate(summary.phases):
+        if phase.end_us is None and phase.operation:
+            ranks = run.table("collectives").filter(phase=index)["rank"].sort().to_list()
+            yield f"of its {phase.ranks} ranks, only {first_few(ranks)} ever called {phase.name}"
+            return
+
+
 def _about_faults(run: Run, summary: Summary, losses: pl.DataFrame) -> Iterator[str]:
     logged = run.packet_log != "off"
     for fault in summary.faults:
         if not has_begun(run, fault.at_us):
             yield f"{fault.kind} {fault.target} never happened: the run had ended"
         elif not Fault.KINDS[fault.kind].IN_FABRIC:
-            yield from _about_rank_fault(run, fault, summary.completed)
+            # An application need make no call that a probe would see.
+            if not any(isinstance(item, App) for item in run.scenario.traffic):
+                yield from _about_rank_fault(run, fault, summary.completed)
         elif logged and fault.goodput_gbps == Goodput() and not fault.packets_lost:
             yield f"{fault.kind} {fault.target} tested nothing: no data was sent across it"
     if not logged:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from spraylab.base.primitives.native import grow, set_word, store_double, store_little, word
-from spraylab.base.records import FRAME_RECORD, Event, ProbeRecord, captured
+from spraylab.base.records import FRAME_RECORD, Event, LivePhase, ProbeRecord, captured
 from spraylab.base.time import microseconds
 
 _TOTALS = (
@@ -108,6 +108,7 @@ class HostLog:
         self.frames = bytearray()
         self.events: list[Event] = []
         self.probes: list[ProbeRecord] = []
+        self.live_phases: list[LivePhase] = []
         self.counters = HostCounters(ports)
         self._row_bytes: int = FRAME_RECORD.size
 

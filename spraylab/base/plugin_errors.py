@@ -79,10 +79,14 @@ def blaming_plugins(paths: Collection[str], who: str = "the plug-in") -> Iterato
     except PluginError:
         raise
     except (Exception, SystemExit) as error:
-        message = _raised_inside(paths, error, who) or _refused_call(paths, error)
-        if not message:
+        if not (message := blamed(paths, error, who)):
             raise
         raise PluginError(message) from error
+
+
+def blamed(paths: Collection[str], error: BaseException, who: str) -> str | None:
+    """The message about an exception, if one of these files caused it."""
+    return _raised_inside(paths, error, who) or _refused_call(paths, error)
 
 
 def _raised_inside(paths: Collection[str], error: BaseException, who: str) -> str | None:

@@ -85,6 +85,30 @@ class Event(NamedTuple):
     queue_pair: int | None = None  # where MRC has several to the peer
 
 
+# A host numbers its live phases from here. The run's tables have one number for each instead.
+FIRST_LIVE_PHASE: Final = 1 << 28
+
+
+class LivePhase(NamedTuple):
+    """A phase that a live rank has begun. Ranks that give one `key` in one `parent` share it."""
+
+    phase: int
+    # The planned phase that stands for the whole program.
+    parent: int
+    key: str
+    name: str
+    entered_us: float
+    # Only a call has these, as `PhaseFacts` does.
+    operation: str | None = None
+    algorithm: str | None = None
+    ranks: int | None = None
+    size: int | None = None
+    steps: int | None = None
+    nccl_algorithm: str | None = None
+    protocol: str | None = None
+    channels: int | None = None
+
+
 @dataclass(slots=True)
 class ProbeRecord:
     """One rank's own view of one collective. Counts are of messages to and from other hosts."""

@@ -215,6 +215,15 @@ class TrafficReport:
     exposed_us: float | None = None
     rounds_a_token: float | None = None
     token_us: float | None = None
+    is_live: bool = False
+
+
+@dataclass
+class ValueReport(Spread):
+    """Of all that applications logged under one name."""
+
+    mean: float | None = None
+    last: float | None = None
 
 
 @dataclass
@@ -308,6 +317,7 @@ class Summary:
     traffic: list[TrafficReport]
     jobs: list[JobReport]
     phases: list[PhaseReport]
+    values: dict[str, ValueReport]
     crossovers: list[Crossover]
     dispatch: DispatchReport | None
     diagnosis: Diagnosis

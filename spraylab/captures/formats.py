@@ -45,6 +45,7 @@ class Format(NamedTuple):
 # A file is tried against them in this order, so those with the surest marks come first.
 FORMATS = {
     "roce-pcap": Format("flows.pcap", in_parts=True),
+    "spraylab-calls": Format("launched", in_parts=True),
     "spraylab-moe-routing": Format("moe.routing"),
     "pytorch-profiler": Format("pytorch.kineto", in_parts=True),
     "flight-recorder": Format("pytorch.flight_recorder", in_parts=True),

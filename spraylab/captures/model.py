@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
 from spraylab.workload.work import UNTUNED, Kind, PhaseEntry, Transfer, Tuning
 
 MAX_RANKS = 2**17
@@ -129,6 +130,9 @@ class Trace(Capture):
     timelines: Mapping[int, Timeline] = field(default_factory=dict, repr=False)
     # Whether NCCL or RCCL carried out the calls, or is meant to.
     by_nccl: bool = False
+    # Otherwise, how they were carried out.
+    algorithm: Algorithm = "ring"
+    chunk: int = DEFAULT_CHUNK
     # Whether calls are timed on the GPU, so that launching them is part of the gaps between them.
     timed_by_kernels: bool = False
     # Whether each call was measured alone, with all ranks starting together.

@@ -29,6 +29,7 @@ _Stamped = tuple[tuple[Path, int, int], ...]
 
 def capture_files(path: Path) -> list[Path]:
     """The file itself, or a folder's visible files, with numbers in their names in order."""
+    path = _capture_in(path)
     with (
         reported_as(f"{path}: cannot read it: ", OSError, ValueError),
         reported_as(f"{path}: no such file or folder", FileNotFoundError),
@@ -40,6 +41,12 @@ def capture_files(path: Path) -> list[Path]:
             return [path]
         files = [file for file in path.iterdir() if file.is_file() and file.name[0] != "."]
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(32), file.name))
+
+
+def _capture_in(path: Path) -> Path:
+    """The run folder of a launch stands for the calls that it recorded."""
+    calls = path / run_files.CALLS
+    return calls if os.path.isfile(path / run_files.FACTS) and calls.is_dir() else path  # noqa: PTH113
 
 
 def is_capture(path: Path) -> bool:
@@ -54,11 +61,13 @@ def is_capture(path: Path) -> bool:
 
 def read_capture(path: Path, hints: Hints, format_name: str | None = None) -> Capture:
     """Reads a file or a folder, in the format that is named or else in the one that it shows."""
+    path = _capture_in(path)
     return _read(path, _stamped(path), hints, format_name)
 
 
 def files_read(path: Path, hints: Hints, format_name: str | None = None) -> list[Path]:
     """Those of `capture_files` that `read_capture` reads: a folder's strays are not among them."""
+    path = _capture_in(path)
     if not path.is_dir():
         return capture_files(path)
     return list(_sort_folder(path, _stamped(path), hints, format_name)[1])

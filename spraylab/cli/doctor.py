@@ -20,6 +20,7 @@ from spraylab.switch.program import bundled_program
 _P4LANG = "p4lang's package is described at https://github.com/p4lang"
 _EXTRAS = {
     "record": (("torch", "transformers"), "`spraylab record`"),
+    "launch": (("torch", "ml_dtypes"), "`spraylab launch`"),
     "cluster": (("distributed",), "`sweep --scheduler`"),
 }
 

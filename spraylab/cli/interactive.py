@@ -136,7 +136,7 @@ def _chown_to_user(folder: Path, created: list[Path]) -> None:
 
 def main() -> int:
     """Runs inside the sandbox, with what `launch` put in its arguments. Returns the exit code."""
-    from spraylab.engines.emulate.init import allow_many_files
+    from spraylab.base.open_files import allow_many_files
 
     order, facts = json.loads(sys.argv[1]), EngineFacts(**json.loads(sys.argv[2]))
     signal.signal(signal.SIGINT, signal.default_int_handler)

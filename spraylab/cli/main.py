@@ -15,6 +15,7 @@ from spraylab.base.errors import SpraylabError
 from spraylab.cli.calibrate import calibrate
 from spraylab.cli.fleet import fleet
 from spraylab.cli.lab import lab
+from spraylab.cli.launch import LaunchCommand, launch
 from spraylab.cli.options import (
     EXIT_ERROR,
     AsJson,
@@ -81,9 +82,9 @@ def emulate(
 
     settings = all_settings(settings, seed, pcap, links)
     if cli:
-        from spraylab.cli.interactive import launch
+        from spraylab.cli import interactive
 
-        raise typer.Exit(launch(scenario, settings, out, switch, dilation))
+        raise typer.Exit(interactive.launch(scenario, settings, out, switch, dilation))
     loaded = load_experiment(scenario, settings)
     run_and_print(partial(api.emulate, loaded, out, switch=switch, dilation=dilation))
 
@@ -115,6 +116,7 @@ def simulate(
     run_and_print(partial(api.simulate, loaded, out))
 
 
+app.command(cls=LaunchCommand)(launch)
 app.command()(sweep)
 
 

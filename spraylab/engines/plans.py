@@ -5,11 +5,11 @@ from dataclasses import replace
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.topology import Node, Role, Topology
 from spraylab.formats.units import bytes_per_us
-from spraylab.host.plan import HostPlan
+from spraylab.host.plan import HostPlan, Machine
 from spraylab.workload.program import RankProgram
 
 
-def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
+def host_plans(experiment: Experiment, machine: Machine | None = None) -> dict[int, HostPlan]:
     """One for each host that is wired. A host with no rank gets an empty program."""
     scenario = experiment.scenario
     tapped = {lower for lower, _ in experiment.captured_links}
@@ -33,6 +33,7 @@ def host_plans(experiment: Experiment) -> dict[int, HostPlan]:
                 for plane in range(experiment.topology.planes)
             ],
             seed=scenario.seed,
+            machine=machine or Machine(),
             noise=scenario.noise.build(),
             timings={
                 peer: experiment.settings.nic_between(host, peer)

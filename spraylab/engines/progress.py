@@ -44,6 +44,8 @@ class Progress(NamedTuple):
     # Something that the user should read once, such as which switch was chosen.
     note: str | None = None
     live: Live | None = None
+    # A line that a launched program has printed. These reports come from another thread.
+    output: str | None = None
 
 
 OnProgress = Callable[[Progress], None]

@@ -44,6 +44,8 @@ def check(experiment: Experiment) -> None:
         "jobs": len({workload.job for workload in workloads}),
         "phases": sum(len(workload.phases) * workload.repeat for workload in workloads),
     }
+    if any(report.is_live for report in experiment.job.reports):
+        del lengths["phases"]
     with under("expect"):
         for key, condition in scenario.expect.items():
             expectations.parse(key, condition)

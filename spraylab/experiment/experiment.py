@@ -1,11 +1,13 @@
 """Everything that follows from a scenario, worked out once for whichever engine runs it."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
 from spraylab.base import bundle
 from spraylab.base.plugins import Modules, Plugin
+from spraylab.base.run_files import traffic_key
 from spraylab.control.app import ControllerApp, Fabric
 from spraylab.control.queues import CONFIGURE_IN_FULL, MEASURE
 from spraylab.experiment import defaults, plugins
@@ -21,6 +23,7 @@ from spraylab.nic.congestion import WindowController
 from spraylab.scenario.faults.outage import Outage
 from spraylab.scenario.fields import under
 from spraylab.scenario.schema import Scenario
+from spraylab.scenario.traffic.live import App
 from spraylab.switch.build import Build, contents, find_build
 from spraylab.workload.layout import Layout
 from spraylab.workload.program import RankProgram
@@ -51,7 +54,17 @@ class Experiment:
     @cached_property
     def job(self) -> TrafficPlan:
         """Reads the captures, so analysis never asks for it."""
-        return plan_traffic(self.scenario, self.topology)
+        return plan_traffic(self.scenario, self.topology, applications=self.applications)
+
+    @cached_property
+    def applications(self) -> dict[int, Plugin]:
+        """The plug-in of each `app`, by its place in `traffic`. Asking runs the user's files."""
+        found = {}
+        for index, item in enumerate(self.scenario.traffic):
+            if isinstance(item, App):
+                with under("traffic", index, "app"):
+                    found[index] = plugins.find_application(item, self.plugin_modules)
+        return found
 
     @cached_property
     def layout(self) -> Layout:
@@ -68,6 +81,14 @@ class Experiment:
     def offered_bytes(self) -> int:
         """All that the phases give the NICs to carry."""
         return sum(phase.bytes + phase.flag_bytes for phase in self.layout.phases)
+
+    @cached_property
+    def _known_bytes(self) -> float:
+        return math.inf if self.layout.live_rounds else max(1, self.offered_bytes)
+
+    def share_done(self, delivered: int) -> float:
+        """How far a run has got. With live traffic nobody knows, and it stays 0."""
+        return delivered / self._known_bytes
 
     @cached_property
     def outages(self) -> list[Outage]:
@@ -164,7 +185,8 @@ class Experiment:
     @property
     def plugins(self) -> dict[str, Plugin]:
         """By the key that names each."""
-        return {key: plugin for key in bundle.PLUGINS if (plugin := self.plugin(key))}
+        named = {key: plugin for key in bundle.PLUGINS if (plugin := self.plugin(key))}
+        return named | {traffic_key(n, own.path): own for n, own in self.applications.items()}
 
     @cached_property
     def policies(self) -> Policies:
@@ -187,7 +209,8 @@ class Experiment:
     def warnings(self) -> list[str]:
         """What is known before the run, and might make it other than was meant."""
         own = (warning for plugin in self.plugins.values() for warning in plugin.warnings)
-        return list(dict.fromkeys([*self.given.warnings, *own, *self._deaf_hooks()]))
+        machine = (warning for item in self.scenario.traffic for warning in item.check_machine())
+        return list(dict.fromkeys([*self.given.warnings, *own, *machine, *self._deaf_hooks()]))
 
     def new_controller(self, dilation: float = 1.0) -> ControllerApp:
         """An app that has heard of no event yet."""

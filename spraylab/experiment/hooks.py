@@ -20,11 +20,7 @@ def check_hooks(plugin: Plugin, made: type, base: type) -> tuple[str, ...]:
     for name in hooks:
         if not callable(getattr(made, name)):
             raise ValueError(f"{plugin.path}: {name} is a hook, so it must be a method")
-    methods, warnings = own_methods(made), []
-    if _UNSEEDED.search(plugin.source) and b"random.seed(" not in plugin.source:
-        warnings.append(
-            f"{plugin.path} draws from `random`, so runs will not repeat; use paths.rng"
-        )
+    methods, warnings = own_methods(made), list(unseeded_draws(plugin, "paths.rng"))
     for name in set(dir(made)) - set(dir(base)):
         close = name.startswith("on_") and get_close_matches(name, hooks, 1, _MISSPELT)
         is_helper = close and close[0] in methods and _is_used(name, plugin, made)
@@ -42,6 +38,13 @@ def check_hooks(plugin: Plugin, made: type, base: type) -> tuple[str, ...]:
                 f"{where} is never called: the hooks of a {base.__name__} are {', '.join(hooks)}"
             )
     return tuple(warnings)
+
+
+def unseeded_draws(plugin: Plugin, generator: str) -> tuple[str, ...]:
+    """A warning, if the file draws from `random` and not from the generator that it is given."""
+    if _UNSEEDED.search(plugin.source) and b"random.seed(" not in plugin.source:
+        return (f"{plugin.path} draws from `random`, so runs will not repeat; use {generator}",)
+    return ()
 
 
 def _is_used(name: str, plugin: Plugin, made: type) -> bool:

@@ -33,7 +33,7 @@ def relocated(scenario: Scenario, move: Callable[[Path], Path]) -> Scenario:
         return str(move(Path(name))) if name and Path(name).is_absolute() else name
 
     traffic = [
-        item.model_copy(update={item.FILE_KEY: moved(item.file())}) if item.FILE_KEY else item
+        item.with_file(moved(item.file()) or "") if item.FILE_KEY else item
         for item in scenario.traffic
     ]
     named = {

@@ -1,8 +1,9 @@
 """A scenario's whole job: its traffic, and the hosts that run it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from spraylab.base.plugins import Plugin
 from spraylab.base.summary import TrafficReport
 from spraylab.experiment import placement
 from spraylab.fabric.topology import Topology
@@ -10,6 +11,7 @@ from spraylab.scenario.costs import CostsSpec
 from spraylab.scenario.fields import under
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic.item import Setting, TrafficItem
+from spraylab.scenario.traffic.live import LiveItem
 from spraylab.workload.job import MAIN_JOB, Workload
 
 
@@ -22,8 +24,17 @@ class TrafficPlan:
     reports: Sequence[TrafficReport]
 
 
-def plan_traffic(scenario: Scenario, topology: Topology, *, limited: bool = True) -> TrafficPlan:
-    """Unless `limited`, the job may have more messages than could be run."""
+def plan_traffic(
+    scenario: Scenario,
+    topology: Topology,
+    *,
+    limited: bool = True,
+    applications: Mapping[int, Plugin] | None = None,
+) -> TrafficPlan:
+    """Unless `limited`, the job may have more messages than could be run.
+
+    `applications` has the plug-in of each `app`, by its place in `traffic`.
+    """
     scenario = scenario.model_copy(update={"traffic": [t.on(topology) for t in scenario.traffic]})
     policy = scenario.placement
     room = scenario.ranks or topology.hosts
@@ -41,10 +52,13 @@ def plan_traffic(scenario: Scenario, topology: Topology, *, limited: bool = True
 
     def build(index: int, hosts: Sequence[int], limit: bool = limited) -> Workload:
         with under("traffic", index):
-            setting = Setting(topology, hosts, expert_placement, scenario.seed, index)
+            own = (applications or {}).get(index)
+            setting = Setting(topology, hosts, expert_placement, scenario.seed, index, own)
             workload = scenario.traffic[index].workload(setting)
             if workload.folded(workload.ranks - 1) >= len(hosts):
                 raise _too_many(workload.fold or workload.ranks, len(hosts))
+            if scenario.rail_forwarding and isinstance(scenario.traffic[index], LiveItem):
+                raise ValueError("live traffic cannot use rail_forwarding")
             if limit:
                 workload.check_size(scenario.rail_forwarding)
             costs = (scenario.costs or CostsSpec()).build(workload.is_launched)
@@ -100,4 +114,5 @@ def _report(spec: TrafficItem, workload: Workload) -> TrafficReport:
         recorded_us=workload.recorded,
         compute_us=workload.idle_time() if workload.is_step else None,
         rounds_a_token=workload.rounds_a_token,
+        is_live=isinstance(spec, LiveItem),
     )

@@ -1,5 +1,6 @@
 """The one way from a scenario's name to an experiment: read, validate, fill in, resolve."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from spraylab.control.app import ControllerApp
@@ -8,14 +9,39 @@ from spraylab.experiment.checks import check
 from spraylab.experiment.experiment import Experiment
 from spraylab.experiment.provenance import changed_inputs
 from spraylab.scenario.fields import KeyedError, under
-from spraylab.scenario.reading import Settings, read_scenario
+from spraylab.scenario.launching import read_launch
+from spraylab.scenario.reading import Settings, Written, read_scenario
 from spraylab.scenario.schema import Scenario
 from spraylab.switch.build import find_build
 
 
 def load_experiment(name: str | Path = "default", settings: Settings = ()) -> Experiment:
     """Ready for one run. An error names the file and line where the mistake was written."""
-    scenario, document, run = read_scenario(name, settings)
+    return _resolved(read_scenario(name, settings))
+
+
+def load_launch(
+    command: Sequence[str],
+    scenario: str | Path | None = None,
+    settings: Settings = (),
+    *,
+    ranks: int | None = None,
+) -> Scenario:
+    """The scenario that `spraylab launch` runs: a PyTorch program, in place of the main job.
+
+        run = api.simulate(api.load_launch(["train.py", "--steps", "3"], "link-down", ranks=8))
+
+    Args:
+        command: The script and its arguments.
+        scenario: Gives the fabric and its faults. By default there are four healthy planes.
+        settings: As for `load_scenario`.
+        ranks: How many processes to start. By default there is one on each host.
+    """
+    return _resolved(read_launch(command, scenario, settings, ranks)).given
+
+
+def _resolved(written: Written) -> Experiment:
+    scenario, document, run = written
     try:
         with under():
             experiment = Experiment(_with_forwarding(_compiled(scenario)))

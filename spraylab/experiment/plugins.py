@@ -14,9 +14,10 @@ from spraylab.base import bundle
 from spraylab.base.errors import reported_as, suggest
 from spraylab.base.plugins import Modules, Plugin, is_file_name
 from spraylab.control.app import ControllerApp
-from spraylab.experiment.hooks import check_hooks
+from spraylab.experiment.hooks import check_hooks, unseeded_draws
 from spraylab.formats import units
 from spraylab.formats.source import read_small
+from spraylab.host.live.application import Application
 from spraylab.nic.congestion import WindowController
 from spraylab.nic.loss_detector import LossDetector
 from spraylab.nic.receiver import Receiver
@@ -24,6 +25,8 @@ from spraylab.nic.selector import Selector
 from spraylab.nic.transports import TRANSPORTS
 from spraylab.scenario.fields import KeyedError
 from spraylab.scenario.schema import Scenario
+from spraylab.scenario.traffic.item import input_path
+from spraylab.scenario.traffic.live import App
 from spraylab.wire.extension import MOST_FIELDS
 from spraylab.wire.tag import SIGNALS
 
@@ -87,6 +90,24 @@ def find_plugin(scenario: Scenario, key: str, modules: Modules | None = None) ->
     return replace(plugin, parameters=own, warnings=warnings, receiver=receiver)
 
 
+def find_application(item: App, modules: Modules | None = None) -> Plugin:
+    """The plug-in of an `app`. This runs the file, as one of `modules`."""
+    given, path = deepcopy(item.app), input_path(item.file())
+    del given["name"]
+    if not path.is_file():
+        bundled = sorted(
+            p.name for p in bundle.TRAFFIC.glob("*.py") if b"(Application)" in p.read_bytes()
+        )
+        raise ValueError(f"there is no file {path}; the bundled ones are {' and '.join(bundled)}")
+    plugin = Plugin(str(path), read_small(path, "a plug-in"), modules=modules or Modules())
+    made = plugin.load(Application)
+    if made.run is Application.run or not inspect.iscoroutinefunction(made.run):
+        raise ValueError(f"{path}: {made.__name__} needs a method `async def run(self, rank)`")
+    with plugin.modules.imported():
+        [parameters] = _parameters([made], given, 0)
+    return replace(plugin, parameters=parameters, warnings=unseeded_draws(plugin, "rank.rng"))
+
+
 def with_demands(scenario: Scenario, selector: Plugin, congestion: Plugin | None) -> Scenario:
     """Writes in what these want of each data packet, since its size decides many defaults."""
     askers: dict[str, tuple[Plugin, Any]] = {"selector": (selector, Selector)}
@@ -136,14 +157,16 @@ def deaf_hooks(scenario: Scenario, selector: Plugin, congestion: Plugin | None) 
 def imports(scenario: Scenario) -> dict[str, Path]:
     """The user's own modules that the plug-ins of a filled-in scenario import."""
     own = (key for key in bundle.PLUGINS if is_file_name(getattr(scenario, key)["name"]))
-    found = filter(None, (find_plugin(scenario, key) for key in own))
+    found = [*filter(None, (find_plugin(scenario, key) for key in own))]
+    found += [find_application(item) for item in scenario.traffic if isinstance(item, App)]
     return {name: path for plugin in found for name, path in plugin.imports().items()}
 
 
-def _parameters(halves: Sequence[type], given: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """For each class of a plug-in, those that its `__init__` names."""
-    # The first argument is the NIC's or the fabric's.
-    signatures = (list(inspect.signature(made).parameters.items())[1:] for made in halves)
+def _parameters(
+    halves: Sequence[type], given: Mapping[str, Any], first: int = 1
+) -> list[dict[str, Any]]:
+    """For each class, those that its `__init__` names. Any before `first` are ours to give."""
+    signatures = (list(inspect.signature(made).parameters.items())[first:] for made in halves)
     each = [
         {n: p for n, p in own if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
         for own in signatures

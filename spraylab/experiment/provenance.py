@@ -36,6 +36,10 @@ def changed_inputs(scenario: Scenario, folder: Path) -> Iterator[str]:
         file = plugins.plugin_path(key, getattr(filled, key)["name"])
         if file and file.parent == copies and sha256_of(file) != own[key]:
             changed.append(str(file))
+    for index, item in enumerate(scenario.traffic):
+        key, file = run_files.traffic_key(index, item.file() or ""), Path(item.file() or "")
+        if key in own and file.parent.parent == copies.resolve() and sha256_of(file) != own[key]:
+            changed.append(str(file))
     for name, file in plugins.imports(filled).items():
         if then.get("imports", {}).get(name) not in (None, sha256_of(file)):
             changed.append(str(file))

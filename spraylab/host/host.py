@@ -8,6 +8,7 @@ from spraylab.host.memory import CheckedMemory
 from spraylab.host.plan import HostPlan, evs_to, peer_setup
 from spraylab.host.rank import Condition, Rank
 from spraylab.host.scale_up import Copy
+from spraylab.host.stalls import Stall
 from spraylab.nic.connection import Services
 from spraylab.nic.nic import Nic
 from spraylab.nic.transports import TRANSPORTS
@@ -50,6 +51,15 @@ class Host:
         self._peers = program.peers
         self.rank.take(program, now)
         self.deadline = min(self.deadline, now)
+
+    def stalls(self) -> list[Stall]:
+        """Where each of its live programs stands."""
+        return self.rank.live.stalls() if self.rank.live else []
+
+    def close(self) -> None:
+        """End its live programs, and any process of theirs. Take its log first."""
+        if self.rank.live:
+            self.rank.live.close()
 
     def set_carrier(self, port: int, up: bool, now: int) -> None:
         """A port that has regained carrier is used once it has held it for a moment."""

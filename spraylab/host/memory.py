@@ -11,7 +11,7 @@ from spraylab.base.primitives.ring import Ring
 from spraylab.nic.verbs import Memory
 from spraylab.wire.buffer import Payload
 from spraylab.wire.frames import Packet
-from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES, ON_DEMAND
+from spraylab.workload.program import BLOCK_BYTES, FLAG_BYTES, LIVE, ON_DEMAND
 
 # Prime, so that a packet placed at the wrong multiple of the MTU cannot match.
 _PERIOD: Final = 65521
@@ -109,6 +109,8 @@ class CheckedMemory(Memory):
         self._passing: dict[int, Buffer] = {}
         # The polled messages whose every block has changed, for the rank to take.
         self.ready: Ring[int] = Ring()
+        # Where the messages of live ranks go, whose keys are no host's number.
+        self.live: Memory | None = None
 
     def register(self, source: int, message: int, polled_size: int = 0) -> None:
         """Let `source` write a message, whose number is unique in its job.
@@ -143,6 +145,8 @@ class CheckedMemory(Memory):
         return buffer
 
     def place(self, key: int, address: Uint64, packet: Packet) -> bool:
+        if key >= LIVE:
+            return self.live is not None and self.live.place(key, address, packet)
         message: int = address >> _OFFSET_BITS
         offset: int = address & _OFFSET_MASK
         buffer: Buffer | None

@@ -1,8 +1,9 @@
 """What a host is told before it starts, and the connections that follow from that."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from spraylab.fabric import addresses
 from spraylab.fabric.region import Denial
@@ -14,6 +15,20 @@ from spraylab.workload.noise import QUIET, Noise
 from spraylab.workload.program import RankProgram
 
 _FIRST_QP = 0x100
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a launched process needs of the computer that the run is on."""
+
+    # For its output.
+    folder: Path = Path()
+    # Whether fabric time passes while it computes, as it does in an emulation.
+    has_wall_clock: bool = False
+    # Whether the user has asked to stop, where the engine cannot see to that itself.
+    interrupted: Callable[[], bool] = bool
+    # For each launch, a way to ask each of its processes here for its exit status.
+    statuses: dict[int, list[Callable[[], int | None]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,7 @@ class HostPlan:
     # Where links differ: for each peer, `nic` with the times of the paths between the two.
     timings: Mapping[int, NicConfig] = field(default_factory=dict)
     noise: Noise = QUIET
+    machine: Machine = field(default_factory=Machine)
 
 
 def evs_to(plan: HostPlan, peer: int) -> list[int]:

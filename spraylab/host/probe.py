@@ -30,13 +30,17 @@ class CollectiveProbe:
         """Calls are numbered in program order, since those that overlap may begin in any."""
         if not task.communicator:
             return
-        now += self._ahead
+        self.belong(task.rank, task.communicator, now)
         key = task.communicator, task.rank
-        if key not in self._counters:
-            # Counter 0 says that the rank belongs to the communicator.
-            self._log.probes.append(ProbeRecord(task.rank, task.communicator, 0, "", now, now))
         self._counters[key] += 1
         self._numbers[position] = self._counters[key]
+
+    def belong(self, rank: int, communicator: str, now: float) -> None:
+        """A record with counter 0 says that the rank is in the group."""
+        if (communicator, rank) not in self._counters:
+            now += self._ahead
+            self._log.probes.append(ProbeRecord(rank, communicator, 0, "", now, now))
+            self._counters[communicator, rank] = 0
 
     def enter(self, position: int, task: Task, signature: str, gap: float, now: float) -> None:
         """The rank has begun a task, after computing for `gap`."""

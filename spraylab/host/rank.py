@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from spraylab.base.host_log import HostLog
 from spraylab.base.records import FINISHED, Event
@@ -16,7 +16,10 @@ from spraylab.host.threads import Threads
 from spraylab.host.waiting import Action, Callback, WaitList
 from spraylab.nic.nic import Nic
 from spraylab.nic.verbs import ImmediateReceived, ReceiveFailed, Write, WriteDone
-from spraylab.workload.program import OF_KERNEL, RankProgram, Send, Task
+from spraylab.workload.program import LIVE, OF_KERNEL, RankProgram, Send, Task
+
+if TYPE_CHECKING:
+    from spraylab.host.live.runner import LiveRunner
 
 # Set in a message's number when it belongs to a call that no other rank has made.
 _MISMATCH: Final = 1 << 31
@@ -40,6 +43,7 @@ class Rank:
     """
 
     def __init__(self, plan: HostPlan, nic: Nic, memory: CheckedMemory, log: HostLog) -> None:
+        self._plan = plan
         self._host: int = plan.host
         self._seed: int = plan.seed
         self._nic = nic
@@ -49,7 +53,7 @@ class Rank:
         self._waits = WaitList()
         self._probe = CollectiveProbe(log, plan.noise.clock_ahead(plan.seed, plan.host))
         self._jitter = plan.noise.stretches(plan.seed, plan.host)
-        self._threads = Threads(self._waits, self._send, self._count_size)
+        self._threads = Threads(self._waits.at, self._send, self._count_size)
         # When each task ended.
         self._ended: dict[int, int] = {}
         self.condition = Condition()
@@ -65,11 +69,14 @@ class Rank:
         self.outcomes: dict[str, str | None] = {}
         self._has_failed = False
         self.writes_ended = 0
+        # Only once its program has a live task.
+        self.live: LiveRunner | None = None
 
     @property
     def is_waiting(self) -> bool:
         """Whether only another rank can move it on."""
-        writing = self._unacknowledged and not self.condition.nic_stalled
+        has_writes = bool(self._unacknowledged or (self.live and self.live.mailbox.writes))
+        writing = has_writes and not self.condition.nic_stalled
         return self.deadline == NEVER and not writing
 
     def take(self, program: RankProgram, now: int) -> None:
@@ -79,11 +86,12 @@ class Rank:
             self._memory.register(source, number, program.polled.get(number, 0))
             self._nic.post_receive(source)
         for (source, _job), count in (program.expected - old.expected).items():
-            for _ in range(count):
-                self._nic.post_receive(source)
+            self._nic.post_receive(source, count)
         ends: dict[str, list[int]] = {}
         for position in range(len(old.tasks), len(program.tasks)):
             task = program.tasks[position]
+            if task.live:
+                self._live_runner().add(task)
             self._probe.join(position, task, microseconds(now))
             when([~earlier for earlier in task.after], partial(self._compute, position, task))
             ends.setdefault(program.jobs[task.phase], []).append(~position)
@@ -95,6 +103,18 @@ class Rank:
             when(events, partial(self._end, job, None))
         self.deadline = min(self.deadline, now)
 
+    def _live_runner(self) -> "LiveRunner":
+        if self.live is None:
+            # Imported here because it needs asyncio and NumPy, which are slow to load.
+            from spraylab.host.live import runner
+
+            self.live = runner.LiveRunner(
+                self._plan, self._nic, self.link, self._log, self._probe, self._jitter, self._fail
+            )
+            self.live.set_condition(self.condition, self._now)
+            self._memory.live = self.live.mailbox
+        return self.live
+
     def set_condition(self, condition: Condition, now: int) -> None:
         """Change how it behaves.
 
@@ -102,6 +122,9 @@ class Rank:
         """
         self.condition = condition
         self._threads.slowdown = condition.slowdown
+        if self.live is not None:
+            self.live.set_condition(condition, now)
+            self.deadline = min(self.deadline, self.live.next_time())
         while self._deferred and not condition.absent:
             self._waits.at(now, self._deferred.pop(0))
             self.deadline = min(self.deadline, now)
@@ -122,7 +145,11 @@ class Rank:
                 self._on_immediate(completion)
         while not self._has_halted() and (action := self._waits.take(now)):
             action()
-        self.deadline = NEVER if self._has_halted() else self._waits.next_time()
+        live_at = NEVER
+        if self.live is not None:
+            self.live.advance(now)
+            live_at = self.live.next_time()
+        self.deadline = NEVER if self._has_halted() else min(self._waits.next_time(), live_at)
 
     def _has_halted(self) -> bool:
         return self._has_failed and not self.running
@@ -153,6 +180,10 @@ class Rank:
             now = microseconds(self._now)
             self._log.events.append(Event(now, "milestone", phase=task.phase, detail=FINISHED))
             self._finish(position)
+            return
+        if task.live:
+            self._note("phase_started", task.rank, None, task.phase)
+            self._live_runner().start(task, partial(self._finish_soon, position), self._now)
             return
         if self.condition.absent:
             self._deferred.append(partial(self._enter, position, task, computing_since))
@@ -202,6 +233,9 @@ class Rank:
     def _finish(self, position: int) -> None:
         self._ended[position] = self._now
         self._waits.signal(~position)
+
+    def _finish_soon(self, position: int) -> None:
+        self._waits.at(self._now, partial(self._finish, position))
 
     def _end(self, job: str, failure: str | None) -> None:
         if job in self.running:
@@ -255,6 +289,9 @@ class Rank:
 
     def _on_write_done(self, done: WriteDone) -> None:
         self.writes_ended += 1
+        if self.live is not None and (done.peer, done.message) not in self._unacknowledged:
+            self.live.on_write_done(done, self._now)
+            return
         position, send = self._unacknowledged.pop((done.peer, done.message))
         if done.failure is None:
             self._on_sent(position, send)
@@ -264,6 +301,8 @@ class Rank:
             self._fail({self._program.jobs[send.phase]}, reason)
 
     def _on_receive_failed(self, failed: ReceiveFailed) -> None:
+        if self.live is not None:
+            self.live.on_receive_failed(failed)
         program = self._program
         awaited = {number for source, number in program.incoming if source == failed.peer}
         awaited -= self._waits.done
@@ -273,6 +312,9 @@ class Rank:
 
     def _on_immediate(self, received: ImmediateReceived) -> None:
         source, message, label, size = received
+        if self.live is not None and _is_live(label):
+            self.live.on_immediate(received, self._now)
+            return
         if self._memory.filled(source, label & ~_MISMATCH) != size:
             reason = f"was told of a message from {host_name(source)} that had not all arrived"
             self._fail(self.running, reason)
@@ -294,6 +336,9 @@ class Rank:
         self._waits.at(self.link.receive(copy), partial(self._on_copy_ended, copy))
 
     def _on_copy_ended(self, copy: Copy) -> None:
+        if self.live is not None and _is_live(copy.number):
+            self.live.on_copy(copy, self._now)
+            return
         self._arrive(copy.source, copy.number, copy.size)
         if _is_copy(copy.number, copy.size):
             self._note("copy_received", copy.source, copy.number & ~_MISMATCH)
@@ -314,6 +359,10 @@ class Rank:
             now, kind, send.peer, None, None, send.phase, message, size, None, None, flags
         )
         self._log.events.append(event)
+
+
+def _is_live(number: int) -> bool:
+    return LIVE <= number < 2 * LIVE
 
 
 def _is_copy(number: int, size: int) -> bool:

@@ -22,6 +22,9 @@ class Copy(NamedTuple):
     arrival: int
     # How long it keeps a link busy.
     duration: int
+    # Only a live rank's copy has these.
+    label: int = 0
+    data: bytes = b""
 
 
 class ScaleUpLink:
@@ -35,10 +38,20 @@ class ScaleUpLink:
         # For the engine to carry to their destinations.
         self.outbox: list[Copy] = []
 
-    def send(self, peer: int, number: int, size: int, share: float, now: int) -> int:
+    def send(
+        self,
+        peer: int,
+        number: int,
+        size: int,
+        share: float,
+        now: int,
+        label: int = 0,
+        data: bytes = b"",
+    ) -> int:
         """Put a copy in `outbox`, at a share of the rate. Returns when it will have left."""
         start, duration = max(now, self._sent_until), wire_time(size, self._rate * share)
-        self.outbox.append(Copy(self._host, peer, number, size, start + self._latency, duration))
+        arrival = start + self._latency
+        self.outbox.append(Copy(self._host, peer, number, size, arrival, duration, label, data))
         self._sent_until = start + duration
         return self._sent_until
 

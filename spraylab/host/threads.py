@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from spraylab.base.time import picoseconds
-from spraylab.host.waiting import Action, WaitList
+from spraylab.host.waiting import Action
 from spraylab.workload.kernels.kernel import Thread, Wait, Work, Write
 from spraylab.workload.program import KernelCall, Send
 
@@ -23,15 +23,18 @@ class _Running:
 
 
 class Threads:
-    """`send` and `count` are given a task's position, and a message that leaves or a size used."""
+    """`at` runs an action at a time.
+
+    `send` and `count` are given a task's position, and a message that leaves or a size used.
+    """
 
     def __init__(
         self,
-        waits: WaitList,
+        at: Callable[[int, Action], object],
         send: Callable[[int, Send], None],
         count: Callable[[int, int], None],
     ) -> None:
-        self._waits = waits
+        self._at = at
         self._send = send
         self._count = count
         self.slowdown = 1.0
@@ -77,7 +80,7 @@ class Threads:
                 self._count(running.position, size)
             elif isinstance(operation, Work):
                 if (end := now + picoseconds(operation.time * self.slowdown)) > now:
-                    self._waits.at(end, partial(self._run, running, thread, end))
+                    self._at(end, partial(self._run, running, thread, end))
                     return
             elif isinstance(operation, Write):
                 self._write(running, operation, now)
@@ -99,6 +102,6 @@ class Threads:
             start = self._proxy_free = max(now, self._proxy_free) + picoseconds(write.post)
         start += picoseconds(write.latency)
         if start > now:
-            self._waits.at(start, partial(self._send, running.position, send))
+            self._at(start, partial(self._send, running.position, send))
         else:
             self._send(running.position, send)

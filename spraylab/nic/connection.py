@@ -146,8 +146,8 @@ class Connection(DataSource):
         """Queue a WRITE. Returns the message's number on this connection."""
         raise NotImplementedError
 
-    def post_receive(self) -> None:
-        """Make room for one immediate from the peer."""
+    def post_receive(self, count: int) -> None:
+        """Make room for so many immediates from the peer."""
         raise NotImplementedError
 
     def receive(self, packet: Packet, now: int) -> int:

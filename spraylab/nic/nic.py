@@ -60,10 +60,10 @@ class Nic:
         connection: Connection = self._connections[peer]
         return connection.post(write, now)
 
-    def post_receive(self, peer: int) -> None:
-        """Make room for one immediate from the peer."""
+    def post_receive(self, peer: int, count: int = 1) -> None:
+        """Make room for so many immediates from the peer."""
         connection: Connection = self._connections[peer]
-        connection.post_receive()
+        connection.post_receive(count)
 
     def receive(self, frame: Frame, plane: int, now: int) -> bool:
         """Use up a frame. Returns False if it changed nothing that `transmit` needs to see."""

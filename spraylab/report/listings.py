@@ -64,6 +64,25 @@ def traffic(run: Run, *, brief: bool = False) -> Iterator[Listing]:
         yield _slowdown_table(summary["jobs"])
 
 
+def values(*runs: Run, names: Sequence[str] = ()) -> Iterator[Listing]:
+    """What applications logged, if they logged anything. Several runs need their `names`."""
+    keys = ("mean", "min", "p50", "p90", "p99", "max", "last")
+    logged = [run.summary.get("values", {}) for run in runs]
+    rows = [
+        [
+            f"{name} in {names[place]}" if names else name,
+            f"{own[name]['count']:,}",
+            *(_significant(own[name][key]) for key in keys),
+        ]
+        for name in list(dict.fromkeys(name for own in logged for name in own))[:_MOST_PHASES]
+        for place, own in enumerate(logged)
+        if name in own
+    ]
+    if rows:
+        note = "p99 is the 99th percentile. Only finite values are counted."
+        yield Listing("Values that the application logged", ["", "count", *keys], rows, note)
+
+
 def recorded(run: Run, *, brief: bool = False) -> Iterator[Listing]:
     """A replay's times beside those of its capture, if that has any."""
     # A capture among other traffic is not there to be compared, so a brief account leaves it out.
@@ -147,6 +166,12 @@ def _algorithm(phase: Summary) -> str:
         return str(phase["algorithm"])
     shape = phase["nccl_algorithm"] or "sends"
     return f"nccl: {shape}, {phase['protocol']}, {counted(phase['channels'], 'channel')}"
+
+
+def _significant(value: float | None) -> str | None:
+    if value is None:
+        return None
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
 def _bandwidth(value: float | None) -> object:

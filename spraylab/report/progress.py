@@ -67,7 +67,9 @@ def show_progress(console: Console) -> Iterator[OnProgress]:
     view = _Screen(console) if console.is_interactive else _Lines(console)
 
     def show(progress: Progress) -> None:
-        if progress.note:
+        if progress.output is not None:
+            print(progress.output, flush=True)
+        elif progress.note:
             say(console, progress.note)
         else:
             view.show(progress)

@@ -9,14 +9,14 @@ from spraylab.formats.units import format_size
 from spraylab.nic.verbs import Failure
 from spraylab.report.captures import assumptions_and_changes
 from spraylab.report.text import some
-from spraylab.runs.facts import StopCause
+from spraylab.runs.facts import DEADLOCK, INTERRUPTED
 from spraylab.runs.folder import Run
 
 Summary = Mapping[str, Any]
 
 _STOPS = {
-    StopCause.DEADLOCK: "the job hung, with every host waiting and no message on its way",
-    StopCause.INTERRUPTED: "the run was interrupted",
+    DEADLOCK.reason: "the job hung, with every host waiting and no message on its way",
+    INTERRUPTED.reason: "the run was interrupted",
 }
 # A rank ends its reason for failing a job with one of these.
 _FAILURES = {
@@ -28,6 +28,7 @@ _VERDICTS = {
     Verdict.NOT_ENTERED: (
         "A rank (one process of the job) never joined a call that others wait in."
     ),
+    Verdict.RANK_FAILED: "A process of the job failed, while no other waited for it.",
     Verdict.INCONSISTENT: "The ranks (processes) of one group made different collective calls.",
     Verdict.HARDWARE: "A GPU, NIC, link or switch stopped doing its part.",
     Verdict.COMPUTATION_SLOW: (
@@ -65,7 +66,7 @@ def outcome(summary: Summary) -> str:
     """How long the run took, or why it stopped."""
     if summary["completed"]:
         return f"Completed in {summary['completion_us']:,.1f} µs"
-    reason = _STOPS.get(summary["stop_cause"]) or summary["stopped"] or "a phase never ended"
+    reason = _STOPS.get(summary["stopped"]) or summary["stopped"] or "a phase never ended"
     return f"Did not finish: {_with_because(reason)}"
 
 
@@ -106,7 +107,10 @@ def problems(summary: Summary) -> Iterator[str]:
 def totals(summary: Summary) -> Iterator[str]:
     """Bytes and packets, and those other counts that are not zero."""
     sizes, packets = summary["bytes"], summary["packets"]
-    yield (f"Delivered {sizes['delivered']:,} of {sizes['offered']:,} bytes; {_integrity(sizes)}.")
+    # Nothing but a live program knows what its bytes should have been.
+    is_live = any(item.get("is_live") for item in summary["traffic"]) and not sizes["corrupt"]
+    integrity = "" if is_live else f"; {_integrity(sizes)}"
+    yield f"Delivered {sizes['delivered']:,} of {sizes['offered']:,} bytes{integrity}."
     if sizes["scale_up"]:
         yield f"Inside nodes, the scale-up model carried {sizes['scale_up']:,} more bytes."
     trims = " (cut to their headers at a full queue)" * bool(packets["trimmed"])

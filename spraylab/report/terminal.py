@@ -12,7 +12,8 @@ from spraylab.runs.folder import REPORT, Run
 def print_run(run: Run, console: Console) -> None:
     """The report has the failover table, and the rest of a long table of phases."""
     summary = run.summary
-    for listing in (*listings.traffic(run, brief=True), *listings.recorded(run, brief=True)):
+    tables = (*listings.traffic(run, brief=True), *listings.recorded(run, brief=True))
+    for listing in (*tables, *listings.values(run)):
         console.print(render(listing, compact=True))
         say(console, f"{listing.note}\n".lstrip(), style="dim")
     say(console, *sentences.replay_notes(summary), *sentences.record_notes(run), style="dim")

@@ -16,6 +16,7 @@ class StopCause(str, Enum):
     """Why a run ended before every rank had finished."""
 
     JOB_FAILED = "job-failed"
+    RANK_FAILED = "rank-failed"
     DEADLOCK = "deadlock"
     NO_PROGRESS = "no-progress"
     TIME_LIMIT = "time-limit"

@@ -26,12 +26,13 @@ from spraylab.experiment.provenance import capture_hashes
 from spraylab.runs.damage import check_table, reading, write_checksums
 from spraylab.runs.facts import EngineFacts
 from spraylab.runs.files import check_name, read_json, scan_table, write_json
+from spraylab.runs.live_phases import all_phases, with_live_bytes
 from spraylab.runs.migration import upgrade_facts, upgrade_summary
 from spraylab.runs.packet_log import tallies
 from spraylab.runs.packet_log.auto import AutoLog
 from spraylab.runs.pcap import write_captures
 from spraylab.runs.spool import Spool
-from spraylab.runs.tables import COUNTER_TABLES, TABLES, write_table, write_tables
+from spraylab.runs.tables import COUNTER_TABLES, TABLES, VALUE_SCHEMA, write_table, write_tables
 from spraylab.scenario import stored
 from spraylab.scenario.faults.outage import Outage
 from spraylab.scenario.schema import Scenario
@@ -51,8 +52,8 @@ class RunWriter:
 
     def __init__(self, experiment: Experiment, out: Path | None, label: str) -> None:
         self._started = time.monotonic()
-        # Before there is a folder, since laying the job out may yet refuse it.
-        _ = experiment.layout
+        # Before there is a folder, since the job or the machine may yet be refused.
+        _ = experiment.layout, experiment.warnings
         self.path = _claim(out) if out else _claim_new(label)
         self._auto_log = None
         if experiment.scenario.packet_log == "auto":
@@ -86,15 +87,14 @@ class RunWriter:
     def finish(self, facts: EngineFacts) -> "Run":
         """Write everything that analysis needs."""
         experiment, packet_log = self._experiment, self._finish_packet_log()
-        topology, phases = experiment.topology, experiment.layout.phases
         self.spool.flush()
-        write_tables(
-            self.spool, self.path, topology, [p.name for p in phases], packet_log == "partial"
-        )
+        topology, phases = experiment.topology, all_phases(experiment.layout.phases, self.spool)
+        write_tables(self.spool, self.path, topology, phases, packet_log == "partial")
         write_captures(
             self.spool, self.path, experiment.scenario, topology, experiment.captured_links
         )
         self._copy_plugins()
+        self._keep_launches()
         record = {
             "format": FORMAT,
             "spraylab": version("spraylab"),
@@ -103,7 +103,7 @@ class RunWriter:
             "packet_log": packet_log,
             "sha256": self._hashes,
             "input_warnings": experiment.warnings,
-            "phases": [asdict(phase) for phase in phases],
+            "phases": [asdict(phase) for phase in with_live_bytes(phases.facts, self.path)],
             "traffic": [asdict(report) for report in experiment.job.reports],
         }
         write_json(self.path / run_files.FACTS, record)
@@ -128,10 +128,18 @@ class RunWriter:
         experiment = self._experiment
         (self.path / run_files.PLUGINS).mkdir()
         for key, plugin in experiment.plugins.items():
-            (self.path / run_files.plugin_copy(key)).write_bytes(plugin.source)
+            copy = self.path / run_files.plugin_copy(key)
+            copy.parent.mkdir(exist_ok=True)
+            copy.write_bytes(plugin.source)
         files = [*experiment.build, experiment.build.json.with_suffix(".p4")]
         for path in filter(Path.is_file, files if experiment.scenario.p4 else ()):
             shutil.copyfile(path, self.path / run_files.PLUGINS / path.name)
+
+    def _keep_launches(self) -> None:
+        for path in self.spool.folder.glob(f"*{run_files.IN_FOLDER}*"):
+            target = self.path.joinpath(*path.name.split(run_files.IN_FOLDER))
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, target)
 
     def discard(self) -> None:
         """The run never began, so there is nothing to keep."""
@@ -229,6 +237,8 @@ class Run:
             raise SpraylabError(f"{self.path} is of an earlier release, which had no {name!r}")
         if name not in (*TABLES, *COUNTER_TABLES, *tallies.COLUMNS):
             raise SpraylabError(f"no table {name!r}; {suggest(name, TABLES)}")
+        if name == "values" and not any(own.get("is_live") for own in self.facts["traffic"]):
+            return pl.LazyFrame(schema=VALUE_SCHEMA)
         if name != "packets":
             return self._checked_table(name)
         if self.packet_log == "partial":

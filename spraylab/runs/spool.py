@@ -34,7 +34,7 @@ _BUFFER_ROWS = 10_000
 class ChunkKind(IntEnum):
     """What a chunk holds."""
 
-    FRAMES, EVENTS, PROBES, COUNTERS, SAMPLES, PORT_NAMES, TOTALS, PAUSES = range(8)
+    FRAMES, EVENTS, PROBES, COUNTERS, SAMPLES, PORT_NAMES, TOTALS, PAUSES, LIVE_PHASES = range(9)
 
 
 class Chunk(NamedTuple):
@@ -93,6 +93,9 @@ class Spool:
             if log.probes:
                 self._add(ChunkKind.PROBES, host, _columns(map(_PROBE_ROW, log.probes)))
                 log.probes.clear()
+            if log.live_phases:
+                self._add(ChunkKind.LIVE_PHASES, host, _columns(log.live_phases))
+                log.live_phases.clear()
             if log.captures:
                 _append(self.capture_file(host), log.captures)
                 log.captures.clear()

@@ -14,6 +14,7 @@ from spraylab.base.records import Event
 from spraylab.base.time import PS_PER_US, microseconds
 from spraylab.fabric.topology import Topology, link_name
 from spraylab.formats.units import GBPS_PER_BYTE_US
+from spraylab.runs.live_phases import Phases
 from spraylab.runs.packed import unpack
 from spraylab.runs.spool import (
     PROBE_COLUMNS,
@@ -34,6 +35,7 @@ TABLES = (
     "collectives",
     "probes",
     "milestones",
+    "values",
     "ports",
     "pauses",
     "links",
@@ -43,6 +45,12 @@ TABLES = (
 )
 # What NICs count for diagnosis. Runs of format 1 lack them.
 COUNTER_TABLES = ("nic_ports", "paths")
+
+# Of `values`, which a run from before applications existed has no file for.
+VALUE_SCHEMA = pl.Schema(
+    {"host": pl.Int64, "rank": pl.Int64, "time_us": pl.Float64, "phase": pl.Int64}
+    | {"name": pl.String, "value": pl.Float64}
+)
 
 # How much of the spool is converted at once, so that a long run needs no more than a short one.
 _BATCH_BYTES = 1 << 23
@@ -69,13 +77,14 @@ _STEPS = {
     "acknowledged": (),
 }
 
+_IN_OWN_TABLES = ("phase_started", "phase_finished", "series", "milestone", "value")
 _STEP_KEY = ("host", "peer", "message")
 
 _Counters = Mapping[int, Mapping[str, Any]]
 
 
 def write_tables(
-    spool: Spool, folder: Path, topology: Topology, phases: Sequence[str], is_partial: bool
+    spool: Spool, folder: Path, topology: Topology, phases: Phases, is_partial: bool
 ) -> None:
     """Write every table but `losses`, which is analysis's. `is_partial` is of the packet log."""
     chunks = spool.chunks()
@@ -180,12 +189,12 @@ def _table(chunks: Iterable[Chunk], schema: pl.Schema) -> pl.DataFrame:
     return table.insert_column(0, _repeated(hosts, counts))
 
 
-def _event_tables(chunks: Sequence[Chunk], phases: Sequence[str]) -> dict[str, pl.DataFrame]:
+def _event_tables(chunks: Sequence[Chunk], phases: Phases) -> dict[str, pl.DataFrame]:
     # Nearly all events are steps of messages, so those are cut down to their own columns at once.
     kinds = {f"{verb}_{step}": own for verb in ("write", "copy") for step, own in _STEPS.items()}
     pieces: dict[str, list[pl.DataFrame]] = {kind: [] for kind in (*kinds, "other")}
     for batch in _batches(chunks):
-        table = _table(batch, _EVENT_SCHEMA)
+        table = _renumbered(_table(batch, _EVENT_SCHEMA), phases.numbers)
         pieces["other"].append(table.filter(~pl.col("kind").is_in(list(kinds))))
         for kind, own in kinds.items():
             pieces[kind].append(table.filter(kind=kind).select(*_STEP_KEY, *own, "time_us"))
@@ -195,19 +204,30 @@ def _event_tables(chunks: Sequence[Chunk], phases: Sequence[str]) -> dict[str, p
     pair = ["queue_pair"] if events["queue_pair"].count() else []
     events = events.select(pl.exclude("queue_pair"), *pair)
     return {
-        "events": events.filter(
-            ~pl.col("kind").is_in(["phase_started", "phase_finished", "series", "milestone"])
-        ).drop("phase", "message", "bytes", "value"),
+        "events": events.filter(~pl.col("kind").is_in(_IN_OWN_TABLES)).drop(
+            "phase", "message", "bytes", "value"
+        ),
         "series": events.filter(kind="series").select(
             "host", "time_us", "peer", "plane", "ev", pl.col("detail").alias("name"), "value", *pair
         ),
+        "values": events.filter(kind="value").select(
+            "host", pl.col("peer").alias("rank"), "time_us", "phase", name="detail", value="value"
+        ),
         "flows": _messages(steps, "write"),
         "copies": _messages(steps, "copy").drop("message", "acknowledged_us"),
-        "collectives": _collectives(events, phases),
+        "collectives": _collectives(events, [phase.name for phase in phases.facts]),
         "milestones": events.filter(kind="milestone").select(
             "host", "phase", "time_us", name="detail"
         ),
     }
+
+
+def _renumbered(events: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
+    """With the run's numbers for live phases, in place of each host's own."""
+    if numbers.is_empty():
+        return events
+    joined = events.join(numbers, ["host", "phase"], how="left", maintain_order="left")
+    return joined.with_columns(phase=pl.coalesce("number", "phase")).drop("number")
 
 
 def _messages(steps: Mapping[str, pl.DataFrame], verb: str) -> pl.DataFrame:

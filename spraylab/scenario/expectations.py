@@ -36,13 +36,22 @@ def flatten(written: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
+def _parts(key: str) -> list[str]:
+    """The name of an application's value may have dots of its own."""
+    first, *rest = key.split(".")
+    is_named = first == "values" and len(rest) > 2
+    return [first, ".".join(rest[:-1]), rest[-1]] if is_named else [first, *rest]
+
+
 def _type_of(key: str) -> Any:
     kind: Any = Summary
-    for part in key.split("."):
+    for part in _parts(key):
         if get_origin(kind) is list and (part == "*" or part.isdecimal()):
             kind = get_args(kind)[0]
         elif get_origin(kind) is list:
             raise ValueError(f"{key}: write a number from 0, or * for every item, before {part!r}")
+        elif get_origin(kind) is dict and part != "*":
+            kind = get_args(kind)[1]
         elif not is_dataclass(kind):
             raise ValueError(f"{key}: there is no {part!r} to check there")
         elif part in (hints := get_type_hints(kind)) and part != "expectations":
@@ -103,7 +112,7 @@ def evaluate(expect: Mapping[str, str], summary: Mapping[str, Any]) -> list[Chec
     checks = []
     for key, condition in expect.items():
         clauses = parse(key, condition)
-        for name, found in _find(summary, key.split("."), []):
+        for name, found in _find(summary, _parts(key), []):
             passed = all(
                 (symbol, value) == ("==", None)
                 if found is None
@@ -116,7 +125,7 @@ def evaluate(expect: Mapping[str, str], summary: Mapping[str, Any]) -> list[Chec
 
 def unchecked(keys: Iterable[str], summary: Mapping[str, Any]) -> list[str]:
     """Those whose `*` stands for no item at all."""
-    return [key for key in keys if not any(_find(summary, key.split("."), []))]
+    return [key for key in keys if not any(_find(summary, _parts(key), []))]
 
 
 def _find(data: Any, parts: list[str], seen: list[str]) -> Iterator[tuple[str, Any]]:
@@ -129,7 +138,7 @@ def _find(data: Any, parts: list[str], seen: list[str]) -> Iterator[tuple[str, A
         item = data[int(parts[0])] if int(parts[0]) < len(data) else None
         yield from _find(item, parts[1:], [*seen, parts[0]])
     else:
-        yield from _find(data[parts[0]], parts[1:], [*seen, parts[0]])
+        yield from _find(data.get(parts[0]), parts[1:], [*seen, parts[0]])
 
 
 def check_figure(key: str) -> None:
@@ -140,5 +149,5 @@ def check_figure(key: str) -> None:
 
 def figure(summary: Mapping[str, Any] | None, key: str) -> float | None:
     """The number that a key names. None if it is null or missing, or there is no summary."""
-    _, found = next(_find(summary, key.split("."), []))
+    _, found = next(_find(summary, _parts(key), []))
     return None if found is None else float(found)

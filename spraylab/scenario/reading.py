@@ -20,6 +20,7 @@ from spraylab.scenario.schema import Scenario
 from spraylab.scenario.topology import TopologySpec
 from spraylab.scenario.topology_files.reading import read_foreign
 from spraylab.scenario.traffic.item import TrafficItem, input_path
+from spraylab.scenario.traffic.live import App, Launch
 
 Settings = Iterable[str | Override]
 
@@ -44,6 +45,13 @@ def read_scenario(name: str | Path, settings: Settings = ()) -> Written:
     if _names_capture(str(name), settings):
         return scenario_around(str(name), settings)
     document = Document()
+    data, path, run = read_file(name, document)
+    change(data, document, path.parent, settings)
+    return Written(validate(Scenario, data, document), document, run)
+
+
+def read_file(name: str | Path, document: Document) -> tuple[dict[str, Any], Path, Path | None]:
+    """A scenario's keys as they are written, its path, and the run folder if it is a run's own."""
     path = find(str(name), Path(), bundle.SCENARIOS, "scenario")
     data = document.read_file(path)
     if not isinstance(data, dict):
@@ -56,8 +64,7 @@ def read_scenario(name: str | Path, settings: Settings = ()) -> Written:
     if is_stored := stored.is_stored(path):
         stored.upgrade(data)
         stored.use_copies(data, path.parent)
-    _change(data, document, path.parent, settings)
-    return Written(validate(Scenario, data, document), document, path.parent if is_stored else None)
+    return data, path, path.parent if is_stored else None
 
 
 def _names_capture(name: str, settings: Settings) -> bool:
@@ -77,7 +84,7 @@ def scenario_around(name: str, settings: Settings) -> Written:
     document = Document()
     fabric = document.read_text("planes: 4", name, ())
     data = {"topology": fabric, "traffic": [{"capture": name}]}
-    _change(data, document, Path(), settings)
+    change(data, document, Path(), settings)
     if data["topology"] is fabric:
         draft = validate(Scenario, data | {"topology": {"hosts": 2}}, document)
         item = draft.traffic[0]
@@ -85,13 +92,19 @@ def scenario_around(name: str, settings: Settings) -> Written:
         if gpus := item.own_node_size():
             fabric.setdefault("gpus_per_node", gpus)
             fabric.setdefault("hosts", ranks)
-        fabric.setdefault("hosts", max(_FEWEST_HOSTS, draft.ranks or item.hosts_needed() or 0))
-        # About as many leaves as hosts under each.
-        fabric.setdefault("hosts_per_leaf", max(4, 1 << ranks.bit_length() // 2))
+        size_fabric(fabric, draft.ranks or item.hosts_needed() or 0, ranks)
     return Written(validate(Scenario, data, document), document)
 
 
-def _change(data: dict[str, Any], document: Document, folder: Path, settings: Settings) -> None:
+def size_fabric(fabric: dict[str, Any], hosts: int, ranks: int) -> None:
+    """Give a topology's keys room for so many hosts, where they do not say otherwise."""
+    fabric.setdefault("hosts", max(_FEWEST_HOSTS, hosts))
+    # About as many leaves as hosts under each.
+    fabric.setdefault("hosts_per_leaf", max(4, 1 << ranks.bit_length() // 2))
+
+
+def change(data: dict[str, Any], document: Document, folder: Path, settings: Settings) -> None:
+    """Read in the files that the keys name, from `folder`, and then apply the settings."""
     _expand(data, document, folder)
     for setting in listed(settings):
         override = Override.typed(setting) if isinstance(setting, str) else setting
@@ -125,6 +138,11 @@ def find(name: str, folder: Path, shelf: Path, what: str) -> Path:
     """A path relative to `folder`, or else the name of a bundled file."""
     bundled = {path.stem: path for path in shelf.glob("*.yaml")}
     path = _within(folder, name)
+    if path.suffix == ".py":
+        raise SpraylabError(
+            f"{name} is a program, not a {what}; write `traffic: {{app: {name}}}` in a scenario, "
+            f"or for PyTorch run `spraylab launch -- {name}`"
+        )
     if _is_file(path):
         return path
     if name in bundled:
@@ -157,10 +175,22 @@ def _expand(data: dict[str, Any], document: Document, folder: Path) -> None:
             document.wrap((key,))
     items = data.get("traffic")
     for item in items if isinstance(items, list) else ():
-        for key in filter(None, {kind.FILE_KEY for kind in TrafficItem.KINDS.values()}):
-            if isinstance(item, dict) and isinstance(item.get(key), str):
-                item[key] = _anchor(item[key], folders["traffic"])
+        if isinstance(item, dict):
+            _anchor_traffic(item, folders["traffic"])
     _anchor_plugins(data, folder)
+
+
+def _anchor_traffic(item: dict[str, Any], folder: Path) -> None:
+    if isinstance(item.get(App.KEY), str):
+        # As keys, so that a setting can add a parameter.
+        item[App.KEY] = {"name": item[App.KEY]}
+    for key in filter(None, {kind.FILE_KEY for kind in TrafficItem.KINDS.values()}):
+        is_named = key == App.KEY and isinstance(item.get(key), dict)
+        holder, slot = (item[key], "name") if is_named else (item, key)
+        if isinstance(holder.get(slot), str) and holder[slot]:
+            holder[slot] = _anchor(holder[slot], folder)
+    if Launch.KEY in item and isinstance(directory := item.get("directory") or os.getcwd(), str):  # noqa: PTH109
+        item["directory"] = str(_within(folder, directory).absolute())
 
 
 def _anchor_plugins(data: dict[str, Any], folder: Path) -> None:

@@ -59,13 +59,23 @@ def upgrade(data: Any) -> None:
 def use_copies(data: dict[str, Any], folder: Path) -> None:
     """Name the plug-ins that the run kept, since the originals may have changed."""
     for key in bundle.PLUGINS:
-        holder, slot = (data[key], "name") if isinstance(data.get(key), dict) else (data, key)
-        name, copy = holder.get(slot), run_files.plugin_copy(key)
-        if isinstance(name, str) and is_file_name(name) and (folder / copy).is_file():
-            holder[slot] = copy
+        _use_copy(data, key, None, folder)
+    items = data.get("traffic")
+    for index, item in enumerate(items if isinstance(items, list) else ()):
+        if isinstance(item, dict) and "app" in item:
+            _use_copy(item, "app", index, folder)
     if isinstance(data.get("p4"), str):
         program = Path(data["p4"])
         # Where source was named, what was compiled from it.
         name = f"{program.stem}.json" if program.suffix == ".p4" else program.name
         copy = f"{run_files.PLUGINS}/{name}"
         data["p4"] = copy if (folder / copy).is_file() else data["p4"]
+
+
+def _use_copy(data: dict[str, Any], key: str, item: int | None, folder: Path) -> None:
+    """`item` is the place in `traffic` of `data`, if it is not the scenario itself."""
+    holder, slot = (data[key], "name") if isinstance(data.get(key), dict) else (data, key)
+    if isinstance(name := holder.get(slot), str) and is_file_name(name):
+        copy = run_files.plugin_copy(key if item is None else run_files.traffic_key(item, name))
+        if (folder / copy).is_file():
+            holder[slot] = copy

@@ -21,7 +21,7 @@ _ASPECTS: dict[Aspect, tuple[str, ...]] = {
         "traffic.hosts", "traffic.dispatch.overlap", "traffic.dispatch.flag",
         "traffic.dispatch.even_loads", "traffic.dispatch.hop_aware",
         "traffic.dispatch.outstanding", "traffic.ntp.buckets", "traffic.nccl*", "traffic.deepep",
-        "traffic.dispatch",
+        "traffic.dispatch", "traffic.timeout_s", "traffic.any_torch",
     ),
     "work": ("traffic*", "ranks"),
     "faults": ("faults*",),

@@ -97,7 +97,9 @@ def _settings(run: Run) -> dict[str, str]:
         item["format"] = report["format"]
         item["job"] = jobs.index(spec.job or MAIN_JOB)
         if name := spec.file():
-            item[spec.FILE_KEY] = f"sha256 {hashes['captures'].get(name, '')[:_HASH_DIGITS]}"
+            digest = f"sha256 {hashes['captures'].get(name, '')[:_HASH_DIGITS]}"
+            item[spec.FILE_KEY] = getattr(spec.with_file(digest), str(spec.FILE_KEY))
+        item.pop("directory", None)
         if spec.draws_from_seed():
             item["drawn_from_seed"] = scenario.seed
     data |= {key: getattr(scenario, key) for key in bundle.PLUGINS}

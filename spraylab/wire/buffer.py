@@ -128,6 +128,14 @@ class Frame:
         self.fill()
         return bytes(self.data[: self.size])
 
+    def twin(self) -> "Frame":
+        """A copy of its contents, which is hollow if this is."""
+        frame = frame_of(bytes(self.data[: self.size]))
+        frame.length, frame.covered, frame.sent_as = self.length, self.covered, self.sent_as
+        frame.payload = self.payload
+        frame.payload_offset, frame.payload_bytes = self.payload_offset, self.payload_bytes
+        return frame
+
     def set_bytes(self, data: bytes) -> None:
         """Replace all of the frame's contents."""
         whole = bytearray(data)

@@ -244,8 +244,9 @@ class Packet:
     def keep(self) -> "Packet":
         """A copy of the unread part, which outlives the frame. It stays hollow if the frame is."""
         kept = Packet()
-        kept.frame = frame_of(bytes(self.frame.data[: self.frame.size]))
+        kept.frame = self.frame.twin()
         kept.opcode, kept.start, kept.end = self.opcode, self.start, self.end
+        kept.inner = self.inner
         return kept
 
     def addresses(self) -> bytes:

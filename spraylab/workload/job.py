@@ -10,6 +10,7 @@ from spraylab.workload import collectives
 from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
 from spraylab.workload.costs import Costs
 from spraylab.workload.kernels.choice import rough_messages
+from spraylab.workload.live import Live
 from spraylab.workload.order import topological_order
 from spraylab.workload.work import (
     MAX_JOB_MESSAGES,
@@ -38,6 +39,8 @@ class Phase:
     control_bytes: int = 0
     # Whether NCCL sends to another rail through the GPU on that rail.
     pxn: bool = True
+    # In place of calls or flows: a program for each rank that has an entry.
+    live: Live | None = None
 
     @property
     def has_kernels(self) -> bool:

@@ -13,6 +13,7 @@ from spraylab.workload.costs import Costs
 from spraylab.workload.job import MAIN_JOB, Phase, Workload
 from spraylab.workload.kernels.choice import kernel_for
 from spraylab.workload.kernels.kernel import Kernel, Site
+from spraylab.workload.live import MOST_LIVE_ROUNDS, LiveCall
 from spraylab.workload.messages import LaterMessages, Messages, PlacedPhase
 from spraylab.workload.program import OF_KERNEL, ON_DEMAND, KernelCall, RankProgram, Task
 from spraylab.workload.work import Call, PhaseEntry
@@ -44,6 +45,8 @@ class PhaseFacts:
     recorded_us: float | None = None
     # Whether hosts take time in it, so that it starts before its first write.
     has_costs: bool = False
+    # Whether its messages were decided as the run went, and so are counted afterwards.
+    is_live: bool = False
 
 
 class Layout:
@@ -58,6 +61,8 @@ class Layout:
     ) -> None:
         self.programs: dict[int, RankProgram] = defaultdict(RankProgram)
         self.phases: list[PhaseFacts] = []
+        self.live_rounds = 0
+        self._live_turns: Counter[str] = Counter()
         self._topology = topology
         self._rail_forwarding = rail_forwarding
         self._next_number = self._made = 0
@@ -90,7 +95,9 @@ class Layout:
             self.phases.append(_describe(phase, phase.name + suffix, len(tasks)))
             self.phases[-1].job = workload.job
             _set_signatures(phase, tasks, workload.job, hosts)
-            if phase.has_kernels:
+            if phase.live:
+                self._add_live(workload, phase, tasks, hosts)
+            elif phase.has_kernels:
                 self._add_kernels(workload, phase, tasks, hosts)
             else:
                 self._add_transfers(workload, phase, tasks, hosts)
@@ -178,7 +185,7 @@ class Layout:
         crossing: Counter[tuple[int, int]] = Counter()
         for call in reversed(phase.calls):
             own = tuple(hosts[rank] for rank in call.group)
-            site = self._site(own, workload.costs)
+            site = site_of(self._topology, own, workload.costs)
             key = _shape(call), site, phase.pxn
             if key not in self._kernels:
                 self._kernels[key] = kernel_for(replace(call, entries={}), site, phase.pxn)
@@ -200,17 +207,25 @@ class Layout:
         self._next_number += most
         self._connect(crossing, workload.job)
 
-    def _site(self, hosts: Sequence[int], costs: Costs) -> Site:
-        topology, numbers = self._topology, dict[int, int]()
-        nodes, rails = zip(*(divmod(host, topology.gpus_per_node) for host in hosts), strict=True)
-        links = (topology.host_link(hosts[0], plane) for plane in range(topology.planes))
-        return Site(
-            tuple(numbers.setdefault(node, len(numbers)) for node in nodes),
-            rails,
-            bytes_per_us(sum(map(topology.rate, links))),
-            bytes_per_us(topology.scale_up_rate),
-            costs,
-        )
+    def _add_live(
+        self, workload: Workload, phase: Phase, tasks: Mapping[int, Task], hosts: Sequence[int]
+    ) -> None:
+        assert phase.live
+        assert workload.costs
+        if self.live_rounds == MOST_LIVE_ROUNDS:
+            raise SpraylabError(f"applications can run {MOST_LIVE_ROUNDS:,} times in one run")
+        call = LiveCall(
+            phase.live, self.live_rounds, workload.job, self._live_turns[workload.job], hosts,
+            phase.algorithm, phase.chunk, workload.costs, workload.charges_all,
+        )  # fmt: skip
+        self.live_rounds += 1
+        self._live_turns[workload.job] += 1
+        self.phases[-1].has_costs = self.phases[-1].is_live = True
+        for rank, task in tasks.items():
+            task.live, host = call, hosts[rank]
+            # Nothing says whom it will send to.
+            remote = (peer for peer in hosts if not self._topology.share_node(host, peer))
+            self.programs[host].peers.update(remote)
 
     def _connect(self, crossing: Counter[tuple[int, int]], job: str | None = None) -> None:
         """With a `job`, the receivers are told only how many messages to expect."""
@@ -220,6 +235,20 @@ class Layout:
             self.programs[destination].peers.add(source)
             if job:
                 self.programs[destination].expected[source, job] += count
+
+
+def site_of(topology: Topology, hosts: Sequence[int], costs: Costs) -> Site:
+    """What a library finds out about a group on these hosts."""
+    numbers = dict[int, int]()
+    nodes, rails = zip(*(divmod(host, topology.gpus_per_node) for host in hosts), strict=True)
+    links = (topology.host_link(hosts[0], plane) for plane in range(topology.planes))
+    return Site(
+        tuple(numbers.setdefault(node, len(numbers)) for node in nodes),
+        rails,
+        bytes_per_us(sum(map(topology.rate, links))),
+        bytes_per_us(topology.scale_up_rate),
+        costs,
+    )
 
 
 def _shape(call: Call) -> object:

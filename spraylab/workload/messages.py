@@ -78,7 +78,7 @@ class Messages:
             after = tuple([self._end(earlier, route[0]) for earlier in waits])
             if placed.costs:
                 at = placed.costs.launch
-                step = _host_work(placed.costs, size, not share_node(route[0], route[-1]))
+                step = host_work(placed.costs, size, not share_node(route[0], route[-1]))
             if step and step.consumes is not None:
                 step = step._replace(consumes=numbers[step.consumes] + (step.consumes in relayed))
             if step and step.polled and not share_node(*route[-2:]):
@@ -116,7 +116,7 @@ class Messages:
         return send
 
 
-def _host_work(costs: Costs, size: int, is_remote: bool) -> LocalWork:
+def host_work(costs: Costs, size: int, is_remote: bool) -> LocalWork:
     """With no channels to follow, a piece is taken to have all of a node's."""
     copying = size / (costs.reduce_rate * NODE_CHANNELS)
     return LocalWork(costs.step + copying + (costs.post + costs.message + costs.flush) * is_remote)

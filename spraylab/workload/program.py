@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from spraylab.workload.kernels.kernel import Kernel
+from spraylab.workload.live import LiveCall
 from spraylab.workload.work import LocalWork
 
 # A polling receiver watches the first bytes of each block, which it has filled with zeros.
@@ -15,6 +16,8 @@ FLAG_BYTES: Final = 32
 ON_DEMAND: Final = 1 << 30
 # Set as well in that of a kernel, which is unique only between its two hosts.
 OF_KERNEL: Final = 1 << 29
+# The same bit alone, with none above it, marks a live rank's message.
+LIVE: Final = OF_KERNEL
 
 
 class Send(NamedTuple):
@@ -70,6 +73,8 @@ class Task:
     lags: Sequence[float] = ()
     # Whether it is only the computing that follows the rank's last phase.
     is_ending: bool = False
+    # In place of any messages: a program that decides on them as it goes.
+    live: LiveCall | None = None
 
 
 @dataclass

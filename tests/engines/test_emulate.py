@@ -9,6 +9,8 @@ from spraylab import api
 from spraylab.base import bundle
 from tests.engines.checks import assert_default_story, assert_intact
 from tests.engines.test_plugins import ONE_SPINE, WITNESS
+from tests.host.apps import write_app
+from tests.launch.launching import printed
 
 pytestmark = pytest.mark.alone
 
@@ -291,3 +293,40 @@ def test_unlimited_retries_need_a_time_limit_if_a_fault_never_ends(write_scenari
     path = write_scenario(nic={"exponential_retries": 25}, faults=[fault])
     with pytest.raises(api.SpraylabError, match="set time_limit"):
         api.emulate(api.load_scenario(path), tmp_path / "out")
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_an_application_runs_beside_another_job_as_in_simulation(switch, simulate, tmp_path):
+    app = {"name": "parameter_server.py", "steps": 2, "weights": 10_000, "compute": "5us"}
+    other = {"pattern": "permutation", "size": "100kB", "job": "other"}
+    simulation = simulate(topology=SMALL, traffic=[{"app": app}, other])
+    run = trusted_run(simulation.path / "scenario.yaml", tmp_path, switch)
+    assert_agrees(run, simulation, 0.1)
+    assert run.summary["values"]["loss"] == pytest.approx(simulation.summary["values"]["loss"])
+    assert run.summary["bytes"]["delivered"] == simulation.summary["bytes"]["delivered"]
+
+
+def test_an_emulated_application_says_who_waits_and_what_raised(write_scenario, tmp_path):
+    def emulate(name, body):
+        path = write_scenario(topology=SMALL, traffic={"app": write_app(tmp_path, body)})
+        return api.emulate(path, tmp_path / name, switch="embedded", report=False).summary
+
+    assert "rank 3 waits for rank 0" in emulate("hung", "await rank.receive(0)")["stopped"]
+    assert (
+        "py:6: rank 2 raised ZeroDivisionError"
+        in emulate("raised", "1 / (rank.number - 2)")["stopped"]
+    )
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_a_launch_learns_what_it_does_in_simulation(switch, write_scenario, tmp_path):
+    command = ["moe_training.py", "--steps", "1", "--tokens", "64", "--width", "32"]
+    scenario = api.load_launch(
+        command, write_scenario(topology=SMALL | {"hosts": 2, "hosts_per_leaf": 1})
+    )
+    simulation = api.simulate(scenario, tmp_path / "simulated", report=False)
+    run = trusted_run(scenario, tmp_path, switch)
+    assert_agrees(run, simulation, 0.1)
+    assert printed(run) == printed(simulation) != ""
+    assert "the launched ranks" in run.summary["lag"]

@@ -32,6 +32,10 @@ SCENARIOS = {
         "topology": {"hosts": 64, "hosts_per_leaf": 8},
         "traffic": {"pattern": "permutation", "size": "600kB"},
     },
+    "application": {
+        "traffic": {"app": {"name": "kv_cache.py", "requests": 12, "interval": "3us"}},
+        **fault("switch-down", "p0s1"),
+    },
     "trimmed-incast": {"traffic": INCAST},
     "dropped-incast": {"traffic": INCAST, "switch": {"trimming": False}, "congestion": "aimd"},
     "segment-lists": {"srv6": "srh", "selector": "reps", **fault("switch-down", "p0s1")},

@@ -21,6 +21,7 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
         "copies",
         "pauses",
         "milestones",
+        "values",
     }
     assert run.table("losses").height == run.summary["packets"]["lost"] > 0
     found = api.diagnose(run)

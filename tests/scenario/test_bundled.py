@@ -8,6 +8,7 @@ SMALLER = {
     "production-all-to-all": ["ranks=8", "traffic.size=1MiB"],
     "paper-growing-incast": [f"traffic.{job}.size=1MB" for job in range(15)],
     "ntp-32": ["traffic.scale=4e-5"],
+    "moe-training": ["ranks=2", "traffic.arguments=[--steps, 1]"],
     "decode": ["ranks=16"],
     "deepseek-256": [
         "traffic.scale=1e-3",
@@ -18,7 +19,13 @@ SMALLER = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in bundle.SCENARIOS.glob("*.yaml")))
+NAMES = [
+    pytest.param(path.stem, marks=[pytest.mark.torch] * ("launch:" in path.read_text()))
+    for path in sorted(bundle.SCENARIOS.glob("*.yaml"))
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_a_bundled_scenario_meets_its_own_expectations(name, tmp_path):
     summary = api.simulate(api.load_scenario(name, SMALLER.get(name, ())), tmp_path).summary
     assert summary["completed"] == (name != "hung-rank")

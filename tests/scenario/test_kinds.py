@@ -29,7 +29,11 @@ from spraylab.workload.work import Transfer
         ("incast", "traffic.sender=2", "unknown key; did you mean 'senders'"),
         ("incast", "traffic.pattern=incats", "'incats' is unknown; did you mean 'incast'"),
         ("incast", "traffic.pattern=[1]", "is unknown"),
-        ("incast", "traffic.capture=x", "give one of 'pattern', 'capture', 'training' and 'ntp'"),
+        (
+            "incast",
+            "traffic.capture=x",
+            "give one of 'pattern', 'capture', 'training', 'ntp', 'app' and 'launch'",
+        ),
         ("incast", "traffic=[3]", "should be a set of keys"),
         ("incast", "traffic={pattern: poisson, size: 1kB}", "poisson needs 'load'. The share"),
         ("incast", "hidden_size=8", "did you mean 'traffic.hidden_size'"),

@@ -7,7 +7,7 @@ from spraylab.analysis.diagnosis.network import lossy_parts
 from spraylab.analysis.diagnosis.records import Evidence, Finding, Records, ranks_on
 from spraylab.fabric.addresses import split_ev
 from spraylab.fabric.topology import hops, link_name
-from spraylab.runs.facts import StopCause
+from spraylab.formats.source import first_few
 
 # A run that was cut short had hung if nothing had moved for so many base RTTs.
 _QUIET_RTTS = 50
@@ -17,7 +17,7 @@ _SILENT_RTTS = 3
 
 def is_final(records: Records) -> bool:
     """Whether waiting longer could not have helped."""
-    return records.stop_cause is StopCause.DEADLOCK or "qp_failed" in records.events["kind"]
+    return records.has_come_to_rest or "qp_failed" in records.events["kind"]
 
 
 def has_hung(records: Records) -> bool:
@@ -27,6 +27,20 @@ def has_hung(records: Records) -> bool:
     placed = records.routes.select(pl.max("placed_us")).item()
     quiet = min([records.ended_us - (placed or 0.0), *records.probes["idle_us"].bottom_k(1)])
     return is_final(records) or quiet > _QUIET_RTTS * records.settings.nic.base_rtt
+
+
+def failed_processes(records: Records) -> Finding:
+    """Whoever started a job knows which of its processes have died."""
+    failed = records.events.filter(kind="rank_failed").select("host", "peer").sort("peer").rows()
+    if not failed:
+        return Finding()
+    ranks = first_few([rank for _, rank in failed])
+    evidence: list[Evidence] = [
+        f"the processes of ranks {ranks} have failed"
+        if len(failed) > 1
+        else f"the process of rank {ranks} has failed"
+    ]
+    return Finding(evidence, failed)
 
 
 def lost_port(records: Records) -> Finding:
@@ -61,7 +75,7 @@ def stalled(records: Records) -> Finding:
     # A working NIC with a write outstanding would have timed out, and said so.
     timeouts = records.events.filter(kind="loss").group_by("host").agg(pl.max("time_us"))
     last_timeout = dict(timeouts.iter_rows())
-    deadlocked = records.stop_cause is StopCause.DEADLOCK
+    deadlocked = records.has_come_to_rest
     # RoCE says nothing until its timer runs out, which may be for longer than the run went on.
     longest = patience + 2 * records.settings.nic.timeout * (not records.is_mrc)
     # One whose last frames were lost is waiting for an answer, and is not at fault.

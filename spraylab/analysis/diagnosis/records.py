@@ -61,6 +61,11 @@ class Records(Probes):
     ended_us: float
 
     @property
+    def has_come_to_rest(self) -> bool:
+        """Whether it ended because nothing at all could move."""
+        return self.stop_cause in (StopCause.DEADLOCK, StopCause.RANK_FAILED)
+
+    @property
     def knows_paths(self) -> bool:
         """Whether a packet's entropy value says which path it took."""
         return self.settings.forwarding == "srv6"

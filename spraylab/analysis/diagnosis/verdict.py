@@ -14,7 +14,6 @@ from spraylab.analysis.diagnosis.records import (
     read_records,
 )
 from spraylab.base.summary import Diagnosis, Laggard
-from spraylab.runs.facts import StopCause
 from spraylab.runs.folder import Run
 
 
@@ -22,6 +21,7 @@ class Verdict(str, Enum):
     """The classes of hang and slowdown. A summary stores the value."""
 
     NOT_ENTERED = "not-entered"
+    RANK_FAILED = "rank-failed"
     INCONSISTENT = "inconsistent"
     HARDWARE = "hardware"
     COMPUTATION_SLOW = "computation-slow"
@@ -81,10 +81,15 @@ def _sentence(item: Evidence) -> str:
 def stuck_ranks(records: Probes) -> Finding:
     """How many there are, which ends the evidence of every hang."""
     count = records.open_calls.select(RANK).n_unique()
-    return Finding([f"{count} {'rank is' if count == 1 else 'ranks are'} stuck in a collective"])
+    line = f"{count} {'rank is' if count == 1 else 'ranks are'} stuck in a collective"
+    return Finding([line if count else "no rank is in a collective"])
 
 
 def _hang(records: Records) -> tuple[Verdict, list[Finding]]:
+    if (failed := hangs.failed_processes(records)).blames:
+        if set(records.open_calls.select(RANK).iter_rows()).difference(failed.culprits):
+            return Verdict.NOT_ENTERED, [failed, stuck_ranks(records)]
+        return Verdict.RANK_FAILED, [failed]
     found = [(verdict, own) for verdict, rule in _HANG_RULES if (own := rule(records)).blames]
     if not found:
         evidence = lossy_parts(records).evidence + waits.roots(records)
@@ -94,7 +99,7 @@ def _hang(records: Records) -> tuple[Verdict, list[Finding]]:
     if verdict is Verdict.NOT_ENTERED and not hangs.is_final(records):
         return Verdict.UNDETERMINED, [Finding(first.evidence), stuck_ranks(records)]
     # Once nothing at all can move, each rule's evidence stands whatever the others found.
-    kept = found if records.stop_cause is StopCause.DEADLOCK else found[:1]
+    kept = found if records.has_come_to_rest else found[:1]
     return verdict, [*(own for _, own in kept), stuck_ranks(records)]
 
 

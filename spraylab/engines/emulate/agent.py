@@ -126,7 +126,11 @@ class Agent:
             self._spool.add_host(self._plan.host, log)
         data_frames = log.counters.data_sent + log.counters.data_resent
         lags = driver.lags.take(PS_PER_US)
-        return messages.AgentReport(data_frames, lags, driver.departures, driver.arrivals)
+        live, stalls = self._host.rank.live, self._host.stalls()
+        self._host.close()
+        late = live.station.lags if live else ()
+        times = driver.departures, driver.arrivals
+        return messages.AgentReport(data_frames, lags, *times, stalls, late)
 
 
 def _serve(order: messages.Prepare, conductor: Connection) -> None:

@@ -117,12 +117,14 @@ class Worker(Child):
         with contextlib.suppress(OSError):
             self._connection.send(order)
 
-    async def ask(self, order: object, reply: type[_Reply]) -> _Reply:
+    async def ask(
+        self, order: object, reply: type[_Reply], seconds: float = _REPLY_SECONDS
+    ) -> _Reply:
         """Give an order, and wait for its answer."""
         answered = asyncio.get_running_loop().create_future()
         self._replies.append(answered)
         self.tell(order)
-        deadline = time.monotonic() + _REPLY_SECONDS
+        deadline = time.monotonic() + seconds
         while not (await asyncio.wait([answered], timeout=_CHECK_SECONDS))[0]:
             self.check()
             if time.monotonic() > deadline:

@@ -25,10 +25,11 @@ from spraylab.engines.emulate.taps import Taps
 from spraylab.engines.emulate.watch import LiveMonitor
 from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import OnProgress, Progress
+from spraylab.engines.stalls import explain_stop
 from spraylab.experiment.cost import estimate, long_wait
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.topology import Link, host_name, link_name
-from spraylab.host.plan import HostPlan
+from spraylab.host.plan import HostPlan, Machine
 from spraylab.runs.facts import (
     DEADLOCK,
     INTERRUPTED,
@@ -47,8 +48,12 @@ _WATCH_SECONDS = 0.1
 _DYING_SECONDS = 4
 # Agents report at different moments, so all must say that they are waiting for this long.
 _DEADLOCK_SECONDS = 2
+# An agent first lets a launched program reach its first call.
+_READY_SECONDS = 270
 _TRIAL_LIMIT_SECONDS = 60
 _TRIAL_SAMPLES = 3
+# Live ranks run Python in the agents, which a trial does not.
+_LIVE_MARGIN = 2
 
 
 class Conductor:
@@ -83,8 +88,11 @@ class Conductor:
     async def run(self) -> None:
         """Raises SpraylabError only while there are no results to keep."""
         if await self._prepare():
-            clock = await self._begin(host_plans(self.experiment))
+            clock = await self._begin(self._plans())
             await self._run_and_collect(clock, self._play(clock))
+
+    def _plans(self) -> dict[int, HostPlan]:
+        return host_plans(self.experiment, Machine(self._spool.folder, has_wall_clock=True))
 
     async def _prepare(self) -> bool:
         """Up to the first packet. False if it was interrupted."""
@@ -185,7 +193,9 @@ class Conductor:
             host: messages.Prepare(plan, self.network.links_to_host(host), pace, spool, is_bmv2)
             for host, plan in plans.items()
         }
-        await asyncio.gather(*(self._agents[h].ask(o, messages.Ready) for h, o in orders.items()))
+        await asyncio.gather(
+            *(self._agents[h].ask(o, messages.Ready, _READY_SECONDS) for h, o in orders.items())
+        )
         # A full collection of all that has been made so far would hold up faults and copies.
         gc.freeze()
         clock = FabricClock(time.monotonic() + _LEAD_SECONDS, dilation)
@@ -226,10 +236,11 @@ class Conductor:
     def _least_dilation(self, costs: dilations.Costs) -> float:
         settings, ranks = self.experiment.settings, len(self.experiment.programs)
         for_lag = dilations.for_lag(settings, self._facts.engine, costs.lag)
+        for_lag *= _LIVE_MARGIN if self.experiment.layout.live_rounds else 1
         return max(dilations.for_load(settings, ranks, costs), for_lag)
 
     async def _trial(self, dilation: float) -> dilations.Costs:
-        plans = dilations.trial(self.experiment.settings, host_plans(self.experiment), dilation)
+        plans = dilations.trial(self.experiment.settings, self._plans(), dilation)
         clock = await self._start_agents(plans, dilation, False)
         before = self._cpu_seconds()
         while not self._job_outcome()[1]:
@@ -285,11 +296,11 @@ class Conductor:
         return next(iter(failed.values()), None), not failed
 
     def _progress(self, clock: FabricClock) -> Progress:
-        now, offered = max(0, clock.now()), max(1, self.experiment.offered_bytes)
+        now = max(0, clock.now())
         delivered = sum(a.status.bytes_delivered for a in self._agents.values() if a.status)
         stage = f"emulating, {clock.dilation:,.0f} times slower"
         live = self._monitor.snapshot(self.experiment.scenario.faults, self.experiment.outages, now)
-        return Progress(stage, delivered / offered, now, live=live)
+        return Progress(stage, self.experiment.share_done(delivered), now, live=live)
 
     def _relay_copies(self, message: messages.Copies) -> None:
         for host, own in grouped((copy.destination, copy) for copy in message.copies).items():
@@ -328,6 +339,9 @@ class Conductor:
             switches = await self._gather_survivors([self._switch_group.switches.lags(reports)])
         self._spool.flush()
         self._facts.lag = _lags(clock, reports, next(iter(switches), {}))
+        if late := [lag for report in reports for lag in report.program_lags]:
+            self._facts.lag["the launched ranks"] = describe_lag(late)
+        explain_stop(self._facts, [stall for report in reports for stall in report.stalls])
         if self._injector.lags:
             self._facts.lag["fault injection"] = {"max_us": max(self._injector.lags)}
 

@@ -7,7 +7,6 @@ lines of JSON. If its input closes, the launcher is gone, and it exits at once.
 import asyncio
 import json
 import os
-import resource
 import signal
 import sys
 import threading
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from spraylab.base.errors import SpraylabError
+from spraylab.base.open_files import allow_many_files
 from spraylab.base.plugin_errors import blaming_plugins
 from spraylab.engines.emulate.conductor import Conductor
 from spraylab.experiment.experiment import Experiment
@@ -60,12 +60,6 @@ async def _conduct(order: dict[str, Any], stop: threading.Event) -> None:
         traceback.print_exc()
         os._exit(1)
     _leave(facts=asdict(facts))
-
-
-def allow_many_files() -> None:
-    """A large fabric has thousands of sockets."""
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 def main() -> None:

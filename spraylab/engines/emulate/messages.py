@@ -13,6 +13,7 @@ from spraylab.fabric.topology import Link
 from spraylab.host.plan import HostPlan
 from spraylab.host.rank import Condition
 from spraylab.host.scale_up import Copy
+from spraylab.host.stalls import Stall
 from spraylab.nic.paths import PathState
 from spraylab.switch.lossless import Pfc
 from spraylab.workload.program import RankProgram
@@ -150,6 +151,9 @@ class AgentReport(NamedTuple):
     # When control frames left and arrived, on the monotonic clock, by their source and iCRC.
     departures: list[tuple[bytes, float]]
     arrivals: list[tuple[bytes, float]]
+    # Of live traffic: where its ranks stand, and how late a launched one made each call.
+    stalls: Sequence[Stall] = ()
+    program_lags: Sequence[float] = ()
 
 
 class SwitchPlan(NamedTuple):

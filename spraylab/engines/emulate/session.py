@@ -18,7 +18,6 @@ from spraylab.engines.emulate.conductor import Conductor
 from spraylab.engines.emulate.injector import REPLAN_SECONDS
 from spraylab.engines.emulate.marks import is_marked, mark
 from spraylab.engines.emulate.taps import Taps
-from spraylab.engines.plans import host_plans
 from spraylab.engines.progress import Progress
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.topology import Link, Node, Role, host_name
@@ -28,6 +27,7 @@ from spraylab.runs.facts import PROMPT_CLOSED, Stop, StopCause
 from spraylab.scenario.faults.fault import Fault
 from spraylab.scenario.schema import Scenario
 from spraylab.scenario.traffic.item import TrafficItem
+from spraylab.scenario.traffic.live import Launch
 from spraylab.wire.buffer import frame_of
 from spraylab.workload.program import RankProgram
 
@@ -56,9 +56,7 @@ class Session(Conductor):
         """False if it was interrupted."""
         if not await self._prepare():
             return False
-        plans = {
-            h: replace(p, program=RankProgram()) for h, p in host_plans(self.experiment).items()
-        }
+        plans = {host: replace(own, program=RankProgram()) for host, own in self._plans().items()}
         self.clock = await self._begin(plans)
         self.starts = 0
         self._numbers = itertools.count()
@@ -101,6 +99,8 @@ class Session(Conductor):
     def _pinned(self, scenario: Scenario) -> list[TrafficItem]:
         """With their hosts written in, so that no later job can move them."""
         alone = Experiment(scenario)
+        if any(isinstance(item, Launch) for item in scenario.traffic):
+            raise SpraylabError("the prompt cannot start a launch; use `spraylab launch --emulate`")
         if not alone.programs:
             raise SpraylabError("that traffic has nothing to send")
         name = f"start {self.starts + 1}"

@@ -5,6 +5,7 @@ import math
 from bisect import insort
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -26,12 +27,14 @@ from spraylab.engines.progress import OnProgress, Progress
 from spraylab.engines.simulate.footprint import plan_prefetching
 from spraylab.engines.simulate.nodes import HostNode, SwitchNode, sample_switches
 from spraylab.engines.simulate.scheduler import Scheduler, Wire
+from spraylab.engines.stalls import explain_stop
 from spraylab.engines.telemetry import SwitchTelemetry
 from spraylab.engines.watchdog import Watchdog
 from spraylab.experiment.experiment import Experiment
 from spraylab.fabric.topology import Link, Node, Role, link_name
 from spraylab.formats.units import bytes_per_us
 from spraylab.host.host import Host
+from spraylab.host.plan import Machine
 from spraylab.runs.facts import (
     DEADLOCK,
     INTERRUPTED,
@@ -55,12 +58,14 @@ def run(
 ) -> EngineFacts:
     """Until the jobs end, hang or reach the time limit, or `interrupted()` is true."""
     # Packets make no reference cycles, and collecting would walk the whole fabric again and again.
+    # The coroutines of live traffic do make some.
     was_collecting = gc.isenabled()
-    gc.disable()
+    if not experiment.layout.live_rounds:
+        gc.disable()
     try:
         on_progress(Progress("building the fabric"))
-        with experiment.plugin_modules.imported():
-            return _Simulation(experiment, spool, on_progress).run(interrupted)
+        with experiment.plugin_modules.imported(), ExitStack() as cleanup:
+            return _Simulation(experiment, spool, on_progress, interrupted, cleanup).run()
     finally:
         if was_collecting:
             gc.enable()
@@ -75,7 +80,15 @@ class _Heard(NamedTuple):
 
 
 class _Simulation:
-    def __init__(self, experiment: Experiment, spool: Spool, on_progress: OnProgress) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        spool: Spool,
+        on_progress: OnProgress,
+        interrupted: Callable[[], bool],
+        cleanup: ExitStack,
+    ) -> None:
+        self._interrupted = interrupted
         self._experiment = experiment
         self._spool = spool
         self._on_progress = on_progress
@@ -84,7 +97,6 @@ class _Simulation:
         # For each job: when a host last finished it, and when and why one first failed.
         self._finishes: dict[str, int] = {}
         self._failures: dict[str, tuple[int, str]] = {}
-        self._offered = max(1, experiment.offered_bytes)
         wiring, topology = experiment.wiring, experiment.topology
         delay = picoseconds(topology.delay_range[0])
         scale_up = picoseconds(topology.scale_up_latency) if topology.gpus_per_node > 1 else NEVER
@@ -103,8 +115,11 @@ class _Simulation:
         self._app = app
         self._changes: deque[Change | _Heard] = deque(injection.schedule(experiment, app))
         self._hosts: dict[int, HostNode] = {}
-        for number, plan in host_plans(experiment).items():
-            self._hosts[number] = HostNode(scheduler, Host(plan), self._hosts, self._job_ended)
+        machine = Machine(spool.folder, False, interrupted)
+        for number, plan in host_plans(experiment, machine).items():
+            host = Host(plan)
+            cleanup.callback(host.close)
+            self._hosts[number] = HostNode(scheduler, host, self._hosts, self._job_ended)
         self._unfinished = Counter(
             job for node in self._hosts.values() for job in node.host.rank.running
         )
@@ -141,8 +156,8 @@ class _Simulation:
     def _set_rate(self, link: Link, rate: float) -> None:
         self._node(link[0]).set_rate(self._experiment.wiring.port(*link), bytes_per_us(rate))
 
-    def run(self, interrupted: Callable[[], bool]) -> EngineFacts:
-        self._play(interrupted)
+    def run(self) -> EngineFacts:
+        self._play()
         # Hosts fall silent, and what is in the network drains so that it can be accounted for.
         for host in self._hosts.values():
             host.silent = True
@@ -156,10 +171,11 @@ class _Simulation:
         for switch in self._switches.values():
             switch.finish()
         self._facts.failed_jobs = {job: why for job, (_, why) in sorted(self._failures.items())}
+        explain_stop(self._facts, [s for node in self._hosts.values() for s in node.host.stalls()])
         self._facts.sample_doublings_us = self._samples.doublings
         return self._facts
 
-    def _play(self, interrupted: Callable[[], bool]) -> None:
+    def _play(self) -> None:
         scheduler, experiment = self._scheduler, self._experiment
         time_limit = picoseconds(experiment.scenario.time_limit or math.inf)
         sample_at = self._samples.interval_ps
@@ -186,7 +202,7 @@ class _Simulation:
                 sample_at = now if sample_switches(switches, now) else max(now, idle_until)
                 self._samples.count(now)
                 sample_at += self._samples.interval_ps
-            if now == time_limit or interrupted():
+            if now == time_limit or self._interrupted():
                 timed_out = now == time_limit
                 self._facts.stop(
                     time_limit_reached(microseconds(now)) if timed_out else INTERRUPTED
@@ -256,5 +272,6 @@ class _Simulation:
     def _spool_logs(self, now: int) -> None:
         self._spool.add_logs(self._logs)
         delivered = sum(log.counters.bytes_delivered for log in self._logs.values())
-        self._on_progress(Progress("simulating", delivered / self._offered, microseconds(now)))
+        share = self._experiment.share_done(delivered)
+        self._on_progress(Progress("simulating", share, microseconds(now)))
         self._batch_start, self._scheduler.steps_left = now, self._batch_steps

@@ -41,8 +41,8 @@ class MrcConnection(Connection):
     def path_sets(self) -> Sequence[Paths]:
         return [pair.paths for pair in self._pairs]
 
-    def post_receive(self) -> None:
-        self._receives.posted += 1
+    def post_receive(self, count: int) -> None:
+        self._receives.posted += count
 
     def post(self, write: Write, now: int) -> int:
         """An immediate vouches for the WRITEs without one before it, so they stay together."""

@@ -44,8 +44,8 @@ class RoceConnection(Connection):
     def path_sets(self) -> Sequence[Paths]:
         return [pair.paths for pair in self._pairs]
 
-    def post_receive(self) -> None:
-        self._receives += 1
+    def post_receive(self, count: int) -> None:
+        self._receives += count
 
     def post(self, write: Write, now: int) -> int:
         if write.immediate is None:

@@ -10,7 +10,7 @@ from spraylab.analysis.goodput import goodput_by_plane
 from spraylab.analysis.progress import planned_messages
 from spraylab.base.errors import counted
 from spraylab.formats.units import format_size
-from spraylab.report import quantities, sentences
+from spraylab.report import listings, quantities, sentences
 from spraylab.report.html import timing
 from spraylab.report.html.chart import COLOURS, TIME, Chart, axes, category_axis, lines
 from spraylab.report.html.page import Page
@@ -61,6 +61,7 @@ def write_runs(runs: Sequence[Run], path: Path) -> None:
     page.tables(Listing("Figures", ["", *named], rows))
     if faults := _fault_rows(runs):
         page.tables(Listing("Faults", ["", *named], faults))
+    page.tables(*listings.values(*runs, names=list(named)))
     page.charts(_goodput_chart(named))
     flows = [
         timing.flow_times(run.table("flows"), name, sum(planned_messages(run)))

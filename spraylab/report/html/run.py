@@ -13,6 +13,7 @@ from spraylab.report.html.page import Page
 from spraylab.report.html.queues import queue_charts
 from spraylab.report.html.ranks import ranks_chart
 from spraylab.report.html.replay import replay_chart
+from spraylab.report.html.values import value_charts
 from spraylab.report.story import FAILOVER, story
 from spraylab.report.text import Listing
 from spraylab.runs.folder import Run
@@ -45,6 +46,10 @@ def write_run(run: Run, path: Path) -> None:
         page.tables(*tables)
     if not sentences.needs_diagnosis(summary):
         _add_diagnosis(page, summary)
+    if logged := list(listings.values(run)):
+        page.heading("The application")
+        page.tables(*logged)
+        page.charts(*value_charts(run))
     _add_replay(page, run)
     page.heading("Queues")
     queues = list(queue_charts(run))

@@ -8,6 +8,7 @@ from spraylab.scenario.traffic import (
     capture,
     collectives,
     incast,
+    live,
     ntp,
     permutation,
     poisson,
@@ -31,4 +32,6 @@ TrafficItem.register(
     capture.Replay,
     training.TrainingJob,
     ntp.NtpJob,
+    live.App,
+    live.Launch,
 )

@@ -20,6 +20,7 @@ from spraylab.scenario.traffic.moe import (
     only_replayed,
     replay_experts,
 )
+from spraylab.workload.collectives import Algorithm
 from spraylab.workload.job import Phase, Workload
 
 
@@ -145,13 +146,14 @@ def _replay_trace(spec: TraceKeys, trace: Trace, available: int) -> Workload:
         assumed.insert(0, f"the job had {ranks} ranks, which 'world_size' can change")
     # NCCL has no use for these two keys.
     is_nccl = trace.by_nccl and not (spec.chunk or (spec.fold or ranks) < ranks)
+    algorithm: Algorithm = "nccl" if is_nccl else trace.algorithm
     seen: Counter[tuple[str, int | None]] = Counter()
     phases = []
     for call in calls:
         seen[call.kind, call.step] += 1
         name = f"{call.kind.replace('_', '-')} {seen[call.kind, call.step]}"
         step = "" if call.step is None else f"step {call.step} "
-        phases.append(Phase(step + name, [call], (), call.entries, "nccl" if is_nccl else "ring"))
+        phases.append(Phase(step + name, [call], (), call.entries, algorithm, trace.chunk))
     changes = [only_replayed("step", spec.steps)] if spec.steps else []
     result = Workload(ranks, phases, assumed, changes, endings=endings, recorded=recorded)
     result = replace(result, is_step=not trace.is_benchmark, is_launched=trace.timed_by_kernels)

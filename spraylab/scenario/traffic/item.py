@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import Field
+from typing_extensions import Self
 
 from spraylab.base import bundle
+from spraylab.base.plugins import Plugin
 from spraylab.fabric.topology import Node, Topology
 from spraylab.scenario.fields import Buffer, Count, Factor, Int, Interval, Section, Time, Word
 from spraylab.scenario.kind import Kind
-from spraylab.workload.collectives import DEFAULT_CHUNK, Algorithm
+from spraylab.workload.collectives import Algorithm
 from spraylab.workload.job import MAIN_JOB, Phase, Workload
 from spraylab.workload.kernels.tuning import MOST_CHANNELS
 from spraylab.workload.work import Protocol, Shape, Tuning
@@ -30,6 +32,8 @@ class Setting:
     seed: int
     # Which item of the traffic it is, so that two alike draw differently.
     index: int = 0
+    # Its plug-in, if it is an `app`.
+    application: Plugin | None = None
 
     @property
     def ranks(self) -> int:
@@ -112,6 +116,10 @@ class TrafficItem(Kind):
     def check_mtu(self, mtu: int) -> None:
         """Refuses a packet size that it cannot run with."""
 
+    def check_machine(self) -> list[str]:
+        """Refuses a machine that cannot run it, and returns any warnings."""
+        return []
+
     def label(self) -> tuple[str, str | None]:
         """Its name in the summary, and the format of its capture."""
         return self.NAME, None
@@ -119,6 +127,10 @@ class TrafficItem(Kind):
     def file(self) -> str | None:
         """The file or folder that it reads, as `input_path` takes it."""
         return getattr(self, self.FILE_KEY) if self.FILE_KEY else None
+
+    def with_file(self, name: str) -> Self:
+        """The same item, reading another."""
+        return self.model_copy(update={str(self.FILE_KEY): name})
 
     def files_read(self) -> list[Path]:
         """The files whose content decides it."""
@@ -219,10 +231,15 @@ class Calling(TrafficItem):
         whole = super().workload(setting)
         return replace(whole, phases=[self._with_algorithm(phase) for phase in whole.phases])
 
+    def forced_tuning(self) -> Tuning:
+        """What `nccl` does not leave to the library."""
+        nccl = self.nccl or NcclSpec()
+        return Tuning(nccl.algorithm, nccl.protocol, nccl.channels)
+
     def _with_algorithm(self, phase: Phase) -> Phase:
         if not self.nccl:
             return replace(phase, algorithm=self.algorithm or phase.algorithm)
-        forced = Tuning(self.nccl.algorithm, self.nccl.protocol, self.nccl.channels)
+        forced = self.forced_tuning()
         calls = [replace(call, tuning=forced.over(call.tuning)) for call in phase.calls]
         return replace(phase, calls=calls, algorithm="nccl", pxn=self.nccl.pxn)
 
@@ -236,8 +253,9 @@ class Chunked(Calling):
 
     def workload(self, setting: Setting) -> Workload:
         self.only_with({"chunk": self.algorithm != "nccl" and not self.nccl}, "the algorithm nccl")
-        whole, chunk = super().workload(setting), self.chunk or DEFAULT_CHUNK
-        return replace(whole, phases=[replace(phase, chunk=chunk) for phase in whole.phases])
+        whole = super().workload(setting)
+        phases = [replace(phase, chunk=self.chunk or phase.chunk) for phase in whole.phases]
+        return replace(whole, phases=phases)
 
 
 class Reducing(Chunked):

@@ -110,7 +110,7 @@ class Kernel(ABC):
         volumes: dict[tuple[int, int], Volume] = defaultdict(Volume)
         highest = 0
         for rank in range(self.ranks):
-            for write in _writes(self.main(rank)):
+            for write in writes_of(self.main(rank)):
                 volume = volumes[rank, write.peer]
                 volume.messages += 1
                 volume.payload += write.size - write.flags
@@ -119,7 +119,8 @@ class Kernel(ABC):
         return dict(volumes), highest + 1
 
 
-def _writes(thread: Thread) -> Iterator[Write]:
+def writes_of(thread: Thread) -> Iterator[Write]:
+    """All that a thread, and those that it starts, would send."""
     threads = [thread]
     while threads:
         for operation in threads.pop():
