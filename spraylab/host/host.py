@@ -4,6 +4,7 @@ from spraylab.base.host_log import HostLog
 from spraylab.base.primitives.randomness import Random
 from spraylab.base.time import NEVER, picoseconds
 from spraylab.fabric import addresses
+from spraylab.fabric.region import Region
 from spraylab.host.memory import CheckedMemory
 from spraylab.host.plan import HostPlan, evs_to, peer_setup
 from spraylab.host.rank import Condition, Rank
@@ -29,12 +30,13 @@ class Host:
         )
         self.nic = Nic(TRANSPORTS[plan.transport].connection, services)
         self._peers: set[int] = set()
-        self.rank = Rank(plan, self.nic, self._memory, self.log)
+        self.rank = Rank(plan, self.nic, self._memory, self.log, self._connect)
         # What the rank has sent to the other GPUs of its node, for the engine to take away.
         self.copies: list[Copy] = self.rank.link.outbox
         self._is_stalled = False
         self._ports_ready_at: dict[int, int] = {}
         self._denials = [(picoseconds(d.start), picoseconds(d.end), d.region) for d in plan.denials]
+        self._denied: list[Region] = []
         edges = {time for denial in self._denials for time in denial[:2]}
         self._denial_changes: list[int] = sorted(edges, reverse=True)
         # When a port next becomes ready, or a denial begins or ends.
@@ -46,11 +48,17 @@ class Host:
 
     def take(self, program: RankProgram, now: int) -> None:
         """Run a program, connecting to its new peers. It must begin with all of the last one."""
-        for peer in sorted(program.peers - self._peers):
-            self.nic.connect(peer_setup(self._plan, peer), now)
-        self._peers = program.peers
+        for peer in sorted(program.peers - program.late_peers):
+            self._connect(peer, now)
         self.rank.take(program, now)
         self.deadline = min(self.deadline, now)
+
+    def _connect(self, peer: int, now: int) -> None:
+        if peer not in self._peers:
+            self._peers.add(peer)
+            self.nic.connect(peer_setup(self._plan, peer), now)
+            if self._denied:
+                self._deny(peer, now)
 
     def stalls(self) -> list[Stall]:
         """Where each of its live programs stands."""
@@ -108,19 +116,20 @@ class Host:
         return min(self._ports_ready_at.values(), default=NEVER)
 
     def _apply_denials(self, now: int) -> int:
-        plan, changes = self._plan, self._denial_changes
+        changes = self._denial_changes
         if changes and changes[-1] <= now:
             while changes and changes[-1] <= now:
                 changes.pop()
-            regions = [region for start, end, region in self._denials if start <= now < end]
+            self._denied = [region for start, end, region in self._denials if start <= now < end]
             for peer in sorted(self._peers):
-                evs = evs_to(plan, peer)
-                paths = {
-                    ev: addresses.known_path(plan.topology, plan.host, peer, ev, plan.encoding)
-                    for ev in evs
-                }
-                denied = {
-                    ev for ev in evs if any(r.first_hop(paths[ev]) is not None for r in regions)
-                }
-                self.nic.set_denied(peer, denied, now)
+                self._deny(peer, now)
         return changes[-1] if changes else NEVER
+
+    def _deny(self, peer: int, now: int) -> None:
+        plan, denied = self._plan, set()
+        for ev in evs_to(plan, peer):
+            path = addresses.known_path(plan.topology, plan.host, peer, ev, plan.encoding)
+            for region in self._denied:
+                if region.first_hop(path) is not None:
+                    denied.add(ev)
+        self.nic.set_denied(peer, denied, now)

@@ -1,6 +1,6 @@
 """Runs one host's program. It advances only on what its own NIC and scale-up link have told it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Final, NamedTuple
 
@@ -42,7 +42,16 @@ class Rank:
     An event that it waits for is a message, by its number, or the end of task i, as ~i.
     """
 
-    def __init__(self, plan: HostPlan, nic: Nic, memory: CheckedMemory, log: HostLog) -> None:
+    def __init__(
+        self,
+        plan: HostPlan,
+        nic: Nic,
+        memory: CheckedMemory,
+        log: HostLog,
+        connect: Callable[[int, int], None],
+    ) -> None:
+        """`connect` makes sure that the NIC has a connection to a host, at a time."""
+        self._connect = connect
         self._plan = plan
         self._host: int = plan.host
         self._seed: int = plan.seed
@@ -91,7 +100,7 @@ class Rank:
         for position in range(len(old.tasks), len(program.tasks)):
             task = program.tasks[position]
             if task.live:
-                self._live_runner().add(task)
+                self._live_runner().add(task, program.late_peers, now)
             self._probe.join(position, task, microseconds(now))
             when([~earlier for earlier in task.after], partial(self._compute, position, task))
             ends.setdefault(program.jobs[task.phase], []).append(~position)
@@ -109,8 +118,9 @@ class Rank:
             from spraylab.host.live import runner
 
             self.live = runner.LiveRunner(
-                self._plan, self._nic, self.link, self._log, self._probe, self._jitter, self._fail
-            )
+                self._plan, self._nic, self._connect, self.link, self._log, self._probe,
+                self._jitter, self._fail,
+            )  # fmt: skip
             self.live.set_condition(self.condition, self._now)
             self._memory.live = self.live.mailbox
         return self.live

@@ -37,6 +37,8 @@ class Nic:
         # For the engine to take: each frame's `port`, and in `time` when its last bit leaves.
         self.outbox = FrameQueue()
         self.deadline = NEVER
+        # Is told the end of the address of a sender that has no connection, and may make one.
+        self.on_stranger: Callable[[int, int], None] | None = None
 
     def connect(self, setup: PeerSetup, now: int) -> None:
         """Open a connection to a peer. No packet is exchanged: `setup` has all that both need."""
@@ -89,6 +91,10 @@ class Nic:
         connection: Connection | None = self._by_source.get(packet.source_key())
         if packet.dscp == frames.DSCP_NOTICE:
             return self._on_notice(packet, connection, now)
+        is_new = connection is None
+        if is_new and self.on_stranger is not None:
+            self.on_stranger(packet.source_key(), now)
+            connection = self._by_source.get(packet.source_key())
         if connection is None or not packet.has_addresses(connection.addresses):
             raise BadFrameError("unknown peer")
         connection.received_stamp = 0
@@ -100,7 +106,7 @@ class Nic:
         )  # fmt: skip
         changed = connection.needs_transmit
         connection.needs_transmit = False
-        return changed or self.completions.count > 0
+        return changed or is_new or self.completions.count > 0
 
     def _on_notice(self, packet: Packet, connection: Connection | None, now: int) -> bool:
         """Its inner header may still name the peer. No NIC sent it, so it is logged as an event."""

@@ -13,7 +13,7 @@ from spraylab.workload.costs import Costs
 from spraylab.workload.job import MAIN_JOB, Phase, Workload
 from spraylab.workload.kernels.choice import kernel_for
 from spraylab.workload.kernels.kernel import Kernel, Site
-from spraylab.workload.live import MOST_LIVE_ROUNDS, LiveCall
+from spraylab.workload.live import MOST_CONNECTED_RANKS, MOST_LIVE_ROUNDS, LiveCall
 from spraylab.workload.messages import LaterMessages, Messages, PlacedPhase
 from spraylab.workload.program import OF_KERNEL, ON_DEMAND, KernelCall, RankProgram, Task
 from spraylab.workload.work import Call, PhaseEntry
@@ -224,15 +224,21 @@ class Layout:
         for rank, task in tasks.items():
             task.live, host = call, hosts[rank]
             # Nothing says whom it will send to.
-            remote = (peer for peer in hosts if not self._topology.share_node(host, peer))
-            self.programs[host].peers.update(remote)
+            remote = {peer for peer in hosts if not self._topology.share_node(host, peer)}
+            program = self.programs[host]
+            if len(hosts) > MOST_CONNECTED_RANKS:
+                program.late_peers |= remote - program.peers
+            else:
+                program.late_peers -= remote
+            program.peers |= remote
 
     def _connect(self, crossing: Counter[tuple[int, int]], job: str | None = None) -> None:
         """With a `job`, the receivers are told only how many messages to expect."""
         self.phases[-1].messages = crossing.total()
         for (source, destination), count in crossing.items():
-            self.programs[source].peers.add(destination)
-            self.programs[destination].peers.add(source)
+            for host, peer in ((source, destination), (destination, source)):
+                self.programs[host].peers.add(peer)
+                self.programs[host].late_peers.discard(peer)
             if job:
                 self.programs[destination].expected[source, job] += count
 

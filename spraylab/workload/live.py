@@ -8,8 +8,10 @@ from spraylab.workload.collectives import Algorithm
 from spraylab.workload.costs import Costs
 from spraylab.workload.work import UNTUNED, Tuning
 
-# Every two of its ranks have a connection, so memory grows with the square of their number.
-MOST_LIVE_RANKS = 512
+# Any two of its ranks may talk, so what a run keeps grows with the square of their number.
+MOST_LIVE_RANKS = 1024
+# A connection takes some 40 kB. With more ranks than this, it is made only when it is first used.
+MOST_CONNECTED_RANKS = 64
 # How many rounds of live traffic a run can tell apart in its messages.
 MOST_LIVE_ROUNDS = 1 << 14
 

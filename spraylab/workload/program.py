@@ -92,5 +92,7 @@ class RankProgram:
     polled: dict[int, int] = field(default_factory=dict)
     # The hosts that its NIC talks to.
     peers: set[int] = field(default_factory=set)
+    # Those of them that it connects to only when a live rank first needs that.
+    late_peers: set[int] = field(default_factory=set)
     # The job of each phase in which it has a task or a relay.
     jobs: dict[int, str] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import asyncio
 import re
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from spraylab import api
@@ -286,6 +287,23 @@ def test_a_rank_that_comes_back_makes_the_calls_that_it_missed(run_app):
     assert 300 < run.summary["completion_us"] < 320
 
 
+@pytest.mark.parametrize("transport", ["mrc", "roce"])
+def test_a_large_job_connects_as_it_goes(transport, run_app):
+    body = "await rank.sleep(20)\nassert (await rank.all_reduce(np.ones(3000)))[-1] == 66"
+    keys = {"transport": transport, "topology": {"hosts": 66, "hosts_per_leaf": 11, "planes": 2}}
+    if transport == "mrc":
+        keys["faults"] = [{"kind": "link-down", "target": "h1-p0l0", "at": "1us"}]
+        keys["deny"] = [{"target": "p1s1", "at": "2us"}]
+    run = run_app(body, item={"algorithm": "tree"}, **keys)
+    assert run.summary["completed"]
+    assert run.summary["packets"]["garbage"] == 0
+    assert (
+        run.table("links").filter(pl.col("port").str.starts_with("p1s1-"))["tx"].sum() == 0
+        or transport == "roce"
+    )
+    assert len(run.table("events").filter(kind="peer_port_down")) < 10
+
+
 def test_a_failed_connection_fails_the_job(run_app):
     fault = {"kind": "link-down", "target": "h1-p0l0", "at": "1us"}
     summary = run_app(ECHO, transport="roce", faults=[fault]).summary
@@ -340,7 +358,7 @@ def test_an_error_that_is_caught_ends_nothing(run_app):
         ("traffic.app=nothing.py", "no file .*nothing.py.* kv_cache.py and parameter_server.py"),
         ("traffic.scale=2", "'scale' does not apply to app"),
         ("rail_forwarding=true", "cannot use rail_forwarding"),
-        ("topology={hosts: 1024, hosts_per_leaf: 32}", "the limit is 512"),
+        ("topology={hosts: 2048, hosts_per_leaf: 32}", "the limit is 1024"),
     ],
 )
 def test_a_scenario_that_cannot_run_is_refused(setting, said, write_scenario, tmp_path):

@@ -8,6 +8,7 @@ its number among the live messages between the two hosts.
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from spraylab.base.host_log import HostLog
@@ -70,6 +71,11 @@ class _Arriving:
         return start, bytes(data)
 
 
+@cache
+def _key_of(host: int) -> int:
+    return address_key(addresses.host_address(host))
+
+
 class Mailbox(Memory):
     """`deliver` is given each message that arrives: its sender's host, its label, and its bytes."""
 
@@ -78,6 +84,7 @@ class Mailbox(Memory):
         host: int,
         topology: Topology,
         nic: Nic,
+        connect: Callable[[int, int], None],
         link: ScaleUpLink,
         log: HostLog,
         deliver: Callable[[int, int, Contents], None],
@@ -85,6 +92,9 @@ class Mailbox(Memory):
         self._host = host
         self._topology = topology
         self._nic = nic
+        self._connect = connect
+        self._connected: set[int] = set()
+        nic.on_stranger = self._accept
         self._link = link
         self._log = log
         self._deliver = deliver
@@ -95,12 +105,22 @@ class Mailbox(Memory):
         # By peer and the NIC's number: whom to tell when a WRITE ends, and of any failure.
         self.writes: dict[tuple[int, int], tuple[Action, Callable[[str], None]]] = {}
 
-    def open_to(self, peer: int) -> None:
-        """Let a host that the NIC is connected to write here."""
-        key = address_key(addresses.host_address(peer))
-        if key not in self._peers and not self._topology.share_node(self._host, peer):
-            self._peers[key] = peer
+    def admit(self, peer: int, is_late: bool, now: int) -> None:
+        """Let a host write here. If it `is_late`, the first message either way connects the two."""
+        if not self._topology.share_node(self._host, peer):
+            self._peers[_key_of(peer)] = peer
+            if not is_late:
+                self._open(peer, now)
+
+    def _open(self, peer: int, now: int) -> None:
+        if peer not in self._connected:
+            self._connected.add(peer)
+            self._connect(peer, now)
             self._nic.post_receive(peer, _RECEIVES)
+
+    def _accept(self, key: int, now: int) -> None:
+        if key in self._peers:
+            self._open(self._peers[key], now)
 
     def send(
         self, letter: Letter, now: int, on_sent: Action, on_failure: Callable[[str], None]
@@ -112,6 +132,7 @@ class Mailbox(Memory):
         if self._topology.share_node(self._host, peer):
             self._note_posted("copy_posted", number, letter, flags, now)
             return self._link.send(peer, number, size + flags, share, now, label, data)
+        self._open(peer, now)
         number |= 0 if size + flags else _IS_EMPTY
         write = Write(size + flags or 1, _Source(data), label, number, number)
         message = self._nic.post_write(peer, write, now)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -42,13 +42,14 @@ class LiveRunner:
         self,
         plan: HostPlan,
         nic: Nic,
+        connect: Callable[[int, int], None],
         link: ScaleUpLink,
         log: HostLog,
         probe: CollectiveProbe,
         stretches: Iterator[float],
         fail: Callable[[set[str], str], None],
     ) -> None:
-        self.mailbox = Mailbox(plan.host, plan.topology, nic, link, log, self._deliver)
+        self.mailbox = Mailbox(plan.host, plan.topology, nic, connect, link, log, self._deliver)
         self.station = Station(plan, log, probe, self.mailbox, stretches)
         self._fail = fail
         self._condition = Condition()
@@ -56,12 +57,12 @@ class LiveRunner:
         self._seats: dict[int, _Seat] = {}
         self._running: list[_Seat] = []
 
-    def add(self, task: Task) -> None:
+    def add(self, task: Task, late_peers: Container[int], now: int) -> None:
         """From now on it takes the task's messages, which may come before the task begins."""
         call = task.live
         assert call
         for host in call.hosts:
-            self.mailbox.open_to(host)
+            self.mailbox.admit(host, host in late_peers, now)
         fail = partial(self._fail_jobs, {call.job})
         library = Library(call, task.rank, task.phase, self.station, fail)
         ranks = {host: rank for rank, host in enumerate(call.hosts)}
