@@ -51,5 +51,7 @@ def _tail(name: str, values: pl.DataFrame) -> Chart:
         "The share of the values that were at least so large. The 99th percentile is at 1%.",
         data,
         chart.lines(named, "value", "percent_at_least", "of", "vh"),
-        chart.axes(chart.label(name), "Values at least this (%)", y_options={"type": "log"}),
+        chart.axes(
+            chart.label(name), "Values at least this (%)", y_options={"type": "log", "dtick": 1}
+        ),
     )
