@@ -1,7 +1,7 @@
 """The calls of a program that `spraylab launch` ran: a file for each rank, a JSON object a line.
 
 The first line says whose they are. Each later one is a stretch of computing, a call, the end of a
-call, or the calls that the rank then waited for. Calls are numbered from 0, in their order.
+call, or the rank's wait for one. Calls are numbered from 0, in their order.
 """
 
 import re
@@ -66,7 +66,7 @@ class _Ended(_Line):
 
 class _Waited(_Line):
     step: Literal["wait"] = "wait"
-    calls: list[_Count]
+    call: _Count
 
 
 class _Exit(_Line):
@@ -120,10 +120,9 @@ class CallLog:
         """A call has ended, whether or not the rank knows."""
         self._add(_Ended(call=number, at_us=self._since(now), peer=source))
 
-    def wait(self, numbers: list[int]) -> None:
-        """The rank goes on only after these calls."""
-        if numbers:
-            self._add(_Waited(calls=numbers))
+    def wait(self, number: int) -> None:
+        """The rank goes on only after this call."""
+        self._add(_Waited(call=number))
 
     def end(self, now: float) -> None:
         """The program has finished."""
@@ -202,10 +201,7 @@ class _RankFile:
             length = max(0.0, step.at_us - (own.start or 0.0))
             operations[step.call] = replace(own, duration=length, peer=peer)
         elif isinstance(step, _Waited):
-            if max(step.calls, default=-1) >= len(operations):
-                raise IndexError
-            ends = dict.fromkeys(step.calls, 0.0)
-            self._now = latest([self._now, ends], self._starts.__getitem__)
+            self._now = latest([self._now, {step.call: 0.0}], self._starts.__getitem__)
         else:
             self.exit_us = step.at_us
 

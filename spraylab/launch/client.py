@@ -17,7 +17,7 @@ from torch import distributed
 
 from spraylab.host.live.calls import Collective, Group
 from spraylab.launch import protocol
-from spraylab.launch.protocol import Ended, Join, Outcome, Receive, Send, Start, Wait
+from spraylab.launch.protocol import Join, Outcome, Receive, Send, Start, Wait
 
 _Made = TypeVar("_Made")
 
@@ -89,10 +89,8 @@ class Client:
     def _ask(self, number: int, is_poll: bool) -> None:
         with self._asking() as cpu_us:
             self._connection.send(Wait(number, cpu_us, is_poll))
-            answer: Ended = self._connection.recv()
-            finishes = [(self._open.pop(n), outcome) for n, outcome in answer.outcomes.items()]
-            for finish, outcome in finishes:
-                finish(outcome)
+            if (outcome := self._connection.recv()) is not None:
+                self._open.pop(number)(outcome)
 
     @contextmanager
     def _asking(self) -> Iterator[float]:

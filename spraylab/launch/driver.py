@@ -20,7 +20,7 @@ from spraylab.host.live.inbox import Received
 from spraylab.host.live.library import Library
 from spraylab.host.live.station import Failure, Program
 from spraylab.launch.process import RankProcess, Script
-from spraylab.launch.protocol import Ended, Join, Outcome, Request, Send, Start, Wait
+from spraylab.launch.protocol import Join, Outcome, Request, Send, Start, Wait
 
 _POLL_SECONDS = 0.05
 # In an emulation, how often in each base RTT to look for a request.
@@ -177,15 +177,16 @@ class Driver(Program):
         if self._script.cpu_factor or is_poll:
             await self._compute(cpu_us, _LEAST_POLL_US * is_poll)
             self._has_computed = False
-        if is_poll and self._polls > _MOST_POLLS:
-            await asyncio.wait(self._calls.values(), return_when=asyncio.FIRST_COMPLETED)
-        elif not is_poll:
+        if not is_poll:
             await asyncio.wait([self._calls[number]])
-        # The process learns of all that have ended, so its next call comes after them all.
-        ended, self._ends = self._ends, {}
-        self._clock = max([self._clock, *ended.values()])
-        self._log.wait(list(ended))
-        self._process.send(Ended({n: _outcome(self._calls.pop(n).result()) for n in ended}))
+        elif self._polls > _MOST_POLLS and not self._ends:
+            await asyncio.wait(self._calls.values(), return_when=asyncio.FIRST_COMPLETED)
+        if number in self._ends:
+            self._clock = max(self._clock, self._ends.pop(number))
+            self._log.wait(number)
+            self._process.send(_outcome(self._calls.pop(number).result()))
+        else:
+            self._process.send(None)
         self._free_since = time.monotonic()
 
 

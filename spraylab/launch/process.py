@@ -90,7 +90,7 @@ class RankProcess:
                 return self._process.wait(seconds)
         return status
 
-    def send(self, answer: protocol.Ended) -> None:
+    def send(self, answer: protocol.Outcome | None) -> None:
         """If it has died, `receive` will say so."""
         with suppress(OSError):
             self._connection.send(answer)

@@ -47,7 +47,9 @@ class FabricGroup(distributed.ProcessGroup):  # type: ignore[misc]
 
         number = client().start(call, end)
         self._open[number] = call, tensors
-        return Work(self, [number], tensors)
+        # As in NCCL, a collective has ended only once the group's earlier ones have.
+        numbers = list(self._collectives()) if isinstance(call, Collective) else [number]
+        return Work(self, numbers, tensors)
 
     def _collectives(self) -> dict[int, Tensors]:
         return {n: own for n, (call, own) in self._open.items() if isinstance(call, Collective)}
@@ -98,7 +100,7 @@ class FabricGroup(distributed.ProcessGroup):  # type: ignore[misc]
     def _together(self, works: Iterable[Work]) -> Work:
         with client().batch():
             made = list(works)
-        numbers = [number for work in made for number in work.numbers]
+        numbers = sorted({number for work in made for number in work.numbers})
         return Work(self, numbers, [tensor for work in made for tensor in work.tensors])
 
     def _only_at(self, root: int, tensor: Tensor) -> list[Tensor | None]:
@@ -197,9 +199,8 @@ class FabricGroup(distributed.ProcessGroup):  # type: ignore[misc]
         return self._direct("scatter", self._only_at(root, outputs[0]), own, root)
 
     def barrier(self, opts: Any = None) -> Work:
-        """Its result is not there before those of the group's earlier collectives."""
+        """The futures of the group's earlier calls have their results by its end."""
         work = self._start(Collective("barrier", self._group), [], lambda _: None)
-        work.numbers = list(self._collectives())
         work.earlier = [own for own in client().promised if own.group is self]
         return work
 

@@ -1,6 +1,6 @@
 """What a launched process and its driver say to each other, pickled over a socket."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,11 +53,11 @@ class Start(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Answer with `Ended`, once this call has."""
+    """Answer with its `Outcome`, once this call has ended."""
 
     number: int
     cpu_us: float
-    # If so, answer after one stretch of computing, whether or not it has.
+    # If so, answer after one stretch of computing, with None if it has not.
     is_poll: bool
 
 
@@ -66,12 +66,6 @@ class Outcome(NamedTuple):
 
     contents: Sequence[Contents] = ()
     source: int | None = None
-
-
-class Ended(NamedTuple):
-    """By their numbers, all the calls that have ended since the last answer."""
-
-    outcomes: Mapping[int, Outcome]
 
 
 Request = Join | Start | Wait

@@ -124,6 +124,10 @@ def test_calls_follow_those_that_fill_their_tensors_as_in_nccl(tmp_path):
         dist.all_reduce(whole[1:], async_op=True).get_future().then(seen.append)
         dist.barrier()
         print(whole[:2].tolist(), len(seen))
+        large = torch.ones(1_000_000)
+        dist.all_reduce(large, async_op=True)
+        dist.broadcast(ones, 0)
+        assert large.min() == 2
         # Nothing answers it, and the rank finishes all the same.
         dist.irecv(ones, 1 - rank)
         """,

@@ -14,7 +14,7 @@ STEPS = [
     {"step": "call", "kind": "all_reduce", "at_us": 7, "size": 4000, "group_name": "0"},
     {"step": "compute", "us": 100},
     {"step": "ended", "call": 0, "at_us": 30},
-    {"step": "wait", "calls": [0]},
+    {"step": "wait", "call": 0},
     {"step": "compute", "us": 5},
     {"step": "exit", "at_us": 112},
 ]
@@ -77,6 +77,7 @@ def test_a_replay_keeps_the_overlap_and_the_algorithm(tmp_path):
     ("steps", "second", "said"),
     [
         (STEPS[3:], {}, "rank-0.jsonl:2: it names a call that has not been made"),
+        (STEPS[4:], {}, "rank-0.jsonl:2: it names a call that has not been made"),
         ([{"step": "compute", "us": -1}], {}, "rank-0.jsonl:2: compute: us: "),
         (STEPS, {"rank": 0}, "rank 0 has another file too"),
         (STEPS, {"ranks": 3}, "of another launch"),
