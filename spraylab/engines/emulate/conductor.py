@@ -111,6 +111,9 @@ class Conductor:
         seconds = min(fabric_us, experiment.scenario.time_limit or math.inf) * dilation / 1e6
         if note := long_wait("This will take over", seconds):
             self._on_progress(Progress("starting", note=note))
+        if experiment.scenario.p4:
+            # A user's program may remember the trial's packets for good.
+            await self._supervised(self._switch_group.start_afresh())
         # An app's entries may hold times, which are known only now.
         app = experiment.new_controller(dilation)
         await self._supervised(self._switch_group.install(app))

@@ -145,11 +145,22 @@ class SwitchGroup:
     async def _reboot(self, switch: Node) -> None:
         async with self._turns[switch]:
             self._telemetry[switch].carry_over(await self._totals(switch))
-            await (await self._client(switch)).__aexit__()
-            killed = self.switches.kill(switch)
-            self._clients[switch] = asyncio.create_task(self._boot_again(switch))
+            killed = await self._restart(switch)
         if not killed:
             await self._client(switch)
+
+    async def _restart(self, switch: Node) -> bool:
+        await (await self._client(switch)).__aexit__()
+        killed = self.switches.kill(switch)
+        self._clients[switch] = asyncio.create_task(self._boot_again(switch))
+        return killed
+
+    async def start_afresh(self) -> None:
+        """Empty every table, register and meter, without counting that as a reboot."""
+        for node in self.plans:
+            await self._restart(node)
+        await asyncio.gather(*map(self._client, self.plans))
+        self._entries = {}
 
     async def sample(self, clock: FabricClock | None) -> None:
         """Without a clock the readings are not kept; that measures what sampling costs."""
